@@ -14,7 +14,7 @@ OPTIONS = --resize 224$(if $(SOURCE),, --splits train=0.9,val=0.1)
 ARGS =
 
 # Tests that kill real processes or install the package. Without them, `make test` stays short.
-SLOW_TESTS = tests/crashes tests/launch/test_dataflow_offline.py tests/test_install.py
+SLOW_TESTS = tests/crashes tests/pipelines/launch/test_dataflow_offline.py tests/test_install.py
 PARALLEL_PYTEST = $(BIN)/python -m pytest -n 2 --dist loadfile
 
 # What the tests on real runners download. Flink's version is in tests/runners/pom.xml.

@@ -41,7 +41,7 @@ def svg(speeds: Sequence[Speed], caption: str) -> str:
         label = f"{ratio:g}×" if ratio >= 1 else f"1/{1 / ratio:g}×"
         parts.append(_text(x(ratio), bottom + 14, label, FAINT, 11, "middle"))
     for number, speed in enumerate(speeds):
-        y, color = TOP + ROW * number, COLORS[speed.verdict]
+        y, color = TOP + ROW * number, COLORS[speed.fault]
         left, right = sorted([x(1), x(speed.ratio)])
         parts += [
             _text(16, y + 15, speed.what),

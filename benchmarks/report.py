@@ -41,7 +41,7 @@ class Speed:
         return self.ratio >= self.wanted
 
     @property
-    def verdict(self) -> str:
+    def fault(self) -> str:
         return "met" if self.met else "missed"
 
 
@@ -112,7 +112,7 @@ def speed_table(speeds: Sequence[Speed]) -> str:
             speed.what,
             f"{speed.ratio:.2f}×",
             f"{speed.wanted:.2g}×",
-            speed.verdict if speed.met else f"**{speed.verdict}**",
+            speed.fault if speed.met else f"**{speed.verdict}**",
             f"{speed.seconds:.1f} s",
             speed.peer,
             f"{speed.peer_seconds:.1f} s",

@@ -30,8 +30,8 @@ CASES = [s3_latency, gcs_latency]
 
 def _with_and_without_delay(settings: Settings, scheme: str) -> Result:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from stores.store_buckets import Bucket
-    from stores.store_servers import Proxy, environment, server
+    from storage.store_buckets import Bucket
+    from storage.store_servers import Proxy, environment, server
 
     count = settings.scaled(2_000)
     folder = photos.crops(settings.cache, settings.photos, photos.WEB, count)

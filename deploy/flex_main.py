@@ -8,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from shardmill import cli
+from shardmill.cli import command
 
 
 def command_line(arguments: Sequence[str]) -> list[str]:
@@ -27,4 +27,4 @@ def command_line(arguments: Sequence[str]) -> list[str]:
 
 if __name__ == "__main__":
     sys.argv[1:] = command_line(sys.argv[1:])
-    cli.main()
+    command.main()

@@ -1,6 +1,6 @@
 """The Beam graphs, and how they are launched."""
 
-from shardmill.pipelines.logs import quietly
+from shardmill.pipelines.launch.logs import quietly
 
 with quietly():  # On import, Beam warns about the optional libraries that it lacks.
     import apache_beam  # noqa: F401

@@ -4,18 +4,18 @@ from functools import partial
 
 import apache_beam as beam
 
-from shardmill.pipelines.staleness import renew_validation
+from shardmill.pipelines.launch.staleness import renew_validation
 from shardmill.shards.model import Dataset
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.report import TellLauncher
 from shardmill.transforms.validation import Validate
-from shardmill.validation.plan import Plan, Subject
+from shardmill.validation.plan import Criteria, ValidationTask
 
 
 def build(
-    pipeline: beam.Pipeline, dataset: Dataset, plan: Plan, may_run_later: bool = False
+    pipeline: beam.Pipeline, dataset: Dataset, plan: Criteria, may_run_later: bool = False
 ) -> None:
-    subject = pipeline | beam.Create([Subject(dataset, plan)])
+    task = pipeline | beam.Create([ValidationTask(dataset, plan)])
     if may_run_later:
-        subject = subject | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, plan))
-    _ = subject | Validate() | TellLauncher()
+        task = task | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, plan))
+    _ = task | Validate() | TellLauncher()

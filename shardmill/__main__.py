@@ -1,3 +1,3 @@
-from shardmill.cli import main
+from shardmill.cli.command import main
 
 main()

@@ -31,7 +31,7 @@ def convert(
         SurroundingsError: The disk, the network or a worker failed, so a retry may help.
     """
     from shardmill.config.call import convert_call
-    from shardmill.conversion import run_conversion
+    from shardmill.jobs.convert import run_conversion
 
     outcome = run_conversion(convert_call(source, output, config, options), needs_result=True)
     assert not isinstance(outcome, Launched)
@@ -52,7 +52,7 @@ def validate(
         SurroundingsError: The disk, the network or a worker failed, so a retry may help.
     """
     from shardmill.config.call import validate_call
-    from shardmill.validation_run import run_validation
+    from shardmill.jobs.validate import run_validation
 
     report = run_validation(validate_call(dataset, config, options), needs_result=True)
     assert not isinstance(report, Launched)

@@ -1,6 +1,6 @@
 """What `convert` and `validate` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -35,3 +35,11 @@ class ValidateResult:
     records: int
     splits: dict[str, Any]
     findings: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """What the gate made of the staged shards. With no gate, there is nothing to say."""
+
+    failure: str | None = None
+    warnings: list[str] = field(default_factory=list)

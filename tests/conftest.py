@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from stores.store_fixtures import (  # noqa: F401
+from storage.store_fixtures import (  # noqa: F401
     bucket,
     gs_bucket,
     new_bucket,
@@ -46,7 +46,7 @@ def real_data():
 @pytest.fixture
 def cli(capsys):
     """Runs a command line in this process, which spares each test Beam's import."""
-    from shardmill.cli import run
+    from shardmill.cli.command import run
 
     def run_command(*words):
         capsys.readouterr()

@@ -29,12 +29,12 @@ from PIL import Image
 from support import manifest, save_images
 
 import shardmill
+from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import options_of
 from shardmill.errors import UsageError
-from shardmill.pipelines import preflight
+from shardmill.pipelines.launch import preflight
 from shardmill.records.schema import Feature
-from shardmill.terminal.arguments import convert_parser, inspect_parser, validate_parser
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from shardmill.pipelines.wheel import build_wheel
+from shardmill.pipelines.launch.wheel import build_wheel
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 NOT_SOURCE = (".*", "__pycache__", "*.egg-info", "build", "dist", "demo")

@@ -9,15 +9,16 @@ from support import manifest, rejects, save_images
 
 import shardmill
 from shardmill import transforms
+from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.config.convert import ConvertOptions
+from shardmill.config.findings import ERRORS, WARNINGS
 from shardmill.config.inspect import InspectOptions
 from shardmill.config.option import options_of
 from shardmill.config.validate import ValidateOptions
 from shardmill.records.schema import Feature
 from shardmill.result import Launched
-from shardmill.terminal.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.validation import figures
-from shardmill.validation.findings import ERRORS, WARNINGS, Example
+from shardmill.validation.findings import Example
 
 PROMISED = {
     "shardmill": """

@@ -7,7 +7,7 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.imaging.settings import ImageSettings
 from shardmill.records.batch import Batch
-from shardmill.records.boxes import with_boxes
+from shardmill.steps.boxes import with_boxes
 from shardmill.transforms.steps import map_each
 
 

@@ -8,7 +8,7 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.transforms.steps import Merge, map_each, one_of
 from shardmill.validation.duplicates import Duplicates, search_partition
-from shardmill.validation.plan import Subject
+from shardmill.validation.plan import ValidationTask
 
 
 class FindDuplicates(beam.PTransform[Any, Any]):
@@ -17,17 +17,17 @@ class FindDuplicates(beam.PTransform[Any, Any]):
     Only the places are shuffled. The fingerprints stay in their files until they are searched.
     """
 
-    def __init__(self, subject: PCollection[Subject]) -> None:
+    def __init__(self, task: PCollection[ValidationTask]) -> None:
         super().__init__()
-        self._subject = subject
+        self._task = task
 
     def expand(self, places: PCollection[Any]) -> Any:
-        def search(partition: tuple[int, Iterable[Any]], subject: Subject) -> Duplicates:
-            return search_partition(*partition, subject.plan)
+        def search(partition: tuple[int, Iterable[Any]], task: ValidationTask) -> Duplicates:
+            return search_partition(*partition, task.plan)
 
         return (
             places
             | beam.GroupByKey()
-            | "Search" >> map_each(search, one_of(self._subject), gives=Duplicates)
+            | "Search" >> map_each(search, one_of(self._task), gives=Duplicates)
             | beam.CombineGlobally(Merge(Duplicates))
         )

@@ -9,7 +9,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardmill.records import dicts
 from shardmill.records.batch import Batch
-from shardmill.records.layouts import build_in_layout
+from shardmill.steps.layouts import build_in_layout
 from shardmill.transforms.steps import map_each
 
 _BATCH_BYTES = 2**20

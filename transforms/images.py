@@ -8,8 +8,8 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.imaging.settings import ImageSettings
 from shardmill.records.batch import Batch
-from shardmill.records.images import load_images
-from shardmill.sources.base import Plan
+from shardmill.records.plan import Plan
+from shardmill.steps.images import load_images
 from shardmill.transforms.steps import flat_map, one_of
 
 _IMAGES_PER_BATCH = 64

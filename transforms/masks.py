@@ -6,10 +6,10 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardmill import storage
-from shardmill.annotations.color_map import read_color_map
 from shardmill.config.convert import ConvertOptions
 from shardmill.records.batch import Batch
-from shardmill.records.masks import with_class_masks, with_instance_masks
+from shardmill.sources.masks.color_map import read_color_map
+from shardmill.steps.masks import with_class_masks, with_instance_masks
 from shardmill.transforms.steps import map_each
 
 

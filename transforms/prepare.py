@@ -6,10 +6,11 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardmill.output.destination import Destination
+from shardmill.output.reuse.earlier import find_holders
 from shardmill.records.batch import Batch
-from shardmill.records.layouts import wanted_fields
-from shardmill.reuse.earlier import find_holders
-from shardmill.sources.base import Plan, Source
+from shardmill.records.plan import Plan
+from shardmill.sources.base import Source
+from shardmill.steps.layouts import wanted_fields
 from shardmill.transforms.images import ResizeImages, SpreadImages
 from shardmill.transforms.reuse import ReuseImages
 

@@ -5,13 +5,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import monitor
 from shardmill.config.convert import ConvertOptions
 from shardmill.output.outcome import summarize
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
-from shardmill.sources.base import Plan
+from shardmill.records.plan import Plan
 from shardmill.transforms.steps import Merge, map_each, one_of
+from shardmill.workers import monitor
 
 
 class Preview(beam.PTransform[Any, Any]):

@@ -7,11 +7,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import monitor
 from shardmill.records.batch import Batch
+from shardmill.records.plan import Plan
 from shardmill.sources import digests, listing
-from shardmill.sources.base import Plan, Source, Survey, Unit
+from shardmill.sources.base import Source, Survey, Unit
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
+from shardmill.workers import monitor
 
 
 class ListSource(beam.PTransform[Any, Any]):

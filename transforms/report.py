@@ -5,29 +5,29 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import monitor
 from shardmill.transforms.steps import map_each, one_of
 from shardmill.validation.conclude import conclude_once
 from shardmill.validation.duplicates import Duplicates
-from shardmill.validation.plan import Subject
+from shardmill.validation.plan import ValidationTask
 from shardmill.validation.report.model import Report
 from shardmill.validation.summary import Summary
+from shardmill.workers import monitor
 
 
 class WriteReport(beam.PTransform[Any, Any]):
-    """Gives the Subject's Report."""
+    """Gives the ValidationTask's Report."""
 
     def __init__(self, summary: PCollection[Summary], duplicates: PCollection[Duplicates]) -> None:
         super().__init__()
         self._summary = summary
         self._duplicates = duplicates
 
-    def expand(self, subject: PCollection[Subject]) -> Any:
-        def finish(subject: Subject, summary: Summary, duplicates: Duplicates) -> Report:
-            return conclude_once(summary, duplicates, subject.dataset, subject.plan)
+    def expand(self, task: PCollection[ValidationTask]) -> Any:
+        def finish(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> Report:
+            return conclude_once(summary, duplicates, task.dataset, task.plan)
 
         side_inputs = one_of(self._summary), one_of(self._duplicates)
-        return subject | "Conclude" >> map_each(finish, *side_inputs, gives=Report)
+        return task | "Conclude" >> map_each(finish, *side_inputs, gives=Report)
 
 
 class TellLauncher(beam.PTransform[Any, Any]):

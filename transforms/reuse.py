@@ -8,16 +8,16 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from shardmill import monitor
 from shardmill.output.destination import Destination
+from shardmill.output.reuse import embedded, join, state
+from shardmill.output.reuse.recall import recall
 from shardmill.records.batch import Batch
+from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_DATA
-from shardmill.reuse import embedded, join, state
-from shardmill.reuse.catalog import Holder
-from shardmill.reuse.recall import recall
 from shardmill.sources import digests
-from shardmill.sources.base import Plan
+from shardmill.steps.catalog import Holder
 from shardmill.transforms.steps import flat_map, map_each, one_of
+from shardmill.workers import monitor
 
 
 class SurveyNamedImages(beam.PTransform[Any, Any]):
@@ -49,8 +49,8 @@ def _add_up(digests: Iterable[int]) -> Any:  # As `int`, Beam would allow only 6
 class ReuseImages(beam.PTransform[Any, Any]):
     """Fills in the images that `holders` have, and shares out the other rows to be decoded.
 
-    Only rows and memos cross its shuffles. No Flatten may follow the recall, since the local runner
-    would hold its images in memory.
+    Only rows and cache entries cross its shuffles. No Flatten may follow the recall, since the
+    local runner would hold its images in memory.
     """
 
     def __init__(

@@ -8,8 +8,8 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.shards.dicts import read_dicts, whole_split
 from shardmill.shards.find import find_dataset
-from shardmill.shards.model import Chunk, ShardFile, Stretch
-from shardmill.shards.read import read_stretch
+from shardmill.shards.model import Chunk, ShardFile, ShardRange
+from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 from shardmill.transforms.steps import flat_map
 
@@ -20,9 +20,9 @@ class ReadChunks(beam.PTransform[Any, Any]):
     def expand(self, shards: PCollection[ShardFile]) -> Any:
         return (
             shards
-            | "Scan" >> flat_map(scan_shard, gives=Stretch)
+            | "Scan" >> flat_map(scan_shard, gives=ShardRange)
             | "SpreadStretches" >> beam.Reshuffle()
-            | "Read" >> flat_map(read_stretch, gives=Chunk)
+            | "Read" >> flat_map(read_range, gives=Chunk)
         )
 
 

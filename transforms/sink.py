@@ -15,12 +15,13 @@ from apache_beam.io import iobase
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.tfrecordio import WriteToTFRecord
 
-from shardmill import monitor, storage
-from shardmill.output.companions import Companion, StagedFile, open_companions
+from shardmill import storage
+from shardmill.messages import as_text
 from shardmill.output.destination import Destination
-from shardmill.output.manifest import Shard
-from shardmill.output.merge import Merge, ShardPlan, write_shard
-from shardmill.phrases import as_text
+from shardmill.output.merge import ShardMerge, ShardPlan, write_shard
+from shardmill.output.sidecars import Sidecar, StagedFile, open_sidecars
+from shardmill.shards.manifest import Shard
+from shardmill.workers import monitor
 
 
 class WritePlannedShards(WriteToTFRecord):
@@ -45,7 +46,7 @@ def read_receipts(receipts: Iterable[str]) -> dict[str, Shard]:
     return {path: Shard(**shard) for path, shard, _ in map(json.loads, receipts)}
 
 
-def read_companions(receipts: Iterable[str]) -> dict[str, StagedFile]:
+def read_sidecars(receipts: Iterable[str]) -> dict[str, StagedFile]:
     """By their names in the output folder."""
     staged = (json.loads(receipt)[-1] for receipt in receipts)
     return {name: StagedFile(*file) for files in staged for name, file in files.items()}
@@ -84,23 +85,23 @@ class _ShardWriter(iobase.Writer):
         self._receipt = ""  # Stays empty in the writer that Beam opens when there is no input.
 
     def write(self, plan: ShardPlan) -> None:
-        companions, staged = open_companions(plan.name), {}
+        sidecars, staged = open_sidecars(plan.name), {}
         write = self._upload if storage.is_remote(self._path) else self._save
         with self._sink.monitor.working(), storage.naming(self._path):
-            shard = write(plan, companions.values())
-            for name, companion in companions.items():
-                if companion.chunks:
-                    staged[name] = self._stage(companion)
+            shard = write(plan, sidecars.values())
+            for name, sidecar in sidecars.items():
+                if sidecar.chunks:
+                    staged[name] = self._stage(sidecar)
         self._receipt = json.dumps([self._path, asdict(shard), staged])
 
-    def _stage(self, companion: Companion) -> StagedFile:
-        path, digest = self._sink.destination.fresh_path("companion"), hashlib.sha256()
-        storage.write(path, companion.chunks)
-        for chunk in companion.chunks:
+    def _stage(self, sidecar: Sidecar) -> StagedFile:
+        path, digest = self._sink.destination.fresh_path("sidecar"), hashlib.sha256()
+        storage.write(path, sidecar.chunks)
+        for chunk in sidecar.chunks:
             digest.update(chunk)
         return StagedFile(path, digest.hexdigest())
 
-    def _upload(self, plan: ShardPlan, companions: Iterable[Companion]) -> Shard:
+    def _upload(self, plan: ShardPlan, sidecars: Iterable[Sidecar]) -> Shard:
         """Beam's own streams make a client for each file, and publish one that is cut short."""
 
         def chunks() -> Iterator[bytes | memoryview]:
@@ -108,18 +109,18 @@ class _ShardWriter(iobase.Writer):
                 self._sink.monitor.check()
                 yield chunk
 
-        merge = Merge(plan, companions)
+        merge = ShardMerge(plan, sidecars)
         storage.write(self._path, chunks())
         return merge.shard()
 
-    def _save(self, plan: ShardPlan, companions: Iterable[Companion]) -> Shard:
+    def _save(self, plan: ShardPlan, sidecars: Iterable[Sidecar]) -> Shard:
         def write_chunk(chunk: bytes | memoryview) -> None:
             self._sink.monitor.check()
             file.write(chunk)
 
         file = self._sink.stock.open(self._path)
         try:
-            shard = write_shard(plan, write_chunk, companions)
+            shard = write_shard(plan, write_chunk, sidecars)
         finally:
             self._sink.stock.close(file)
         storage.flush(self._path)  # Here it overlaps with the other workers' merging.

@@ -12,7 +12,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.output.destination import Destination
 from shardmill.records.batch import Batch
 from shardmill.records.hashing import Hashes
-from shardmill.records.splits import Borders, Splitter, count_buckets
+from shardmill.steps.splits import Borders, Splitter, count_buckets
 from shardmill.transforms.steps import flat_map, map_each, one_of
 
 

@@ -9,12 +9,12 @@ from apache_beam.metrics.metric import Metrics
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from shardmill import monitor
 from shardmill.output.destination import Destination
 from shardmill.output.parts import PartBuffer
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.transforms.steps import Merge
+from shardmill.workers import monitor
 
 
 class StageRecords(beam.PTransform[Any, Any]):

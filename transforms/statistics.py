@@ -6,30 +6,30 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import monitor
 from shardmill.shards.model import Chunk
 from shardmill.transforms.steps import Merge, flat_map, one_of
-from shardmill.validation.plan import Subject
+from shardmill.validation.plan import ValidationTask
 from shardmill.validation.summary import Summary
 from shardmill.validation.supervision import summarize_in_helper
+from shardmill.workers import monitor
 
 
 class ComputeStatistics(beam.PTransform[Any, Any]):
     """Gives one Summary, and the fingerprints' places. Provisional: its arguments may change."""
 
-    def __init__(self, subject: PCollection[Subject]) -> None:
+    def __init__(self, task: PCollection[ValidationTask]) -> None:
         super().__init__()
-        self._subject = subject
+        self._task = task
 
     def expand(self, chunks: PCollection[Chunk]) -> Any:
         watcher = monitor.current()
 
-        def summarize(chunk: Chunk, subject: Subject) -> Iterator[Any]:
-            summary, fingerprints = summarize_in_helper(chunk, subject.plan)
+        def summarize(chunk: Chunk, task: ValidationTask) -> Iterator[Any]:
+            summary, fingerprints = summarize_in_helper(chunk, task.plan)
             watcher.progress.advance(len(chunk))
             yield summary
             yield from (beam.pvalue.TaggedOutput("fingerprints", place) for place in fingerprints)
 
-        step = flat_map(summarize, one_of(self._subject), gives=Any)
+        step = flat_map(summarize, one_of(self._task), gives=Any)
         found = chunks | "Summarize" >> step.with_outputs("fingerprints", main="summaries")
         return found.summaries | beam.CombineGlobally(Merge(Summary)), found.fingerprints

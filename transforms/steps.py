@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import monitor
+from shardmill.workers import monitor
 
 _END = object()
 

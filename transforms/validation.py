@@ -7,35 +7,36 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardmill.output.destination import Destination
+from shardmill.result import GateResult
 from shardmill.shards.model import ShardFile
 from shardmill.transforms.duplicates import FindDuplicates
 from shardmill.transforms.report import WriteReport
 from shardmill.transforms.shards import ReadChunks
 from shardmill.transforms.statistics import ComputeStatistics
 from shardmill.transforms.steps import flat_map, map_each
-from shardmill.validation.gate import Gate, Ruling
-from shardmill.validation.plan import Subject
+from shardmill.validation.gate import Gate
+from shardmill.validation.plan import ValidationTask
 from shardmill.validation.report.model import Report
-from shardmill.validation.staged import Draft, as_subject, rule_on
+from shardmill.validation.staged import Draft, as_task, rule_on
 
 
 class Validate(beam.PTransform[Any, Any]):
-    """Takes one Subject and gives its Report, or takes none and gives none."""
+    """Takes one ValidationTask and gives its Report, or takes none and gives none."""
 
-    def expand(self, subject: PCollection[Subject]) -> Any:
+    def expand(self, task: PCollection[ValidationTask]) -> Any:
         summary, fingerprints = (
-            subject
+            task
             | "ListShards" >> flat_map(lambda one: one.dataset.shards, gives=ShardFile)
             | "SpreadShards" >> beam.Reshuffle()
             | ReadChunks()
-            | ComputeStatistics(subject)
+            | ComputeStatistics(task)
         )
-        duplicates = fingerprints | FindDuplicates(subject)
-        return subject | WriteReport(summary, duplicates)
+        duplicates = fingerprints | FindDuplicates(task)
+        return task | WriteReport(summary, duplicates)
 
 
 class VetStagedShards(beam.PTransform[Any, Any]):
-    """Takes one Draft, or None where publishing is refused already. Gives one Ruling."""
+    """Takes one Draft, or None where publishing is refused already. Gives one GateResult."""
 
     def __init__(self, destination: Destination, gate: Gate) -> None:
         super().__init__()
@@ -45,12 +46,12 @@ class VetStagedShards(beam.PTransform[Any, Any]):
     def expand(self, draft: PCollection[Any]) -> Any:
         gate, folder, staging = self._gate, self._destination.folder, self._destination.staging
 
-        def describe(draft: Draft | None) -> Iterator[Subject]:
+        def describe(draft: Draft | None) -> Iterator[ValidationTask]:
             if draft:
-                yield as_subject(draft, gate, folder, staging)
+                yield as_task(draft, gate, folder, staging)
 
-        def rule(draft: Draft | None, reports: list[Report]) -> Ruling:
-            return rule_on(reports[0], folder) if draft else Ruling()
+        def rule(draft: Draft | None, reports: list[Report]) -> GateResult:
+            return rule_on(reports[0], folder) if draft else GateResult()
 
-        reports = draft | "Describe" >> flat_map(describe, gives=Subject) | Validate()
-        return draft | "Rule" >> map_each(rule, beam.pvalue.AsList(reports), gives=Ruling)
+        reports = draft | "Describe" >> flat_map(describe, gives=ValidationTask) | Validate()
+        return draft | "Rule" >> map_each(rule, beam.pvalue.AsList(reports), gives=GateResult)

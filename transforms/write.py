@@ -13,21 +13,21 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import parse_options
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.output.destination import Destination, open_destination
-from shardmill.output.layout import Layout, lay_out, pack_slice, slice_part, unpack_slices
 from shardmill.output.merge import ShardPlan
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish import Staged, draft, publish
+from shardmill.output.publish_checks import failed_check
+from shardmill.output.sharding import Sharding, pack_slice, plan_spans, slice_part, unpack_slices
 from shardmill.output.tally import Tally
-from shardmill.output.verdict import objection
 from shardmill.records.batch import Batch
-from shardmill.records.splits import CutPoints
-from shardmill.result import ConvertResult
-from shardmill.sources.base import Plan
-from shardmill.transforms.sink import WritePlannedShards, read_companions, read_receipts
+from shardmill.records.plan import Plan
+from shardmill.result import ConvertResult, GateResult
+from shardmill.steps.splits import CutPoints
+from shardmill.transforms.sink import WritePlannedShards, read_receipts, read_sidecars
 from shardmill.transforms.splits import AssignSplits
 from shardmill.transforms.stage import StageRecords
 from shardmill.transforms.steps import flat_map, map_each, one_of
-from shardmill.validation.gate import Gate, Ruling
+from shardmill.validation.gate import Gate
 
 _OPTIONS = (
     *("splits", "split_seed", "shards", "shard_size", "compression", "seed"),
@@ -79,12 +79,14 @@ class WriteDataset(beam.PTransform[Any, Any]):
     def expand(self, batches: PCollection[Batch]) -> Any:
         destination = self._destination
 
-        def plan_shards(tally: Tally, plan: Plan | None) -> Layout:
+        def plan_shards(tally: Tally, plan: Plan | None) -> Sharding:
             return (
-                {} if objection(destination, tally, plan) else lay_out(tally, destination.options)
+                {}
+                if failed_check(destination, tally, plan)
+                else plan_spans(tally, destination.options)
             )
 
-        def cut(part: bytes, layout: Layout) -> Iterator[tuple[str, bytes]]:
+        def cut(part: bytes, layout: Sharding) -> Iterator[tuple[str, bytes]]:
             return ((shard, pack_slice(*piece)) for shard, piece in slice_part(part, layout))
 
         def plan_shard(group: tuple[str, Iterable[bytes]]) -> ShardPlan:
@@ -93,8 +95,8 @@ class WriteDataset(beam.PTransform[Any, Any]):
         def drafted(tally: Tally, *sides: Any) -> Any:
             return draft(destination, _staged(tally, *sides))
 
-        def finish(tally: Tally, ruling: Ruling | None, *sides: Any) -> Outcome:
-            return publish(destination, _staged(tally, *sides), ruling)
+        def finish(tally: Tally, gate_result: GateResult | None, *sides: Any) -> Outcome:
+            return publish(destination, _staged(tally, *sides), gate_result)
 
         parts, tally = batches | StageRecords(destination)
         layout = tally | "LayOut" >> map_each(plan_shards, one_of(self._plan), gives=Any)
@@ -106,18 +108,20 @@ class WriteDataset(beam.PTransform[Any, Any]):
             | "WriteToTFRecord" >> WritePlannedShards(destination)
         )
         side_inputs = beam.pvalue.AsList(receipts), one_of(self._plan), one_of(self._cut_points)
-        ruling = None
+        gate_result = None
         if self._gate:
             # Imported late, so that a conversion without a gate doesn't load the checks.
             from shardmill.transforms.validation import VetStagedShards
 
             would_be = tally | "Draft" >> map_each(drafted, *side_inputs, gives=Any)
-            ruling = would_be | VetStagedShards(destination, self._gate)
-        return tally | "Publish" >> map_each(finish, one_of(ruling), *side_inputs, gives=Outcome)
+            gate_result = would_be | VetStagedShards(destination, self._gate)
+        return tally | "Publish" >> map_each(
+            finish, one_of(gate_result), *side_inputs, gives=Outcome
+        )
 
 
 def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: CutPoints | None) -> Staged:
-    return Staged(read_receipts(receipts), read_companions(receipts), tally, plan, cuts)
+    return Staged(read_receipts(receipts), read_sidecars(receipts), tally, plan, cuts)
 
 
 def _report(outcome: Outcome) -> ConvertResult:

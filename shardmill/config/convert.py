@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 from shardmill.config import table_values, values
 from shardmill.config.option import option
 from shardmill.config.run import RunOptions
+from shardmill.config.tables import Declared, TableSettings
 from shardmill.config.validate import finding_codes
 from shardmill.config.values import Allowance
-from shardmill.credentials import redacted
 from shardmill.errors import UsageError
 from shardmill.imaging.settings import Color, Encoding, Fit, ImageSettings, Size
-from shardmill.tables.settings import Declared, TableSettings
+from shardmill.messages import redacted
 
 BOX_FORMATS = ("coco", "voc", "yolo", "box-csv")
 FORMATS = ("images", "table", "arrays", *BOX_FORMATS, "tfrecord")

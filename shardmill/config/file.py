@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 
 from shardmill import storage
-from shardmill.credentials import is_secret_name
 from shardmill.errors import UsageError
-from shardmill.text import read_text
+from shardmill.messages import is_secret_name
+from shardmill.storage.text import read_text
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

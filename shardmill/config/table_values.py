@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from shardmill.config import values
+from shardmill.config.tables import Declared, Kind
 from shardmill.errors import did_you_mean
-from shardmill.tables.settings import Declared, Kind
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill.config import values
+from shardmill.config.findings import ERRORS, WARNINGS
 from shardmill.config.option import option
 from shardmill.config.run import RunOptions
 from shardmill.errors import UsageError
-from shardmill.validation.findings import ERRORS, WARNINGS
 
 
 def finding_codes(value: Any) -> frozenset[str]:

@@ -1,10 +1,10 @@
 """Strict decoding of any readable format: damaged content raises `BadImage`, never passes."""
 
-from shardmill import stalls
 from shardmill.imaging.errors import BadImage, unsupported
 from shardmill.imaging.jpeg import open_jpeg
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.imaging.source import Pixels, SourceImage
+from shardmill.workers import stalls
 
 
 def open_image(data: bytes) -> SourceImage:

@@ -17,7 +17,7 @@ from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS, SNIFF_BYTES, sniff
 from shardmill.inspection.picking import Picked
 from shardmill.inspection.values import class_name
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import Stored, restore, stored_records
 from shardmill.validation.roles import Roles
@@ -42,9 +42,11 @@ def extract_images(
     written = unshaped = 0
     tried: dict[tuple[str, ...], int] = {}  # So that many records with one path stay quick.
     for part in picked:
-        roles = part.examined.roles
-        for index, stored in zip(part.indices, stored_records(part.examined.parsed), strict=True):
-            *folders, name = _path_of(stored, roles, schema, part.examined.split, index)
+        roles = part.decoded_chunk.roles
+        for index, stored in zip(
+            part.indices, stored_records(part.decoded_chunk.parsed), strict=True
+        ):
+            *folders, name = _path_of(stored, roles, schema, part.decoded_chunk.split, index)
             stem, extension = posixpath.splitext(name)
             if extension.lower() not in {*IMAGE_EXTENSIONS, ".npy"}:
                 stem, extension = name, ""

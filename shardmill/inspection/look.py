@@ -7,10 +7,10 @@ from functools import reduce
 from shardmill import storage
 from shardmill.config.inspect import InspectOptions
 from shardmill.errors import DataError, UsageError
-from shardmill.inspection.model import Inspection, Record, SplitSize
+from shardmill.inspection.model import Inspection, ShownRecord, SplitSize
 from shardmill.inspection.picking import Picked, pick
 from shardmill.inspection.values import show, show_values
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import describe_fault, one_split, split_names, stored_records
 from shardmill.shards.fetch import first_records
@@ -111,11 +111,11 @@ def _measure(
     return sizes, profile.schema()
 
 
-def _records(part: Picked, schema: Schema) -> Iterator[Record]:
-    chunk, parsed = part.examined.chunk, part.examined.parsed
+def _records(part: Picked, schema: Schema) -> Iterator[ShownRecord]:
+    chunk, parsed = part.decoded_chunk.chunk, part.decoded_chunk.parsed
     for row, stored in enumerate(stored_records(parsed)):
         steps = {name: int(found[row]) for name, found in parsed.steps.items() if found[row] >= 0}
-        yield Record(
+        yield ShownRecord(
             chunk.shard.split,
             part.indices[row],
             chunk.shard.name,

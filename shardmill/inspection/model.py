@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shardmill.phrases import byte_size, counted, listed, printable
+from shardmill.messages import byte_size, counted, listed, printable
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.model import STEPS
 
@@ -19,7 +19,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Record:
+class ShownRecord:
     split: str
     index: int  # In its split.
     shard: str
@@ -46,7 +46,7 @@ class Inspection:
     dataset: str
     splits: Mapping[str, SplitSize]
     schema: Schema
-    records: Sequence[Record]
+    records: Sequence[ShownRecord]
     warnings: Sequence[str]
     sheet: str | None = None
     extract: str | None = None

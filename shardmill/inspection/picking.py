@@ -9,13 +9,13 @@ from shardmill.shards.dicts import describe_fault
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.survey import read_shard
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.roles import Roles
 
 
 @dataclass(frozen=True)
 class Picked:
-    examined: Examined
+    decoded_chunk: DecodedChunk
     indices: list[int]  # Of each row, in its split.
 
 
@@ -39,8 +39,8 @@ def pick(
             indices = before + chunk.numbers
             if (wanted := (indices >= start) & (indices < stop)).any():
                 part = _rows(chunk, int(wanted.argmax()), int(wanted.sum()))
-                examined = Examined(part, parse_examples(part.records), roles, {})
-                yield Picked(examined, indices[wanted].tolist())
+                decoded_chunk = DecodedChunk(part, parse_examples(part.records), roles, {})
+                yield Picked(decoded_chunk, indices[wanted].tolist())
             seen = max(seen, int(chunk.numbers.max(initial=-1)) + 1)
             if before + seen >= stop:
                 return

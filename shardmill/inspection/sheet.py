@@ -9,13 +9,13 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from shardmill.drawing.overlays import annotated, in_ascii
-from shardmill.drawing.thumbnails import thumbnail
 from shardmill.inspection.picking import Picked
 from shardmill.inspection.values import class_name
-from shardmill.output.manifest import Manifest
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
+from shardmill.shards.manifest import Manifest
+from shardmill.validation.report.overlays import annotated, in_ascii
+from shardmill.validation.report.thumbnails import thumbnail
 
 _SIDE, _GAP, _CAPTION, _HEADING = 160, 12, 38, 36
 _COLUMNS = 8
@@ -65,20 +65,24 @@ def draw_sheet(picked: Iterable[Picked], schema: Schema, manifest: Manifest | No
 
 
 def _tiles(part: Picked, schema: Schema, manifest: Manifest | None) -> Iterator[_Tile]:
-    examined, roles = part.examined, part.examined.roles
-    has_annotations = any(map(examined.is_annotated, range(len(part.indices))))
+    decoded_chunk, roles = part.decoded_chunk, part.decoded_chunk.roles
+    has_annotations = any(map(decoded_chunk.is_annotated, range(len(part.indices))))
     side = _ANNOTATED_SIDE if has_annotations else _SIDE
     for row, index in enumerate(part.indices):
-        label = examined.first_value(roles.label, "int64", row)
-        name = examined.first_value(roles.class_name, "bytes", row) or class_name(schema, label)
-        path = as_text(examined.first_value(roles.path, "bytes", row) or "")
-        image = thumbnail(examined, row, roles.image, side, manifest)
+        label = decoded_chunk.first_value(roles.label, "int64", row)
+        name = decoded_chunk.first_value(roles.class_name, "bytes", row) or class_name(
+            schema, label
+        )
+        path = as_text(decoded_chunk.first_value(roles.path, "bytes", row) or "")
+        image = thumbnail(decoded_chunk, row, roles.image, side, manifest)
         if image and has_annotations:
-            image = annotated(image, examined, row, side, schema.labels)
+            image = annotated(image, decoded_chunk, row, side, schema.labels)
         caption = as_text(name) if name else "" if label is None else f"label {label}"
-        if not caption and examined.boxes:
-            caption = counted(int((examined.boxes.rows == row).sum()), "box", "boxes")
-        yield _Tile(examined.split, image, caption, f"#{index}  {posixpath.basename(path)}", side)
+        if not caption and decoded_chunk.boxes:
+            caption = counted(int((decoded_chunk.boxes.rows == row).sum()), "box", "boxes")
+        yield _Tile(
+            decoded_chunk.split, image, caption, f"#{index}  {posixpath.basename(path)}", side
+        )
 
 
 def _enlarged(image: Image.Image, side: int) -> Image.Image:

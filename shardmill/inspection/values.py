@@ -12,7 +12,7 @@ from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.inspection.model import Value
-from shardmill.phrases import byte_size, counted
+from shardmill.messages import byte_size, counted
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.dicts import Stored, restore
 from shardmill.shards.model import STEPS

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import ShardmillError, UsageError
-from shardmill.output import journal, lock, names, staging
-from shardmill.output.manifest import Manifest, read_manifest
-from shardmill.phrases import listed
+from shardmill.messages import listed
+from shardmill.output import journal, lock, staging
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest, read_manifest
 
 _FILE_LIKE = re.compile(r"\.(tfrecords?|tfrec|records?)(\.gz)?$|\.gz$", re.IGNORECASE)
 _LEFT_BY_THE_SYSTEM = ("lost+found", "Thumbs.db", "desktop.ini")

@@ -15,8 +15,8 @@ from collections.abc import Iterable, Mapping
 
 from shardmill import storage
 from shardmill.errors import SurroundingsError
-from shardmill.output import names
 from shardmill.output.moves import digest_of, from_journal, plan_moves, to_journal
+from shardmill.shards import names
 
 _SEALS = (names.TFDS_INFO, names.MANIFEST)  # Each tells a reader that the rest is whole.
 

@@ -1,7 +1,7 @@
 """label_map.pbtxt, which names the classes for the Object Detection API."""
 
-from shardmill.output import names
 from shardmill.records.schema import Schema
+from shardmill.shards import names
 
 BOX_LABEL = "image/object/class/label"  # Only the object-detection layout stores it.
 

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from shardmill import storage
 from shardmill.errors import SurroundingsError
-from shardmill.output import names
+from shardmill.shards import names
 
 
 @contextlib.contextmanager

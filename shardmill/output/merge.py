@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill import storage
-from shardmill.output.companions import Companion
-from shardmill.output.layout import Span
-from shardmill.output.manifest import Shard
-from shardmill.output.parts import Slice, in_order, read_exactly, records_and_memos
+from shardmill.output.parts import Slice, in_order, read_exactly, records_and_cache_entries
+from shardmill.output.sharding import Span
+from shardmill.output.sidecars import Sidecar
 from shardmill.records import binary
+from shardmill.shards.manifest import Shard
 
 WINDOW_BYTES = 8 * 2**20
 _GZIP = 31  # zlib's window bits for a gzip wrapper, whose header holds no name or time.
@@ -25,11 +25,11 @@ class ShardPlan:
     slices: Sequence[tuple[Span, Slice]]
 
 
-class Merge:
+class ShardMerge:
     """A shard's bytes, and once they have all been taken, its entry in the manifest."""
 
-    def __init__(self, plan: ShardPlan, companions: Iterable[Companion] = ()) -> None:
-        self._companions = list(companions)
+    def __init__(self, plan: ShardPlan, sidecars: Iterable[Sidecar] = ()) -> None:
+        self._sidecars = list(sidecars)
         self._plan = plan
         self._digest = hashlib.sha256()
         self._records = self._size = 0
@@ -50,10 +50,10 @@ class Merge:
             by_span.setdefault(span, []).append(piece)
         offset = 0
         for span in sorted(by_span, key=lambda span: span.number):
-            for records, memos in _windows(span, by_span[span]):
+            for records, cache_entries in _windows(span, by_span[span]):
                 ends = offset + np.cumsum(binary.sizes_of(records))
-                for companion in self._companions:
-                    companion.add(ends, memos)
+                for sidecar in self._sidecars:
+                    sidecar.add(ends, cache_entries)
                 self._records += len(records)
                 offset += len(window := binary.contents(records))
                 yield window
@@ -62,16 +62,16 @@ class Merge:
 def write_shard(
     plan: ShardPlan,
     write: Callable[[bytes | memoryview], object],
-    companions: Iterable[Companion] = (),
+    sidecars: Iterable[Sidecar] = (),
 ) -> Shard:
-    merge = Merge(plan, companions)
+    merge = ShardMerge(plan, sidecars)
     for chunk in merge.chunks():
         write(chunk)
     return merge.shard()
 
 
 def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, pa.Array | None]]:
-    """The span's framed records in order, a window at a time, with any memos."""
+    """The span's framed records in order, a window at a time, with any cache entries."""
     place = slices[0].path
     index = np.concatenate(list(storage.overlapped(place, Slice.read_index, slices)))
     sizes = index["size"].astype(np.int64)
@@ -95,8 +95,8 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, pa.Arr
             data += run
         places = np.empty_like(as_stored)
         places[as_stored] = np.arange(len(rows))
-        if index["memo"][stored].any():
-            both = records_and_memos(data, index[stored])
+        if index["cache_entry"][stored].any():
+            both = records_and_cache_entries(data, index[stored])
             yield both.take(2 * places), both.take(2 * places + 1)
         else:
             yield binary.from_sizes(data, sizes[stored]).take(places), None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from shardmill import storage
 from shardmill.errors import SurroundingsError
-from shardmill.output import names
+from shardmill.shards import names
 
 _READ_BYTES = 8 * 2**20
 

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.output import names
+from shardmill.messages import listed
 from shardmill.output.tally import Tally
-from shardmill.phrases import listed
 from shardmill.records.dropped import DROPPED
-from shardmill.records.images import REUSED
+from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
-from shardmill.sources.base import Plan
+from shardmill.shards import names
+from shardmill.steps.images import REUSED
 
 
 @dataclass(frozen=True)

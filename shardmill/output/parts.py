@@ -3,7 +3,7 @@
 Records reach their shard through parts, and never through Beam's shuffle, which the local runner
 holds in memory. A part is a header (its splits and their sizes), an index entry for each record,
 and then the framed records, all sorted by split and rank. An image's record is followed by its
-memo. Last comes a catalog, by which a later run can use the part if this one never publishes.
+cache entry. Last comes a catalog, by which a later run can use an unpublished part.
 """
 
 import json
@@ -22,17 +22,16 @@ from shardmill.output.destination import Destination
 from shardmill.output.image_formats import note_formats
 from shardmill.output.tally import BUCKET_BITS, Tally, buckets_of
 from shardmill.records import binary, framing
-from shardmill.records.batch import Batch, Rejection
+from shardmill.records.batch import Batch, Rejection, rows_by_value
 from shardmill.records.dropped import take_listed
 from shardmill.records.hashing import Hashes, reseed
-from shardmill.records.splits import rows_by_value
-from shardmill.reuse import catalog
+from shardmill.steps import catalog
 
 PART_BYTES = 16 * 2**20
 _REJECTION_BYTES = 400  # Roughly, in memory.
 
-# The size includes the memo's.
-INDEX = np.dtype([("rank", "<u8"), ("checksum", "<u4"), ("size", "<u4"), ("memo", "<u2")])
+# The size includes the cache entry's.
+INDEX = np.dtype([("rank", "<u8"), ("checksum", "<u4"), ("size", "<u4"), ("cache_entry", "<u2")])
 Index = NDArray[Any]
 
 
@@ -83,10 +82,13 @@ class PartBuffer:
         records, checksums = framing.frame(batch.examples)
         index = np.empty(len(batch), INDEX)
         index["rank"], index["checksum"] = self._ranks(batch), checksums
-        index["memo"] = 0
-        if batch.origin["memo"].null_count < len(batch):
-            memos = batch.origin["memo"].cast(pa.large_binary())
-            records, index["memo"] = binary.join([records, memos]), binary.sizes_of(memos)
+        index["cache_entry"] = 0
+        if batch.origin["cache_entry"].null_count < len(batch):
+            cache_entries = batch.origin["cache_entry"].cast(pa.large_binary())
+            records, index["cache_entry"] = (
+                binary.join([records, cache_entries]),
+                binary.sizes_of(cache_entries),
+            )
         index["size"] = binary.sizes_of(records)
         self._size += records.nbytes + index.nbytes
         for split, rows in rows_by_value(batch.origin["split"]):
@@ -103,7 +105,7 @@ class PartBuffer:
             self._tally.show_dropped(dropped)
             self._tally.dropped_files.append(self._destination.fresh_path("dropped"))
             rejects.write(self._tally.dropped_files[-1], dropped)
-        if unfit := catalog.pack((0, r.memo) for r in self._rejections if r.memo):
+        if unfit := catalog.pack((0, r.cache_entry) for r in self._rejections if r.cache_entry):
             self._tally.reject_catalogs.append(self._destination.fresh_path("catalog"))
             storage.write(self._tally.reject_catalogs[-1], [unfit])
         if not self._records:
@@ -126,7 +128,7 @@ class PartBuffer:
         yield struct.pack("<I", len(header)) + header
         for split, index in indexes.items():
             tally = self._tally.split(split)
-            tally.bytes = int(index["size"].sum()) - int(index["memo"].sum())
+            tally.bytes = int(index["size"].sum()) - int(index["cache_entry"].sum())
             tally.histogram += np.bincount(buckets_of(index["rank"]), minlength=2**BUCKET_BITS)
             yield index[orders[split]].tobytes()
         offset = 4 + len(header) + sum(index.nbytes for index in indexes.values())
@@ -136,18 +138,20 @@ class PartBuffer:
             # A piece at a time, so that the sorted copy never doubles the buffer.
             for rows in np.array_split(order, 8):
                 data, index = binary.contents(records.take(rows)), indexes[split][rows]
-                if index["memo"].any():
-                    ends = offset + np.cumsum(index["size"], dtype=np.int64) - index["memo"]
-                    memos = records_and_memos(data, index).take(2 * np.arange(len(rows)) + 1)
-                    entries += catalog.placed(ends.tolist(), memos.to_pylist())
+                if index["cache_entry"].any():
+                    ends = offset + np.cumsum(index["size"], dtype=np.int64) - index["cache_entry"]
+                    cache_entries = records_and_cache_entries(data, index).take(
+                        2 * np.arange(len(rows)) + 1
+                    )
+                    entries += catalog.placed(ends.tolist(), cache_entries.to_pylist())
                 offset += len(data)
                 yield data
         yield catalog.as_tail(catalog.pack(entries) + unfit)
 
 
-def records_and_memos(data: Any, index: Index) -> pa.Array:
-    """Each framed record at an even place, and its memo at the next."""
-    sizes = np.column_stack([index["size"] - index["memo"], index["memo"]])
+def records_and_cache_entries(data: Any, index: Index) -> pa.Array:
+    """Each framed record at an even place, and its cache entry at the next."""
+    sizes = np.column_stack([index["size"] - index["cache_entry"], index["cache_entry"]])
     return binary.from_sizes(data, sizes.reshape(-1))
 
 

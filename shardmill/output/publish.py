@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
-from shardmill.output import journal, names, outcome, rejects, staging
-from shardmill.output.companions import StagedFile
+from shardmill.messages import listed
+from shardmill.output import journal, outcome, rejects, staging
 from shardmill.output.destination import Destination
-from shardmill.output.manifest import Manifest, Shard, Split, read_manifest
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
+from shardmill.output.publish_checks import failed_check
+from shardmill.output.reuse import state
 from shardmill.output.side_files import SideFiles, plan_side_files
+from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
-from shardmill.output.verdict import objection
-from shardmill.phrases import listed
-from shardmill.records.images import MAY_PASS
-from shardmill.records.splits import CutPoints
-from shardmill.reuse import state, versions
-from shardmill.sources.base import Plan
-from shardmill.validation.gate import Ruling
+from shardmill.records.plan import Plan
+from shardmill.result import GateResult
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
+from shardmill.steps import versions
+from shardmill.steps.images import MAY_PASS
+from shardmill.steps.splits import CutPoints
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Staged:
     """All that a run has staged, and what it knows about it."""
 
     shards: Mapping[str, Shard]  # By staged path.
-    companions: Mapping[str, StagedFile]  # By name in the output folder.
+    sidecars: Mapping[str, StagedFile]  # By name in the output folder.
     tally: Tally
     plan: Plan | None
     cut_points: CutPoints | None
@@ -35,12 +37,14 @@ class Staged:
 
 def draft(destination: Destination, staged: Staged) -> tuple[Manifest, Mapping[str, Shard]] | None:
     """What would be published, or None where that is refused already or there is nothing new."""
-    if objection(destination, staged.tally, staged.plan):
+    if failed_check(destination, staged.tally, staged.plan):
         return None
     return _manifest(destination, staged), staged.shards
 
 
-def publish(destination: Destination, staged: Staged, ruling: Ruling | None = None) -> Outcome:
+def publish(
+    destination: Destination, staged: Staged, gate_result: GateResult | None = None
+) -> Outcome:
     """Raises DataError on a refusal."""
     folder = destination.folder
     result = outcome.recorded(folder, destination.run_id)
@@ -48,7 +52,7 @@ def publish(destination: Destination, staged: Staged, ruling: Ruling | None = No
         if staged.plan and staged.plan.is_settled:
             result = state.settled_outcome(destination, staged.plan)
         else:
-            result = _publish_or_refuse(destination, staged, ruling or Ruling())
+            result = _publish_or_refuse(destination, staged, gate_result or GateResult())
         outcome.record(folder, destination.run_id, result)
     staging.tidy(destination, published=not result.failure)
     if result.failure:
@@ -57,11 +61,13 @@ def publish(destination: Destination, staged: Staged, ruling: Ruling | None = No
     return result
 
 
-def _publish_or_refuse(destination: Destination, staged: Staged, ruling: Ruling) -> Outcome:
+def _publish_or_refuse(
+    destination: Destination, staged: Staged, gate_result: GateResult
+) -> Outcome:
     tally, plan = staged.tally, staged.plan
     result = outcome.summarize(tally, plan, destination.options)
-    result = replace(result, warnings=[*result.warnings, *ruling.warnings])
-    if failure := objection(destination, tally, plan) or ruling.failure:
+    result = replace(result, warnings=[*result.warnings, *gate_result.warnings])
+    if failure := failed_check(destination, tally, plan) or gate_result.failure:
         rejects.merge(tally.reject_files, storage.join(destination.folder, names.FAILED_REJECTS))
         return replace(result, failure=f"{failure} Nothing was published.")
     manifest = _manifest(destination, staged)
@@ -70,7 +76,7 @@ def _publish_or_refuse(destination: Destination, staged: Staged, ruling: Ruling)
     # Read again, since a pipeline of one's own holds no lock and may have been built long ago.
     current = read_manifest(destination.folder)
     ours = (current and current.side_files) or {}
-    side_files = plan_side_files(destination.folder, manifest, tally, staged.companions, ours)
+    side_files = plan_side_files(destination.folder, manifest, tally, staged.sidecars, ours)
     manifest = replace(manifest, side_files=side_files.digests)
     _swap_in(destination, manifest, staged, side_files)
     result = replace(
@@ -92,7 +98,7 @@ def _with_dropped_boxes(destination: Destination, staged: Staged) -> Staged:
     path = destination.fresh_path("jsonl")
     rejects.merge(staged.tally.dropped_files, path)
     added = {names.DROPPED_BOXES: StagedFile(path, digest_of(path))}
-    return replace(staged, companions={**staged.companions, **added})
+    return replace(staged, sidecars={**staged.sidecars, **added})
 
 
 def _taken_warnings(folder: str, taken: list[str]) -> Iterator[str]:
@@ -111,8 +117,8 @@ def _swap_in(
 ) -> None:
     folder, content = destination.folder, manifest.to_bytes()
     taken = set(side_files.taken)
-    companions = {name: file.path for name, file in staged.companions.items() if name not in taken}
-    paths = [*staged.shards, *companions.values()]
+    sidecars = {name: file.path for name, file in staged.sidecars.items() if name not in taken}
+    paths = [*staged.shards, *sidecars.values()]
     if not all(storage.overlapped(folder, storage.is_file, paths)):
         # An earlier attempt got as far as its journal.
         path = storage.join(folder, names.MANIFEST)
@@ -121,7 +127,7 @@ def _swap_in(
         return
     kept = _already_there(destination, staged)
     new = {shard.file: path for path, shard in staged.shards.items() if shard.file not in kept}
-    new |= {**companions, **_stage_rejects(destination, staged.tally)}
+    new |= {**sidecars, **_stage_rejects(destination, staged.tally)}
     for name, data in {**side_files.unstaged, names.MANIFEST: content}.items():
         new[name] = destination.fresh_path(name.rpartition(".")[2])
         storage.write(new[name], [data])

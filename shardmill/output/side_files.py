@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from shardmill import storage
-from shardmill.output import names
-from shardmill.output.companions import StagedFile
 from shardmill.output.image_formats import noted_formats
 from shardmill.output.label_map import label_map_files
-from shardmill.output.manifest import Manifest
 from shardmill.output.moves import digest_of
+from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
 from shardmill.output.tfds import tfds_files
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ def plan_side_files(
     folder: str,
     manifest: Manifest,
     tally: Tally,
-    companions: Mapping[str, StagedFile],
+    sidecars: Mapping[str, StagedFile],
     ours: Collection[str],
 ) -> SideFiles:
     """`ours` are the side files that an earlier run wrote, and that may be replaced."""
     contents = tfds_files(manifest, noted_formats(tally.notes)) | label_map_files(manifest.schema)
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     digests |= {
-        name: file.sha256 for name, file in companions.items() if not name.startswith(names.PRIVATE)
+        name: file.sha256 for name, file in sidecars.items() if not name.startswith(names.PRIVATE)
     }
     taken = sorted(_taken(folder, {n: digest for n, digest in digests.items() if n not in ours}))
     return SideFiles(

@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from shardmill import storage
-from shardmill.output import journal, names
+from shardmill.output import journal
+from shardmill.shards import names
 
 if TYPE_CHECKING:
     from shardmill.output.destination import Destination

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardmill.config.values import split_order
-from shardmill.records.batch import Batch, Rejection
+from shardmill.records.batch import Batch, Rejection, rows_by_value
 from shardmill.records.examples import count_present
 from shardmill.records.hashing import Hashes
 from shardmill.records.schema import Schema
-from shardmill.records.splits import rows_by_value
 
 BUCKET_BITS = 16
 _DROPPED_TO_SHOW = 5

@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from shardmill.output import names
 from shardmill.output.label_map import BOX_LABEL
-from shardmill.output.manifest import Manifest
 from shardmill.output.tfds_features import describe_feature, features_dict
-from shardmill.sources.labels import Labels
+from shardmill.records.schema import Labels
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest
 
 
 def tfds_files(manifest: Manifest, formats: Mapping[str, Collection[str]]) -> dict[str, bytes]:

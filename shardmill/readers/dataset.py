@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from shardmill import storage
 from shardmill.errors import DataError, UsageError, did_you_mean
-from shardmill.output import names
-from shardmill.output.manifest import Manifest, read_manifest
-from shardmill.phrases import as_text, listed
+from shardmill.messages import as_text, listed
 from shardmill.records.schema import Schema
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.model import STEPS, ShardFile
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import reduce
 
 from shardmill.errors import DataError
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.dicts import refuse_damage, split_names, whole_split
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import STEPS, Dataset
-from shardmill.shards.survey import Survey, survey
+from shardmill.shards.survey import ShardSurvey, survey
 
 # A few seconds of reading.
 SCANNED_BYTES = 256 * 2**20
@@ -19,7 +19,7 @@ SCANNED_BYTES = 256 * 2**20
 
 def infer_features(
     dataset: Dataset, split: str | None, filled: Collection[str], scan: bool
-) -> tuple[Schema, Survey]:
+) -> tuple[Schema, ShardSurvey]:
     """A split's features, or with no name, features that fit every split."""
     found = survey(whole_split(dataset, split).shards, None if scan else SCANNED_BYTES)
     _refuse_unreadable(dataset.location, found)
@@ -73,7 +73,7 @@ def _mixed_types(profile: Profile) -> list[str]:
     ]
 
 
-def _refuse_unreadable(location: str, found: Survey) -> None:
+def _refuse_unreadable(location: str, found: ShardSurvey) -> None:
     if found.damaged is not None:
         refuse_damage(found.damaged)
     if found.not_example:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill import storage
-from shardmill.output import names
+from shardmill.shards import names
 from shardmill.shards.content import open_content
 from shardmill.shards.dicts import refuse_damage
 from shardmill.shards.model import Fault, ShardFile

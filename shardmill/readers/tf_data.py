@@ -11,7 +11,7 @@ import tensorflow as tf
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.readers import streamed
 from shardmill.readers.dataset import OpenSplit, Version
-from shardmill.readers.tf_features import Parser
+from shardmill.readers.tf_features import ExampleParser
 from shardmill.records.schema import Feature
 
 Pair = tuple[str | Sequence[str], str]
@@ -59,7 +59,9 @@ def load(
     _check_names("defaults", defaults, split)
     pair = _pair(split, as_supervised)
     features = _needed(split.schema.features, pair)
-    parser = Parser(features, {name: defaults[name] for name in defaults if name in features})
+    parser = ExampleParser(
+        features, {name: defaults[name] for name in defaults if name in features}
+    )
     has_arrays = any(feature.is_array for feature in features.values())
 
     data = _records(split, order)

@@ -30,7 +30,7 @@ def _spec(feature: Feature) -> Any:
     return tf.io.FixedLenFeature([], dtype)
 
 
-class Parser:
+class ExampleParser:
     """Parses whole batches, which is many times faster than a record at a time."""
 
     def __init__(self, features: Mapping[str, Feature], defaults: Mapping[str, Any]) -> None:

@@ -1,53 +1,30 @@
-"""How annotations travel in a batch, from their source to the steps after the image step."""
+"""What every annotation format is read into, before its image is opened."""
 
-import os
-import pickle
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-import pyarrow as pa
-
-from shardmill.annotations.frames import Frame
-from shardmill.annotations.model import AnnotatedImage
-from shardmill.imaging.settings import ImageSettings, Size
-from shardmill.records.batch import Batch
+from shardmill.imaging.geometry import Box
+from shardmill.imaging.settings import Size
 
 
-def carrying(images: Sequence[AnnotatedImage], ids: Mapping[str, int]) -> dict[str, pa.Array]:
-    """Fields that are in no schema, and so can't be stored."""
-    labels = [[ids.get(box.class_name) for box in image.boxes] for image in images]
-    return {
-        "annotation": pa.array(map(_packed, images), pa.large_binary()),
-        "annotation_labels": pa.array(labels, pa.list_(pa.int64())),
-        "mask_file": pa.array([i.mask and os.fsencode(i.mask) for i in images], pa.binary()),
-    }
+@dataclass(frozen=True)
+class LabelledBox:
+    class_name: str
+    box: Box  # As the annotation gives it, even if it is empty or inverted.
+    # The format's own values, by field: is_crowd, area, difficult, truncated, view.
+    extras: Mapping[str, int | float | str] = field(default_factory=dict)
+    outline: bytes | None = None  # COCO's segmentation as JSON, where masks are asked for.
 
 
-def annotations_of(batch: Batch) -> list[AnnotatedImage]:
-    return [pickle.loads(zlib.decompress(data)) for data in batch.fields["annotation"].to_pylist()]
-
-
-def _packed(image: AnnotatedImage) -> bytes:
-    """Small, since the local runner holds a whole shuffle in memory."""
-    return zlib.compress(pickle.dumps(image), 1)
-
-
-def upright_frames(batch: Batch, settings: ImageSettings) -> list[Frame]:
-    """Each row's frame, whatever size its annotation states."""
-    columns = (
-        batch.fields[n].to_pylist() for n in ("source_width", "source_height", "orientation")
-    )
-    return [
-        Frame(Size(width, height), orientation, settings)
-        for width, height, orientation in zip(*columns, strict=True)
-    ]
-
-
-def frames_of(batch: Batch, settings: ImageSettings) -> list[Frame]:
-    """Each row's frame. The box step has rejected the rows whose stated size is wrong."""
-    return list(map(frame_of, annotations_of(batch), upright_frames(batch, settings)))
-
-
-def frame_of(image: AnnotatedImage, upright: Frame) -> Frame:
-    """Raises WrongSize, unless there is no box that a wrong size could misplace."""
-    return upright.stating(image.stated_size if image.boxes else None)
+@dataclass(frozen=True)
+class AnnotatedImage:
+    path: str  # Below SOURCE or --image-root. It decides the split and the order.
+    location: str  # Where to read it.
+    split: str
+    annotation: str  # The file that describes it, for messages.
+    boxes: tuple[LabelledBox, ...] = ()
+    in_fractions: bool = False  # The boxes are shares of the image's size, and not pixels.
+    stated_size: Size | None = None
+    source_id: int | None = None  # The format's own number for it.
+    mask: str | None = None  # Where its class mask is.
+    problem: tuple[str, str] | None = None  # A reason and a message, to reject it with.

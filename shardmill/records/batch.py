@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from shardmill.credentials import redacted
-from shardmill.phrases import as_text
+from shardmill.messages import as_text, redacted
 from shardmill.records.schema import Feature, Schema
+
+_FEW_VALUES = 32  # Beyond it, one sort is cheaper than a pass for each.
 
 # What is known about a record, apart from what it stores.
 ORIGIN = pa.schema(
@@ -23,7 +25,7 @@ ORIGIN = pa.schema(
         "split": pa.string(),
         "class_name": pa.string(),
         "stamp": pa.uint64(),  # Of its image file, as listed.
-        "memo": pa.binary(),  # What a rerun needs to reuse its image.
+        "cache_entry": pa.binary(),  # What a rerun needs to reuse its image.
     }
 )
 
@@ -36,7 +38,9 @@ class Rejection:
     line: int | None = None
     record: int | None = None  # In a shard, with the byte at which it starts.
     offset: int | None = None
-    memo: bytes = field(default=b"", repr=False, compare=False)  # Spares a rerun the decoding.
+    cache_entry: bytes = field(
+        default=b"", repr=False, compare=False
+    )  # Spares a rerun the decoding.
 
     def __post_init__(self) -> None:
         # A message may quote a cell, and a cell may be a signed URL.
@@ -98,13 +102,13 @@ class Batch:
         if not problems:
             return self
         sources, lines = self.origin["source"], self.origin["line"]
-        memos = self.origin["memo"]
+        cache_entries = self.origin["cache_entry"]
         rejections = [
             Rejection(
                 as_text(sources[row].as_py()),
                 *problem,
                 line=lines[row].as_py(),
-                memo=memos[row].as_py() or b"",
+                cache_entry=cache_entries[row].as_py() or b"",
             )
             for row, problem in problems.items()
         ]
@@ -169,3 +173,16 @@ def origins(count: int, **columns: Sequence[Any] | np.ndarray | pa.Array | str |
         return values.cast(kind) if isinstance(values, pa.Array) else pa.array(values, kind)
 
     return pa.RecordBatch.from_arrays([column(f.name, f.type) for f in ORIGIN], schema=ORIGIN)
+
+
+def rows_by_value(column: pa.Array) -> Iterator[tuple[str, NDArray[np.intp]]]:
+    """Each distinct value that isn't null, with the rows that have it."""
+    distinct = column.dictionary_encode()
+    codes = distinct.indices.fill_null(-1).to_numpy()
+    values = distinct.dictionary.to_pylist()
+    if len(values) <= _FEW_VALUES:
+        yield from ((value, np.flatnonzero(codes == code)) for code, value in enumerate(values))
+        return
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(len(values)))
+    yield from zip(values, np.split(order, starts)[1:], strict=True)

@@ -8,50 +8,20 @@ Features are written in the order of their names, so equal records give equal by
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.records import binary, framing
-from shardmill.records.batch import Batch
-from shardmill.reuse.catalog import marked
+from shardmill.records import binary
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
 
-def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Batch:
-    """Serialize a batch's records. `stored` maps each stored name to its field."""
-    if not len(batch):
-        schema = replace(batch.schema, features={})
-        return Batch(batch.origin, {}, schema, batch.rejections, batch.notes)
-    if batch.examples is not None:  # Records that are copied as they are.
-        return batch
-    if stored is not None:
-        fields = {name: batch.fields.get(field) for name, field in stored.items()}
-        batch = replace(batch, schema=batch.schema.select(stored), fields=fields)
-    if batch.origin["memo"].null_count < len(batch):
-        batch = batch.with_origin(memo=_marked_memos(batch))
-    return replace(batch, examples=serialize(batch.fields, len(batch)))
-
-
-def _marked_memos(batch: Batch) -> list[bytes] | None:
-    """An image ends its feature, so the size of what follows in the record locates it."""
-    image = batch.schema.name_of("image")
-    if image is None:
-        return None
-    later = [
-        piece for n, column in batch.fields.items() if n > image for piece in _entries(n, column)
-    ]
-    sizes = sum(map(binary.sizes_of, later), np.full(len(batch), framing.FOOTER_BYTES))
-    return list(map(marked, batch.origin["memo"].to_pylist(), sizes.tolist()))
-
-
 def serialize(fields: Mapping[str, pa.Array], count: int) -> pa.Array:
     """Columns of int64, float32, bytes or text, or lists of them. An empty list is left out."""
-    pieces = [piece for name in sorted(fields) for piece in _entries(name, fields[name])]
+    pieces = [piece for name in sorted(fields) for piece in map_entries(name, fields[name])]
     sizes = sum(map(binary.sizes_of, pieces), np.zeros(count, np.int64))
     return binary.join([binary.by_size(sizes, partial(binary.delimiter, 1)), *pieces])
 
@@ -67,7 +37,7 @@ def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))
 
 
-def _entries(name: str, column: pa.Array) -> list[pa.Array]:
+def map_entries(name: str, column: pa.Array) -> list[pa.Array]:
     """One feature's map entry for each row, as pieces to be joined."""
     if column.null_count == len(column):
         return []

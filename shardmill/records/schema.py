@@ -8,6 +8,7 @@ from typing import Any, Literal
 from shardmill.errors import DataError, UsageError, did_you_mean
 
 WireType = Literal["int64", "float", "bytes"]
+Labels = tuple[str | None, ...]  # Class names by id, with None in the gaps.
 Shape = tuple[int | None, ...]
 
 
@@ -65,7 +66,7 @@ IMAGE_FILE = Feature("bytes", "file")  # An image's path, until the image step r
 @dataclass(frozen=True)
 class Schema:
     features: Mapping[str, Feature] = dataclasses.field(default_factory=dict)
-    labels: tuple[str | None, ...] = ()  # Class names by id, with None in the gaps.
+    labels: Labels = ()
 
     def with_features(self, features: Mapping[str, Feature]) -> "Schema":
         return replace(self, features={**self.features, **features})

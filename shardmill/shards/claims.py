@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 from shardmill import storage
 from shardmill.errors import UsageError
-from shardmill.output import names
-from shardmill.output.manifest import FORMAT_VERSION, Manifest, read_manifest
 from shardmill.records.schema import Feature, WireType
+from shardmill.shards import names
+from shardmill.shards.manifest import FORMAT_VERSION, Manifest, read_manifest
 from shardmill.shards.model import Fault
 
 

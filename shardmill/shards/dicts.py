@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from shardmill.errors import DataError, UsageError, did_you_mean
-from shardmill.output.manifest import Manifest
-from shardmill.phrases import listed
+from shardmill.messages import listed
 from shardmill.records.schema import Feature, WireType
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Dataset, Fault, Parsed
 from shardmill.shards.numbers import read_tensor
 from shardmill.shards.parse import parse_examples

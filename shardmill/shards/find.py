@@ -10,16 +10,15 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.config.values import split_order
 from shardmill.errors import UsageError
-from shardmill.output import names
-from shardmill.output.manifest import Manifest, read_manifest
-from shardmill.phrases import as_text
-from shardmill.shards import naming
+from shardmill.messages import as_text
+from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.content import HEAD_BYTES, compression_of, inflate_head
 from shardmill.shards.headers import find_headers, length_in
+from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.model import Dataset, Fault, ShardFile
-from shardmill.sources.roots import split_glob
-from shardmill.sources.tree import File, Folder, Tree
+from shardmill.storage.globs import split_glob
+from shardmill.storage.tree import File, Folder, Tree
 
 _SEARCHED_BYTES = 2**20
 

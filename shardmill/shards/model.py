@@ -1,6 +1,6 @@
 """What passes between the steps that read shards.
 
-Dataset → ShardFile ─ scan → Stretch ─ read → Chunk ─ parse → Parsed
+Dataset → ShardFile ─ scan → ShardRange ─ read → Chunk ─ parse → Parsed
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.output.manifest import Manifest, Shard
 from shardmill.records.schema import WireType
+from shardmill.shards.manifest import Manifest, Shard
 
 if TYPE_CHECKING:  # `load` needs no Arrow.
     import pyarrow as pa
@@ -51,8 +51,8 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """One worker's share of a shard. It starts at a record. A compressed shard is one stretch."""
+class ShardRange:
+    """One worker's share of a shard. It starts at a record. A compressed shard is one range."""
 
     shard: ShardFile
     compression: Compression

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.shards.model import Fault
 
 UNNAMED = "all"

@@ -1,23 +1,23 @@
-"""Reading a stretch of a shard, with every checksum checked."""
+"""Reading a range of a shard, with every checksum checked."""
 
 from collections.abc import Iterator
 
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.shards.content import open_content
-from shardmill.shards.model import Chunk, Fault, Stretch
+from shardmill.shards.model import Chunk, Fault, ShardRange
 from shardmill.shards.walk import checked, chunk_of, joined, walk
 
 CHUNK_BYTES = 4 * 2**20
 
 
-def read_stretch(stretch: Stretch) -> Iterator[Chunk]:
+def read_range(shard_range: ShardRange) -> Iterator[Chunk]:
     """At least one chunk, so that faults and empty splits arrive."""
-    shard, is_last = stretch.shard, stretch.stop >= stretch.shard.size
+    shard, is_last = shard_range.shard, shard_range.stop >= shard_range.shard.size
     pieces: list[Chunk] = []
-    number, end, given = stretch.first_record, stretch.start, stretch.start
+    number, end, given = shard_range.first_record, shard_range.start, shard_range.start
     latest: Fault | None = None
-    with open_content(shard, stretch.compression) as content:
-        for run in walk(content, stretch.start, number, -1 if is_last else stretch.stop):
+    with open_content(shard, shard_range.compression) as content:
+        for run in walk(content, shard_range.start, number, -1 if is_last else shard_range.stop):
             if end - given >= CHUNK_BYTES:
                 yield joined(shard, pieces)
                 pieces, given = [], end
@@ -30,16 +30,16 @@ def read_stretch(stretch: Stretch) -> Iterator[Chunk]:
         place = (None, None) if content.lost_nothing else (number, end)
         faults = [Fault(content.flaw[0], shard.name, content.flaw[1], *place)]
     elif is_last and not latest:
-        faults = _faults_of_whole(stretch, number, end)
+        faults = _faults_of_whole(shard_range, number, end)
     yield joined(shard, [*pieces, chunk_of(shard, faults=faults)])
 
 
-def _faults_of_whole(stretch: Stretch, records: int, end: int) -> list[Fault]:
-    shard, listed = stretch.shard, stretch.shard.listed
+def _faults_of_whole(shard_range: ShardRange, records: int, end: int) -> list[Fault]:
+    shard, listed = shard_range.shard, shard_range.shard.listed
     if not shard.size:
         return [Fault("truncated_shard", shard.name, "the file is empty", 0, 0)]
     if listed is None or records == listed.records:
-        return list(stretch.faults)
+        return list(shard_range.faults)
     count = f"{counted(records, 'record')}, and the manifest says {listed.records:,}"
     if records < listed.records and shard.size < listed.bytes:
         return [Fault("truncated_shard", shard.name, f"the file ends after {count}", records, end)]

@@ -1,17 +1,17 @@
-"""Cutting a shard into stretches that workers can read side by side."""
+"""Cutting a shard into ranges that workers can read side by side."""
 
 import hashlib
 from collections.abc import Iterator
 
 from shardmill import storage
 from shardmill.shards.content import open_content, sniff
-from shardmill.shards.model import Fault, ShardFile, Stretch
+from shardmill.shards.model import Fault, ShardFile, ShardRange
 from shardmill.shards.walk import walk
 
 STRETCH_BYTES = 8 * 2**20
 
 
-def scan_shard(shard: ShardFile) -> Iterator[Stretch]:
+def scan_shard(shard: ShardFile) -> Iterator[ShardRange]:
     """At least one. The last carries any disagreement with the manifest's size and hash."""
     compression, start, number = sniff(shard), 0, 0
     if compression == "none" and shard.size > STRETCH_BYTES:
@@ -19,12 +19,12 @@ def scan_shard(shard: ShardFile) -> Iterator[Stretch]:
             for run in walk(content):
                 end = run.bounds[-1]
                 if start + STRETCH_BYTES <= end < shard.size:
-                    yield Stretch(shard, compression, start, end, number)
+                    yield ShardRange(shard, compression, start, end, number)
                     start, number = end, run.next_number
                 if start + STRETCH_BYTES >= shard.size:
                     break
     faults = tuple(Fault("manifest_mismatch", shard.name, cause) for cause in _differences(shard))
-    yield Stretch(shard, compression, start, shard.size, number, faults)
+    yield ShardRange(shard, compression, start, shard.size, number, faults)
 
 
 def _differences(shard: ShardFile) -> Iterator[str]:

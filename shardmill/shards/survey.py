@@ -7,9 +7,9 @@ from shardmill.records import binary
 from shardmill.shards.content import sniff
 from shardmill.shards.fetch import first_records
 from shardmill.shards.infer import Profile
-from shardmill.shards.model import Chunk, ShardFile, Stretch
+from shardmill.shards.model import Chunk, ShardFile, ShardRange
 from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import read_stretch
+from shardmill.shards.read import read_range
 
 _SAMPLED_SHARDS = 8
 _SAMPLED_RECORDS = 2_000  # Of each, if they are small.
@@ -17,7 +17,7 @@ _SAMPLED_BYTES = 4 * 2**20
 
 
 @dataclass
-class Survey:
+class ShardSurvey:
     is_whole: bool
     profile: Profile = field(default_factory=Profile)
     bytes: int = 0  # Of the records that were read.
@@ -39,14 +39,14 @@ class Survey:
 
 
 def read_shard(shard: ShardFile) -> Iterator[Chunk]:
-    return read_stretch(Stretch(shard, sniff(shard), 0, shard.size, 0))
+    return read_range(ShardRange(shard, sniff(shard), 0, shard.size, 0))
 
 
-def survey(shards: Sequence[ShardFile], most_bytes: int | None) -> Survey:
+def survey(shards: Sequence[ShardFile], most_bytes: int | None) -> ShardSurvey:
     """Of every record, unless they come to more than `most_bytes`."""
     if most_bytes is not None and sum(shard.size for shard in shards) > most_bytes:
         return _sample(shards)
-    found = Survey(is_whole=True)
+    found = ShardSurvey(is_whole=True)
     for shard in shards:
         for chunk in read_shard(shard):
             found.add(chunk)
@@ -56,8 +56,8 @@ def survey(shards: Sequence[ShardFile], most_bytes: int | None) -> Survey:
     return found
 
 
-def _sample(shards: Sequence[ShardFile]) -> Survey:
-    found = Survey(is_whole=False)
+def _sample(shards: Sequence[ShardFile]) -> ShardSurvey:
+    found = ShardSurvey(is_whole=False)
     for shard in shards[:: -(-len(shards) // _SAMPLED_SHARDS)]:
         size = first_records(shard, 1).records.nbytes
         count = max(1, min(_SAMPLED_RECORDS, _SAMPLED_BYTES // max(size, 1)))

@@ -22,7 +22,7 @@ _WORTH_A_STEP = 24  # With fewer lists left than this, a Python loop beats NumPy
 
 
 @dataclass(frozen=True)
-class Items:
+class WireItems:
     """The items of many lists, list after list."""
 
     starts: Places
@@ -51,7 +51,7 @@ def delimited(data: Bytes, at: Places) -> tuple[Bytes, Places, Places]:
     return tags, starts, starts + sizes
 
 
-def repeated(data: Bytes, starts: Places, stops: Places, is_item: Mask | None = None) -> Items:
+def repeated(data: Bytes, starts: Places, stops: Places, is_item: Mask | None = None) -> WireItems:
     """Split spans that should hold nothing but field 1, taking an item from each at every step.
 
     `is_item` marks the spans that are already a list's only item.
@@ -87,7 +87,7 @@ def repeated(data: Bytes, starts: Places, stops: Places, is_item: Mask | None = 
     for which, item, first, last in found:
         places = firsts[which] + item
         item_starts[places], item_stops[places] = first, last
-    return Items(item_starts, item_stops, counts, malformed)
+    return WireItems(item_starts, item_stops, counts, malformed)
 
 
 def _rest_of_list(data: memoryview, at: int, stop: int) -> list[int] | None:

@@ -13,15 +13,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from shardmill.records.batch import Batch
-from shardmill.records.hashing import Hashes
+from shardmill.records.plan import Place, Plan
 from shardmill.records.schema import Schema
 from shardmill.sources import digests
-from shardmill.sources.tree import File, Folder, Tree
-
-Place = tuple[tuple[str, ...], int]  # Sorts units into source order.
+from shardmill.storage.tree import File, Folder, Tree
 
 
 @dataclass(frozen=True)
@@ -69,38 +65,15 @@ class Survey:
             )
         return self
 
-
-@dataclass(frozen=True)
-class Plan:
-    """The decisions drawn from a survey, which every worker gets."""
-
-    noun: str  # What an item is called: "image", "row".
-    items: int
-    bytes: int
-    skipped: Mapping[str, int]
-    starts: Mapping[Place, int]  # How many items come before each unit.
-    schema: Schema
-    warnings: tuple[str, ...]
-    details: Any
-    digest: int = 0  # Changes whenever anything that the source reads may have.
-    is_settled: bool = False  # The output is up to date, so nothing is to be read.
-
-    @classmethod
-    def from_survey(
-        cls, survey: Survey, noun: str, schema: Schema, warnings: Iterable[str], details: Any = None
-    ) -> "Plan":
+    def to_plan(
+        self, noun: str, schema: Schema, warnings: Iterable[str], details: Any = None
+    ) -> Plan:
         starts, before = {}, 0
-        for place in sorted(survey.sizes):
+        for place in sorted(self.sizes):
             starts[place] = before
-            before += survey.sizes[place]
-        skipped = dict(survey.skipped)
-        return cls(noun, survey.items, survey.bytes, skipped, starts, schema, (*warnings,), details)
-
-    def positions(self, unit: Unit, count: int, first: int = 0) -> Hashes:
-        """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""
-        start = self.starts.get(unit.place, 0) + first
-        step = np.uint64((2**64 - 1) // max(self.items, 1))
-        return np.arange(start, start + count, dtype=np.uint64) * step
+            before += self.sizes[place]
+        skipped = dict(self.skipped)
+        return Plan(noun, self.items, self.bytes, skipped, starts, schema, (*warnings,), details)
 
 
 class Source(ABC):

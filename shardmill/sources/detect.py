@@ -7,19 +7,21 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
-from shardmill.output.names import DROPPED_BOXES, MANIFEST, REJECTS
-from shardmill.phrases import listed
+from shardmill.messages import listed
 from shardmill.shards.claims import open_manifest
+from shardmill.shards.names import DROPPED_BOXES, MANIFEST, REJECTS
 from shardmill.sources import unread_labels
-from shardmill.sources.arrays.layout import is_array
-from shardmill.sources.boxes import box_csv_folder, voc, yolo
+from shardmill.sources.arrays.arrangement import is_array
+from shardmill.sources.box_csv import finding
 from shardmill.sources.coco import source as coco
-from shardmill.sources.image_shape import Prober, is_image
-from shardmill.sources.table import is_table
+from shardmill.sources.images.branches import Prober, is_image
+from shardmill.sources.tables.source import is_table
 from shardmill.sources.tfrecord.shards import is_shard
-from shardmill.sources.tree import File, Folder, Tree
+from shardmill.sources.voc import source as voc
+from shardmill.sources.yolo import source as yolo
+from shardmill.storage.tree import File, Folder, Tree
 
-_FITS = {"coco": coco.fits, "voc": voc.fits, "yolo": yolo.fits, "box-csv": box_csv_folder.fits}
+_FITS = {"coco": coco.fits, "voc": voc.fits, "yolo": yolo.fits, "box-csv": finding.fits}
 _FILES_TO_SAMPLE = 500
 # A format this much more common than another makes the other's files strays, to be skipped.
 _OUTNUMBERS = 10

@@ -6,7 +6,7 @@ import xxhash
 
 from shardmill import storage
 from shardmill.records.batch import Batch
-from shardmill.sources.tree import File
+from shardmill.storage.tree import File
 
 
 def of_value(value: object) -> int:

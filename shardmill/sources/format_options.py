@@ -3,8 +3,8 @@
 from shardmill.config.convert import BOX_FORMATS, ConvertOptions
 from shardmill.config.option import flag_for
 from shardmill.errors import UsageError
-from shardmill.phrases import listed
-from shardmill.records.layouts import layout_of
+from shardmill.messages import listed
+from shardmill.steps.layouts import layout_of
 
 ANNOTATED = (*BOX_FORMATS, "masks")
 _CSV_DIALECT = ("encoding", "delimiter", "decimal", "header", "worksheet")

@@ -5,7 +5,7 @@ import re
 
 from shardmill.config import values
 from shardmill.errors import UsageError
-from shardmill.phrases import as_text
+from shardmill.messages import as_text
 
 
 def check_rule(rule: str | None) -> None:

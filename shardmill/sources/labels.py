@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 
 from shardmill import storage
 from shardmill.errors import UsageError, did_you_mean
-from shardmill.phrases import as_text, listed
-from shardmill.text import read_text
-
-Labels = tuple[str | None, ...]  # Class names by id, with None in the gaps.
+from shardmill.messages import as_text, listed
+from shardmill.records.schema import Labels
+from shardmill.storage.text import read_text
 
 MAX_ID = 10_000_000
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[{}]|[^\s{}:,;#"']+""")

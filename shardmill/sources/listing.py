@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardmill import storage
 from shardmill.sources.base import Source, Unit
-from shardmill.sources.tree import File, Folder
+from shardmill.storage.tree import File, Folder
 
 # How often the folders that were found are shared out again. Only a fork costs a round.
 ROUNDS = 3

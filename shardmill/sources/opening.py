@@ -3,22 +3,23 @@
 from collections.abc import Callable
 
 from shardmill.config.convert import BOX_FORMATS, ConvertOptions
+from shardmill.records.schema import Labels
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source
-from shardmill.sources.boxes.box_csv import BoxCsv
-from shardmill.sources.boxes.voc import Voc
-from shardmill.sources.boxes.yolo import Yolo
+from shardmill.sources.box_csv.source import BoxCsv
 from shardmill.sources.coco.source import Coco
 from shardmill.sources.detect import choose_format
 from shardmill.sources.format_options import ANNOTATED, check_options_apply
 from shardmill.sources.groups import check_rule
-from shardmill.sources.image_folder import ImageFolder
-from shardmill.sources.labels import Labels, Numbering
+from shardmill.sources.images.source import ImageFolder
+from shardmill.sources.labels import Numbering
 from shardmill.sources.masks.source import MaskedImages
 from shardmill.sources.roots import open_tree
-from shardmill.sources.table import Table
+from shardmill.sources.tables.source import Table
 from shardmill.sources.tfrecord.source import TFRecords
-from shardmill.sources.tree import Tree, listing_once
+from shardmill.sources.voc.source import Voc
+from shardmill.sources.yolo.source import Yolo
+from shardmill.storage.tree import Tree, listing_once
 
 _SOURCES: dict[str, Callable[[Tree, ConvertOptions, Numbering], Source]] = {
     "images": ImageFolder.open,

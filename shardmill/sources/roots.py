@@ -1,13 +1,13 @@
 """From SOURCE, --from, --include and --exclude to the tree of files that they mean."""
 
 import posixpath
-import re
 import shlex
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.sources.tree import Folder, Tree, is_within
+from shardmill.storage.globs import split_glob
+from shardmill.storage.tree import Folder, Tree, is_within
 
 
 def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
@@ -47,25 +47,3 @@ def _check_below_source(flag: str, glob: str, source: str) -> None:
             f"{flag} {glob}: patterns match the path below SOURCE. "
             f"Write {flag} {shlex.quote(below)}."
         )
-
-
-def split_glob(path: str) -> tuple[str, str | None]:
-    """The folder before the first wildcard, and the pattern below it, unless the path exists."""
-    folder, pattern = _split_glob(path)
-    if storage.is_remote(folder) and storage.is_folder(f"{folder}//"):
-        raise UsageError(
-            f"{folder}: some keys start with {folder}//, and can't be told from those with one "
-            "slash there. Name a folder above or below it."
-        )
-    return folder, pattern
-
-
-def _split_glob(path: str) -> tuple[str, str | None]:
-    wildcard = re.search(r"[*?[]", path)
-    if wildcard is None or storage.exists(path):
-        return path, None
-    folder = path[: path.rindex("/", 0, wildcard.start())] or "/"
-    # A folder named like `a[1]` is meant as it is written.
-    while storage.is_folder(deeper := storage.join(folder, path[len(folder) :].split("/")[1])):
-        folder = deeper
-    return folder, path[len(folder) :].lstrip("/")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.phrases import listed
+from shardmill.messages import listed
 
 _SPLIT = re.compile(
     r"(?:\w+?[_ -])?(train|val|valid|validation|test)(?:ing)?(?:[_ -]?(?:\d+|set|data|images))?"

@@ -4,9 +4,9 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from shardmill.phrases import as_text
+from shardmill.messages import as_text
 from shardmill.sources.base import Unit
-from shardmill.sources.tree import File
+from shardmill.storage.tree import File
 
 # Local workers take units in turn and never steal, so units are small and cost about the same.
 UNIT_BYTES = 8 * 2**20

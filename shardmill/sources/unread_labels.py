@@ -6,14 +6,14 @@ import shlex
 from collections.abc import Sequence
 
 from shardmill import storage
+from shardmill.config.tables import TableSettings
 from shardmill.errors import ShardmillError, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
-from shardmill.sources.image_shape import Prober
-from shardmill.sources.imagenet import stem
+from shardmill.sources.images.branches import Prober
+from shardmill.sources.images.imagenet import stem
 from shardmill.sources.masks.listing import MASK_SUFFIX
-from shardmill.sources.tree import File, Folder, Tree
-from shardmill.tables import columns, formats
-from shardmill.tables.settings import TableSettings
+from shardmill.sources.tables import columns, formats
+from shardmill.storage.tree import File, Folder, Tree
 
 _FORMATS = {".xml": "voc", ".json": "coco", ".txt": "yolo"}
 _MASK_ENDING = f"{MASK_SUFFIX}.png"

@@ -3,8 +3,8 @@
 import importlib.util
 import re
 
-from shardmill.credentials import redacted
 from shardmill.errors import UsageError
+from shardmill.messages import redacted
 
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage")}
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from shardmill.output.manifest import Manifest
 from shardmill.records.schema import Schema, WireType
+from shardmill.shards.manifest import Manifest
 
 EDGES = ("xmin", "ymin", "xmax", "ymax")
 CLASS_MASK = "image/segmentation/class/encoded"

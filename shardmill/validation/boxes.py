@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardmill.phrases import as_text
+from shardmill.messages import as_text
 from shardmill.records.binary import offsets_of
 from shardmill.records.schema import WireType
 from shardmill.shards.model import Parsed

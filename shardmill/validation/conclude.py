@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 from shardmill import storage
+from shardmill.config.findings import ERRORS, WARNINGS
 from shardmill.shards.model import Dataset
 from shardmill.validation import handover
 from shardmill.validation.duplicates import Duplicates
-from shardmill.validation.findings import ERRORS, WARNINGS, Finding
-from shardmill.validation.plan import Plan
+from shardmill.validation.findings import Finding
+from shardmill.validation.plan import Criteria
 from shardmill.validation.report.files import write_report
 from shardmill.validation.report.model import Report
 from shardmill.validation.samples import Samples
 from shardmill.validation.summary import Summary
 
 
-def conclude_once(summary: Summary, duplicates: Duplicates, dataset: Dataset, plan: Plan) -> Report:
+def conclude_once(
+    summary: Summary, duplicates: Duplicates, dataset: Dataset, plan: Criteria
+) -> Report:
     """Hands the report over and deletes the working files, which a repeat then can't need."""
     if not plan.handover:
         return conclude(summary, duplicates, dataset, plan)
@@ -26,7 +29,7 @@ def conclude_once(summary: Summary, duplicates: Duplicates, dataset: Dataset, pl
     return report
 
 
-def conclude(summary: Summary, duplicates: Duplicates, dataset: Dataset, plan: Plan) -> Report:
+def conclude(summary: Summary, duplicates: Duplicates, dataset: Dataset, plan: Criteria) -> Report:
     """Also writes the report's files, if they were asked for. Safe to repeat."""
     splits = summary.statistics.figures(plan)
     findings = [*summary.findings(splits, plan), *duplicates.findings(splits, plan)]
@@ -42,7 +45,7 @@ def conclude(summary: Summary, duplicates: Duplicates, dataset: Dataset, plan: P
     return report
 
 
-def _with_names(finding: Finding, samples: Samples, plan: Plan) -> Finding:
+def _with_names(finding: Finding, samples: Samples, plan: Criteria) -> Finding:
     examples = map(samples.with_path, finding.examples)
     if finding.code == "label_conflict" and not plan.labels:
         examples = map(samples.with_class_names, examples)

@@ -4,15 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-ERRORS = (
-    *("damaged_record", "truncated_shard", "missing_shard", "manifest_mismatch"),
-    *("not_an_example", "undecodable_image", "shape_mismatch", "type_mismatch"),
-    *("invalid_label", "invalid_box", "schema_violation"),
-)
-WARNINGS = (
-    *("duplicate", "near_duplicate", "leakage", "label_conflict"),
-    *("class_imbalance", "missing_class", "non_finite", "drift"),
-)
+from shardmill.config.findings import ERRORS
+
 MOST_EXAMPLES = 10
 
 

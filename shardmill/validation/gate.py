@@ -1,11 +1,11 @@
 """`convert --validate`: what the staged shards must meet before they are published."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.validation.findings import ERRORS
+from shardmill.config.findings import ERRORS
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,6 @@ class Gate:
         """Of contents, not of paths: a schema that is edited in place is another gate."""
         settings = sorted(self.fail_on), self.schema, self.baseline
         return hashlib.sha256(ascii(settings).encode()).hexdigest()
-
-
-@dataclass(frozen=True)
-class Ruling:
-    """What the gate made of the staged shards. With no gate, there is nothing to say."""
-
-    failure: str | None = None
-    warnings: list[str] = field(default_factory=list)
 
 
 def open_gate(options: ConvertOptions) -> Gate | None:

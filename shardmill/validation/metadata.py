@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill.validation.figures import FeatureFigures, Splits
 from shardmill.validation.identifiers import is_identifier
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics import top
 
 SCHEMA_TYPES = {"int64": "INT", "float": "FLOAT", "bytes": "BYTES"}
@@ -30,7 +30,7 @@ def stats_proto(splits: Splits) -> bytes:
     return bytes(found.SerializeToString(deterministic=True))
 
 
-def schema_text(splits: Splits, plan: Plan) -> str:
+def schema_text(splits: Splits, plan: Criteria) -> str:
     """A Schema that this data fits, and that more of its kind should."""
     from google.protobuf import text_format
     from tensorflow_metadata.proto.v0 import schema_pb2
@@ -109,7 +109,7 @@ def _numeric(feature: FeatureFigures) -> _Message:
     }
 
 
-def _expectation(name: str, splits: Splits, plan: Plan) -> _Message:
+def _expectation(name: str, splits: Splits, plan: Criteria) -> _Message:
     seen = [split["features"][name] for split in splits.values() if name in split["features"]]
     kind = max(seen, key=lambda feature: feature["present"])["type"]
     found: _Message = {"name": name, "type": SCHEMA_TYPES[kind]}
@@ -142,7 +142,7 @@ def _expectation(name: str, splits: Splits, plan: Plan) -> _Message:
     return found
 
 
-def _fixed_length(name: str, seen: list[FeatureFigures], plan: Plan) -> int | None:
+def _fixed_length(name: str, seen: list[FeatureFigures], plan: Criteria) -> int | None:
     spreads = [feature["lengths"] for feature in seen if "lengths" in feature]
     lengths = {end for spread in spreads for end in (spread["min"], spread["max"])}
     if len(lengths) != 1 or any("steps" in feature for feature in seen) or "/object/" in name:

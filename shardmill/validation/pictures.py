@@ -10,7 +10,7 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.source import Pixels, SourceImage
 from shardmill.shards.model import Parsed
 from shardmill.validation.pixels import Strips, add_rows, measure
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import each_value, raw_images
 
 _MOST_JPEG_SAMPLES = 2**29 - 1  # That TensorFlow decodes.
@@ -44,7 +44,7 @@ class _Decoded(NamedTuple):
 
 
 def decode_pictures(
-    parsed: Parsed, plan: Plan, refused: Mapping[bytes, str] | None = None
+    parsed: Parsed, plan: Criteria, refused: Mapping[bytes, str] | None = None
 ) -> dict[str, list[Picture]]:
     """Raw bytes that don't fit their shape give no Picture. `ShapeMismatch` reports them.
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from shardmill.output.manifest import Manifest
+from shardmill.config.findings import ERRORS
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, Fault
-from shardmill.validation.findings import ERRORS
 from shardmill.validation.roles import Roles
 
 
 @dataclass(frozen=True)
-class Plan:
+class Criteria:
     location: str  # DATASET, as the user gave it.
     manifest: Manifest | None
     faults: tuple[Fault, ...]  # Missing and stray shards.
@@ -30,8 +30,8 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Subject:
+class ValidationTask:
     """What to validate, and how. It is an element, since a gate learns it only as the job runs."""
 
     dataset: Dataset
-    plan: Plan
+    plan: Criteria

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
-from shardmill.output.manifest import Manifest
 from shardmill.records.schema import WireType
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Parsed
 from shardmill.shards.usual_names import USUAL_IMAGES, USUAL_NAMES
 from shardmill.validation.annotation_roles import (

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from shardmill.phrases import as_text
+from shardmill.messages import as_text
 from shardmill.shards.fetch import fetch_records
 from shardmill.shards.model import Dataset
 from shardmill.shards.parse import parse_examples
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 MOST_BYTES = 100_000_000  # Of records kept for their images. The others give their names only.
 
@@ -18,12 +18,12 @@ _Place = tuple[str, int | None]  # A shard, and a record's number.
 
 @dataclass(frozen=True)
 class Samples:
-    _found: dict[_Place, tuple[Examined, int]]
+    _found: dict[_Place, tuple[DecodedChunk, int]]
     _paths: dict[_Place, str | None] = field(default_factory=dict)
     _class_names: dict[_Place, str] = field(default_factory=dict)
 
     @classmethod
-    def fetch(cls, dataset: Dataset, plan: Plan, examples: Iterable[Example]) -> "Samples":
+    def fetch(cls, dataset: Dataset, plan: Criteria, examples: Iterable[Example]) -> "Samples":
         wanted: dict[str, dict[int, int]] = {}
         for example in (e for first in examples for e in (first, first.same_as) if e):
             if example.record is not None and example.offset is not None and not plan.quick:
@@ -31,18 +31,18 @@ class Samples:
         samples, room = cls({}), MOST_BYTES if plan.report else 0
         for shard in (shard for shard in dataset.shards if shard.name in wanted):
             for chunk in fetch_records(shard, wanted[shard.name]):
-                examined = Examined(chunk, parse_examples(chunk.records), plan.roles, {})
+                decoded_chunk = DecodedChunk(chunk, parse_examples(chunk.records), plan.roles, {})
                 place = shard.name, int(chunk.numbers[0])
-                samples._paths[place] = examined.example(0).path
-                names = examined.column(plan.roles.class_name, "bytes")
+                samples._paths[place] = decoded_chunk.example(0).path
+                names = decoded_chunk.column(plan.roles.class_name, "bytes")
                 if names is not None and len(names.flatten()) == 1:
                     samples._class_names[place] = as_text(names[0][0].as_py())
                 if chunk.records.nbytes <= room:
                     room -= chunk.records.nbytes
-                    samples._found[place] = examined, 0
+                    samples._found[place] = decoded_chunk, 0
         return samples
 
-    def record(self, example: Example) -> tuple[Examined, int] | None:
+    def record(self, example: Example) -> tuple[DecodedChunk, int] | None:
         """The record's chunk and its row there. None for a damaged one, or for want of room."""
         return self._found.get((example.shard, example.record))
 

@@ -12,7 +12,7 @@ from shardmill.imaging.source import Pixels
 from shardmill.records.schema import Feature, Shape, WireType
 from shardmill.shards.model import Parsed
 from shardmill.shards.numbers import read_tensor
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 # The bytes that a pixel can take: one to four channels, of one to eight bytes each.
 _PIXEL_BYTES = {channels * size for channels in (1, 2, 3, 4) for size in (1, 2, 4, 8)}
@@ -40,7 +40,7 @@ def lists(parsed: Parsed, name: str | None, kind: WireType = "int64") -> list[li
     return [None] * parsed.count if column is None else column.to_pylist()
 
 
-def stated_sizes(parsed: Parsed, plan: Plan) -> list[Shape]:
+def stated_sizes(parsed: Parsed, plan: Criteria) -> list[Shape]:
     """Each row's height, width and channels, with None for any that isn't one number."""
     names = plan.roles.height, plan.roles.width, plan.roles.channels
     rows = zip(*(lists(parsed, name) for name in names), strict=True)
@@ -74,7 +74,7 @@ def spelled(shape: Shape) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
-def raw_images(parsed: Parsed, plan: Plan) -> Iterator[RawImage]:
+def raw_images(parsed: Parsed, plan: Criteria) -> Iterator[RawImage]:
     name = plan.roles.raw_image or ""
     if plan.manifest is None:
         sizes = stated_sizes(parsed, plan)

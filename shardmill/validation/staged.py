@@ -5,20 +5,21 @@ from typing import get_args
 
 from shardmill import storage
 from shardmill.errors import SurroundingsError
-from shardmill.output import names
-from shardmill.output.manifest import Manifest, Shard
+from shardmill.result import GateResult
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest, Shard
 from shardmill.shards.model import Dataset, FaultCode, ShardFile
-from shardmill.terminal.findings import finding_texts
-from shardmill.validation.gate import Gate, Ruling
-from shardmill.validation.plan import Plan, Subject
+from shardmill.validation.gate import Gate
+from shardmill.validation.plan import Criteria, ValidationTask
 from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
+from shardmill.validation.report.terminal import finding_texts
 from shardmill.validation.roles import find_roles
 
 Draft = tuple[Manifest, Mapping[str, Shard]]  # The would-be manifest, and its shards by path.
 
 
-def as_subject(draft: Draft, gate: Gate, folder: str, staging: str) -> Subject:
+def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTask:
     """Each shard goes by the name that it would be published under."""
     manifest, staged = draft
     paths = {shard.file: path for path, shard in staged.items()}
@@ -27,7 +28,7 @@ def as_subject(draft: Draft, gate: Gate, folder: str, staging: str) -> Subject:
         for name, split in manifest.splits.items()
         for shard in split.shards
     )
-    plan = Plan(
+    plan = Criteria(
         folder,
         manifest,
         faults=(),
@@ -40,10 +41,10 @@ def as_subject(draft: Draft, gate: Gate, folder: str, staging: str) -> Subject:
         schema=gate.schema,
         baseline=gate.baseline,
     )
-    return Subject(Dataset(folder, shards, manifest, ()), plan)
+    return ValidationTask(Dataset(folder, shards, manifest, ()), plan)
 
 
-def rule_on(report: Report, folder: str) -> Ruling:
+def rule_on(report: Report, folder: str) -> GateResult:
     page = storage.join(folder, names.FAILED_REPORT, PAGE)
     if any(finding.code in get_args(FaultCode) for finding in report.findings):
         # This run has just written them, so the source isn't at fault.
@@ -55,7 +56,7 @@ def rule_on(report: Report, folder: str) -> Ruling:
     others = [finding for finding in report.findings if finding.code not in report.fail_on]
     warnings = list(finding_texts(others, "the report" if failing else "validate --json"))
     if not failing:
-        return Ruling(None, warnings)
+        return GateResult(None, warnings)
     texts = finding_texts(failing, "the report")
     parts = "The new data failed validation.", *texts, f"The full report is {page}."
-    return Ruling("\n\n".join(parts), warnings)
+    return GateResult("\n\n".join(parts), warnings)

@@ -18,18 +18,18 @@ from shardmill.validation.checks import (
     values,
 )
 from shardmill.validation.checks.base import Check
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import write_fingerprints
-from shardmill.validation.examined import Examined
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
 from shardmill.validation.masks import decode_masks
 from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.statistics import Statistics
 
 CHECKS: tuple[type[Check], ...] = (
-    integrity.Damage,
+    integrity.ShardDamage,
     values.NotAnExample,
     values.TypeMismatch,
     values.NonFinite,
@@ -51,11 +51,11 @@ class Summary:
     checks: list[Check] = field(default_factory=lambda: [check() for check in CHECKS])
     gallery: Gallery = field(default_factory=Gallery)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        self.statistics.observe(examined, plan)
-        self.gallery.observe(examined, plan)
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        self.statistics.observe(decoded_chunk, plan)
+        self.gallery.observe(decoded_chunk, plan)
         for check in self.checks:
-            check.observe(examined, plan)
+            check.observe(decoded_chunk, plan)
 
     def merge(self, other: "Summary") -> "Summary":
         self.statistics.merge(other.statistics)
@@ -63,22 +63,26 @@ class Summary:
         self.checks = [mine.merge(its) for mine, its in zip(self.checks, other.checks, strict=True)]
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> list[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> list[Finding]:
         return [finding for check in self.checks for finding in check.findings(splits, plan)]
 
 
-def examine(chunk: Chunk, plan: Plan, refused: Mapping[bytes, str] | None = None) -> Examined:
+def examine(
+    chunk: Chunk, plan: Criteria, refused: Mapping[bytes, str] | None = None
+) -> DecodedChunk:
     if plan.quick:
-        return Examined(chunk, Parsed(len(chunk), {}), plan.roles, {})
+        return DecodedChunk(chunk, Parsed(len(chunk), {}), plan.roles, {})
     parsed = parse_examples(chunk.records)
     pictures = decode_pictures(parsed, plan, refused)
-    return Examined(chunk, parsed, plan.roles, pictures, decode_masks(parsed, plan.roles, refused))
+    return DecodedChunk(
+        chunk, parsed, plan.roles, pictures, decode_masks(parsed, plan.roles, refused)
+    )
 
 
 def summarize_chunk(
-    chunk: Chunk, plan: Plan, refused: Mapping[bytes, str] | None = None
+    chunk: Chunk, plan: Criteria, refused: Mapping[bytes, str] | None = None
 ) -> tuple[Summary, list[tuple[int, Any]]]:
     """One chunk's summary, and where its fingerprints went. Runs in a helper process."""
-    examined, summary = examine(chunk, plan, refused), Summary()
-    summary.observe(examined, plan)
-    return summary, [] if plan.quick else write_fingerprints(examined, plan)
+    decoded_chunk, summary = examine(chunk, plan, refused), Summary()
+    summary.observe(decoded_chunk, plan)
+    return summary, [] if plan.quick else write_fingerprints(decoded_chunk, plan)

@@ -3,17 +3,17 @@
 import contextlib
 from typing import Any
 
-from shardmill import helpers, suspects
 from shardmill.errors import SurroundingsError
 from shardmill.shards.model import Chunk
 from shardmill.shards.parse import parse_examples
 from shardmill.validation.pictures import decode_picture
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import each_value
 from shardmill.validation.summary import Summary, summarize_chunk
+from shardmill.workers import helpers, suspects
 
 
-def summarize_in_helper(chunk: Chunk, plan: Plan) -> tuple[Summary, list[tuple[int, Any]]]:
+def summarize_in_helper(chunk: Chunk, plan: Criteria) -> tuple[Summary, list[tuple[int, Any]]]:
     with contextlib.suppress(helpers.HelperCrashed):
         return helpers.call(summarize_chunk, chunk, plan)
     seconds = suspects.seconds_for(chunk.records.nbytes)
@@ -29,7 +29,7 @@ def summarize_in_helper(chunk: Chunk, plan: Plan) -> tuple[Summary, list[tuple[i
         raise SurroundingsError(f"{chunk.shard.path}{first}: {crash}") from None
 
 
-def _images(chunk: Chunk, plan: Plan) -> list[tuple[int, bytes]]:
+def _images(chunk: Chunk, plan: Criteria) -> list[tuple[int, bytes]]:
     parsed = parse_examples(chunk.records)
     names = (*plan.roles.images, *plan.roles.masks)
     return [image for name in names for image in each_value(parsed, name)]
@@ -41,6 +41,6 @@ def _problem(name: str, data: bytes) -> str | None:
     except helpers.HelperCrashed:
         try:
             suspects.try_alone(name, data, decode_picture, lambda content: (0, content))
-        except suspects.Guilty as verdict:
-            return verdict.message
+        except suspects.BadInput as fault:
+            return fault.message
     return None

@@ -48,7 +48,7 @@ def kill_at_every_step(template, top, *words):
 
 def _kill_each(template, top, source, *flags):
     """One run stages its work. Each fork then publishes that in a copy of the folder."""
-    from shardmill.cli import run
+    from shardmill.cli.command import run
     from shardmill.transforms import write
 
     publish, original = write.publish, storage.join(top, "---")

@@ -9,10 +9,10 @@ from crashes import faulty_decoders
 from crashes.faulty_decoders import spoil, wait_until
 from support import records, rejects, save_images
 
-from shardmill import helpers, suspects
 from shardmill.errors import SurroundingsError
 from shardmill.imaging.settings import ImageSettings
-from shardmill.records import decoders
+from shardmill.steps import decoders
+from shardmill.workers import helpers, suspects
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,12 @@ import shutil
 import pytest
 from support import records, save_image, save_images, shard_bytes
 
-from shardmill import helpers, storage
+from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.output import staging
 from shardmill.output.destination import open_destination
 from shardmill.storage import local
+from shardmill.workers import helpers
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ import pytest
 from crashes.faulty_decoders import COMMAND, PATIENCE
 from support import save_image, save_images
 
-from shardmill import helpers
+from shardmill.workers import helpers
 
 # Leaves more of the disk free each time, so that the run fails at a later write, until it passes.
 FILLING = """
 import contextlib, io, json, pathlib, shutil, sys
-from shardmill.cli import run
+from shardmill.cli.command import run
 photos, old, disk = map(pathlib.Path, sys.argv[1:])
 out, filler = disk / "out", disk / "filler"
 files = lambda folder: {p.name: p.read_bytes() for p in folder.iterdir() if p.is_file()}

@@ -31,7 +31,7 @@ def damaged(sound, chance):
     return sound[:start] + patch + sound[start + replaced :]
 
 
-def verdict(check, data):
+def fault(check, data):
     try:
         check(data)
     except BadImage as error:
@@ -45,6 +45,6 @@ def test_the_quick_check_refuses_what_a_full_decode_does(mode, options):
     chance, reasons = random.Random(0), set()
     for _ in range(300):
         data = damaged(sound, chance)
-        reasons.add(reason := verdict(decode_image, data))
-        assert verdict(lambda data: open_image(data).verify(), data) == reason
+        reasons.add(reason := fault(decode_image, data))
+        assert fault(lambda data: open_image(data).verify(), data) == reason
     assert {None, "corrupt", "truncated"} <= reasons

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from support import records, shard_bytes
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.output import layout, merge
+from shardmill.output import merge, sharding
 from shardmill.output.destination import Destination
 from shardmill.output.parts import PartBuffer
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch, origins
-from shardmill.records.examples import build_examples
 from shardmill.records.schema import INT, Schema
+from shardmill.steps.examples import build_examples
 
 # Ranks that tie, that share a bucket, and that lie anywhere.
 RANKS = st.sampled_from([0, 1, 2**48, 2**64 - 1]) | st.integers(0, 2**64 - 1)
@@ -37,9 +37,9 @@ def write(folder, numbered_rows, rows_per_part, options):
         path, counted = buffer.write()
         paths.append(path)
         tally.merge(counted)
-    planned, slices = layout.lay_out(tally, options), defaultdict(list)
+    planned, slices = sharding.plan_spans(tally, options), defaultdict(list)
     for path in paths:
-        for name, piece in layout.slice_part(path, planned):
+        for name, piece in sharding.slice_part(path, planned):
             slices[name].append(piece)
     shards = []
     for name, pieces in slices.items():
@@ -64,7 +64,7 @@ def test_shards_are_even_sorted_and_independent_of_the_staging(
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         whole, pieced = Path(scratch, "whole"), Path(scratch, "pieced")
         write(whole, numbered[::-1], len(rows), options)
-        patch.setattr(layout, "SPAN_RECORDS", span_records)
+        patch.setattr(sharding, "SPAN_RECORDS", span_records)
         patch.setattr(merge, "WINDOW_BYTES", window_bytes)
         written = write(pieced, numbered, rows_per_part, options)
 

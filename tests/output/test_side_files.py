@@ -12,11 +12,11 @@ import pytest
 from support import manifest, shard_paths
 
 import shardmill
-from shardmill.output.companions import open_companions
 from shardmill.output.label_map import BOX_LABEL, label_map_files
-from shardmill.output.manifest import Manifest, Shard, Split
+from shardmill.output.sidecars import open_sidecars
 from shardmill.output.tfds import tfds_files
 from shardmill.records.schema import INT, Schema
+from shardmill.shards.manifest import Manifest, Shard, Split
 from shardmill.sources.labels import read_classes
 
 TFDS = {"dataset_info.json", "features.json"}
@@ -65,7 +65,7 @@ def test_an_index_follows_the_framing(built):
 
 
 def test_an_index_runs_on_across_windows_and_past_4_gb():
-    index = open_companions("a-00000-of-00001.tfrecord")["index/a-00000-of-00001.idx"]
+    index = open_sidecars("a-00000-of-00001.tfrecord")["index/a-00000-of-00001.idx"]
     index.add(np.array([20, 2**32]), None)
     index.add(np.array([2**32 + 17]), None)
     assert b"".join(index.chunks) == b"0 20\n20 4294967276\n4294967296 17\n"

@@ -20,7 +20,7 @@ from shardmill import DataError
 from shardmill.readers import offsets
 from shardmill.readers.numpy_features import parse_record
 from shardmill.readers.pixels import decode_pixels
-from shardmill.readers.tf_features import Parser
+from shardmill.readers.tf_features import ExampleParser
 from shardmill.records.schema import INT, Feature
 
 V1 = Path(__file__).resolve().parents[1] / "formats/v1"
@@ -246,7 +246,7 @@ MASKS = Feature("bytes", "image", "uint8", (None, None, 1), is_list=True)
     ],
 )
 def test_each_encoding_parses_as_in_tensorflow(feature, values):
-    payload, parser = example(x=values), Parser({"x": feature}, {})
+    payload, parser = example(x=values), ExampleParser({"x": feature}, {})
     expected = parser.decode_arrays({"x": parser.parse([payload])["x"][0]})["x"].numpy()
     assert_same(parse_record(payload, {"x": feature}), {"x": expected})
 

@@ -6,7 +6,7 @@ from support import parse
 
 from shardmill.errors import DataError, UsageError
 from shardmill.records import dicts
-from shardmill.records.examples import build_examples
+from shardmill.steps.examples import build_examples
 
 
 def stored(records, schema=None):

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardmill import storage
-from shardmill.output import layout, rejects
+from shardmill.output import rejects, sharding
 from shardmill.output.parts import Slice
 from shardmill.output.tally import SplitTally
-from shardmill.records.batch import Rejection
-from shardmill.records.splits import Splitter, count_buckets, rows_by_value
+from shardmill.records.batch import Rejection, rows_by_value
+from shardmill.steps.splits import Splitter, count_buckets
 
 POINTS = st.sampled_from([0, 1, 2**41, 2**52, 2**53 - 1]) | st.integers(0, 2**53 - 1)
 
@@ -69,10 +69,10 @@ def test_a_tally_sends_only_the_buckets_in_use(counts):
 
 
 def test_a_slice_survives_packing_at_the_largest_sizes():
-    span = layout.Span("train-0", 70_000, 65534, 65535, 2**33, layout.SPAN_RECORDS)
+    span = sharding.Span("train-0", 70_000, 65534, 65535, 2**33, sharding.SPAN_RECORDS)
     piece = Slice("s3://b/staging/ab.part", 2**20, 2**24, 2**33)
-    packed = layout.pack_slice(span, piece)
-    assert layout.unpack_slices("train-0", [packed], "s3://b/staging") == [(span, piece)]
+    packed = sharding.pack_slice(span, piece)
+    assert sharding.unpack_slices("train-0", [packed], "s3://b/staging") == [(span, piece)]
 
 
 @pytest.mark.parametrize("block_bytes", [1, 61, 10_000])

@@ -15,7 +15,7 @@ from shardmill.pipelines import convert
 from shardmill.sources import listing
 from shardmill.sources.base import Survey, Unit
 from shardmill.sources.opening import open_source
-from shardmill.sources.tree import File, Folder
+from shardmill.storage.tree import File, Folder
 
 # Uneven, with lone folders, files beside folders, and more forks than there are rounds.
 DEEP = [

@@ -8,8 +8,8 @@ import pytest
 from support import manifest, rejects, save_images
 
 from shardmill.config.file import read_config
-from shardmill.credentials import redacted
 from shardmill.errors import UsageError
+from shardmill.messages import redacted
 
 SECRET = "Hunter2Hunter2"
 URLS = {

@@ -6,7 +6,7 @@ import struct
 import google_crc32c
 
 from shardmill.shards.find import find_dataset
-from shardmill.shards.read import read_stretch
+from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 
 
@@ -38,8 +38,8 @@ def flipped(data, *places, bits=0x40):
 
 
 def chunks_of(dataset):
-    stretches = (stretch for shard in dataset.shards for stretch in scan_shard(shard))
-    return [chunk for stretch in stretches for chunk in read_stretch(stretch)]
+    ranges = (shard_range for shard in dataset.shards for shard_range in scan_shard(shard))
+    return [chunk for shard_range in ranges for chunk in read_range(shard_range)]
 
 
 def read_all(location):
@@ -59,15 +59,15 @@ def read_all(location):
 
 def damage_findings(location):
     from shardmill.shards.model import Parsed
-    from shardmill.validation.checks.integrity import Damage
-    from shardmill.validation.examined import Examined
-    from shardmill.validation.plan import Plan
+    from shardmill.validation.checks.integrity import ShardDamage
+    from shardmill.validation.decoded import DecodedChunk
+    from shardmill.validation.plan import Criteria
     from shardmill.validation.roles import Roles
 
-    dataset, total = find_dataset(location), Damage()
-    plan = Plan(dataset.location, dataset.manifest, dataset.faults, Roles(), 0, "", quick=True)
+    dataset, total = find_dataset(location), ShardDamage()
+    plan = Criteria(dataset.location, dataset.manifest, dataset.faults, Roles(), 0, "", quick=True)
     for chunk in chunks_of(dataset):
-        check = Damage()
-        check.observe(Examined(chunk, Parsed(len(chunk), {}), plan.roles, {}), plan)
+        check = ShardDamage()
+        check.observe(DecodedChunk(chunk, Parsed(len(chunk), {}), plan.roles, {}), plan)
         total = check.merge(total)
     return list(total.findings({}, plan))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from foreign_shards import example, flip_byte, picture, write
+from shards.foreign_shards import example, flip_byte, picture, write
 
 import shardmill
 from shardmill import DataError, UsageError

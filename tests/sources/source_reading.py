@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from shardmill.config.call import convert_call
 from shardmill.sources.base import Survey
 from shardmill.sources.opening import open_source
-from shardmill.sources.tree import Folder
+from shardmill.storage.tree import Folder
 
 
 @dataclass

@@ -7,14 +7,14 @@ import pyarrow as pa
 from PIL import Image
 from tensorflow.core.example import example_pb2
 
-from shardmill.output.manifest import Manifest
 from shardmill.records.schema import Schema
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import Duplicates, search_partition, write_fingerprints
-from shardmill.validation.examined import Examined
 from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 
 SIZES = {"height": "height", "width": "width", "channels": "channels"}
@@ -48,7 +48,7 @@ def serialized(row):
 def plan_of(roles=ROLES, scratch="", features=None, labels=(), stored_bytes=0):
     schema = Schema(features or {}, labels)
     manifest = Manifest(schema, {}, "none", 0, {}, {}) if features or labels else None
-    return Plan("shards", manifest, (), roles, stored_bytes, str(scratch))
+    return Criteria("shards", manifest, (), roles, stored_bytes, str(scratch))
 
 
 def chunks_of(splits, plan, size):
@@ -58,15 +58,15 @@ def chunks_of(splits, plan, size):
             numbers = np.arange(first, first + len(records))
             chunk = Chunk(ShardFile(split, split, split, 0), records, numbers, numbers * 100)
             parsed = parse_examples(records)
-            yield Examined(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
+            yield DecodedChunk(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
 
 
 def checked(check, plan, size=3, **splits):
     """The check's one finding or None, with each chunk observed apart and merged backwards."""
     total = check()
-    for examined in reversed(list(chunks_of(splits, plan, size))):
+    for decoded_chunk in reversed(list(chunks_of(splits, plan, size))):
         part = check()
-        part.observe(examined, plan)
+        part.observe(decoded_chunk, plan)
         total = total.merge(part)
     findings = list(total.findings({}, plan))
     assert len(findings) <= 1
@@ -75,7 +75,7 @@ def checked(check, plan, size=3, **splits):
 
 def places_of(plan, size=1000, **splits):
     chunks = chunks_of(splits, plan, size)
-    return [pair for examined in chunks for pair in write_fingerprints(examined, plan)]
+    return [pair for decoded_chunk in chunks for pair in write_fingerprints(decoded_chunk, plan)]
 
 
 def duplicates_in(plan, size=1000, direction=1, **splits):

@@ -7,8 +7,8 @@ import pyarrow as pa
 from PIL import Image
 
 from shardmill.shards.model import Chunk, Parsed, ShardFile
-from shardmill.validation.examined import Examined
-from shardmill.validation.plan import Plan
+from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 from shardmill.validation.samples import Samples
 
@@ -31,16 +31,16 @@ def examined_of(rows, roles=ROLES, shard="train-0", first=0, pictures=None, reco
     numbers = np.arange(first, first + len(rows))
     records = pa.array([bytes(record_size)] * len(rows), pa.large_binary())
     chunk = Chunk(ShardFile(shard, shard, "train", 0), records, numbers, numbers * 100)
-    return Examined(chunk, Parsed(len(rows), features), roles, pictures or {})
+    return DecodedChunk(chunk, Parsed(len(rows), features), roles, pictures or {})
 
 
-def samples_of(examined):
-    places = enumerate(examined.chunk.numbers.tolist())
-    return Samples({(examined.chunk.shard.name, n): (examined, row) for row, n in places})
+def samples_of(decoded_chunk):
+    places = enumerate(decoded_chunk.chunk.numbers.tolist())
+    return Samples({(decoded_chunk.chunk.shard.name, n): (decoded_chunk, row) for row, n in places})
 
 
 def plan_of(roles=ROLES, **settings):
-    return Plan("shards", None, (), roles, 1000, "scratch", **{"report": "report", **settings})
+    return Criteria("shards", None, (), roles, 1000, "scratch", **{"report": "report", **settings})
 
 
 def numbers(counts, **figures):

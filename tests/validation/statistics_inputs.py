@@ -10,15 +10,15 @@ from tensorflow.core.example import example_pb2
 from shardmill.shards.find import find_dataset
 from shardmill.shards.model import Chunk, Parsed, ShardFile
 from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import read_stretch
+from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 from shardmill.validation.statistics import Statistics
 
-PLAN = Plan("data", None, (), Roles(), 0, "")
+PLAN = Criteria("data", None, (), Roles(), 0, "")
 
 
 def with_roles(**roles):
@@ -46,7 +46,7 @@ def chunk_of(payloads, split):
 
 def examine(chunk, plan):
     parsed = parse_examples(chunk.records)
-    return Examined(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
+    return DecodedChunk(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
 
 
 def from_rows(rows, split="train", plan=PLAN):
@@ -61,17 +61,17 @@ def from_columns(split="train", plan=PLAN, **columns):
         flat = pa.array(values.tolist(), pa.large_binary()) if kind == "bytes" else pa.array(values)
         features[name] = {kind: pa.LargeListArray.from_arrays(np.arange(len(flat) + 1), flat)}
     count = len(flat)
-    return Examined(chunk_of([b""] * count, split), Parsed(count, features), plan.roles, {})
+    return DecodedChunk(chunk_of([b""] * count, split), Parsed(count, features), plan.roles, {})
 
 
 def from_files(location):
-    stretches = (part for shard in find_dataset(location).shards for part in scan_shard(shard))
-    return [examine(chunk, PLAN) for stretch in stretches for chunk in read_stretch(stretch)]
+    ranges = (part for shard in find_dataset(location).shards for part in scan_shard(shard))
+    return [examine(chunk, PLAN) for shard_range in ranges for chunk in read_range(shard_range)]
 
 
 def observed(observer, chunks, plan=PLAN):
-    for examined in chunks:
-        observer.observe(examined, plan)
+    for decoded_chunk in chunks:
+        observer.observe(decoded_chunk, plan)
     return observer
 
 

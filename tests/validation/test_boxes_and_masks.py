@@ -10,10 +10,10 @@ import tensorflow as tf
 from image_inputs import encoded, photo, plan_of, serialized
 from PIL import Image
 
-from shardmill.drawing.overlays import id_color
 from shardmill.records.schema import Feature
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
+from shardmill.validation.report.overlays import id_color
 from shardmill.validation.roles import find_roles
 from shardmill.validation.summary import Summary, examine
 

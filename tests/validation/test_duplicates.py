@@ -10,7 +10,7 @@ from shardmill.shards.model import Dataset
 from shardmill.transforms.duplicates import FindDuplicates
 from shardmill.validation.duplicates import looks, spill
 from shardmill.validation.duplicates.fingerprints import EXACT
-from shardmill.validation.plan import Subject
+from shardmill.validation.plan import ValidationTask
 from shardmill.validation.roles import Roles
 
 
@@ -130,9 +130,9 @@ def test_the_transform_gives_one_result_also_for_no_input(tmp_path):
     places = places_of(plan, 7, train=[{"n": n % 20} for n in range(50)])
     assert len({partition for partition, _ in places}) > 1
     with beam.Pipeline("FnApiRunner") as pipeline:
-        subject = pipeline | beam.Create([Subject(Dataset("", (), None, ()), plan)])
+        task = pipeline | beam.Create([ValidationTask(Dataset("", (), None, ()), plan)])
         for name, given, expected in ("some", places, [30]), ("none", [], []):
-            find = f"find {name}" >> FindDuplicates(subject)
+            find = f"find {name}" >> FindDuplicates(task)
             found = pipeline | name >> beam.Create(given) | find
             totals = beam.Map(lambda merged: [f.count for f in merged.findings({}, plan)])
             assert_that(found | f"count {name}" >> totals, equal_to([expected]), f"check {name}")

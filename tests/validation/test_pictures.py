@@ -22,8 +22,8 @@ def tensor(shape, dtype="float32"):
 
 
 def pictures_of(plan, *rows):
-    (examined,) = chunks_of({"train": rows}, plan, 100)
-    return examined.pictures["image"]
+    (decoded_chunk,) = chunks_of({"train": rows}, plan, 100)
+    return decoded_chunk.pictures["image"]
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])

@@ -2,13 +2,14 @@ import json
 
 from report_inputs import images, numbers, plan_of, texts
 
-from shardmill.terminal.findings import validation_summary
-from shardmill.validation.findings import ERRORS, Example, Finding
+from shardmill.config.findings import ERRORS
+from shardmill.validation.findings import Example, Finding
 from shardmill.validation.report import charts
 from shardmill.validation.report.cards import feature_cards
 from shardmill.validation.report.files import write_report
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
+from shardmill.validation.report.terminal import validation_summary
 from shardmill.validation.samples import Samples
 
 

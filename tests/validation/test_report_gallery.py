@@ -9,9 +9,9 @@ from shardmill.validation.report.gallery import Gallery
 
 def gallery_of(*chunks):
     merged = Gallery()
-    for examined in chunks:
+    for decoded_chunk in chunks:
         one = Gallery()
-        one.observe(examined, plan_of())
+        one.observe(decoded_chunk, plan_of())
         merged.merge(one)
     return merged
 
@@ -38,8 +38,8 @@ def test_images_go_by_class_name_or_as_unlabelled_and_only_if_sound():
         {"image": b"x", "class_name": b"ant\xff"},
         {"image": b"x"},
     ]
-    examined = examined_of(rows, pictures={"image": [Picture(1, "it is cut short")]})
-    assert records_by_name(gallery_of(examined)) == {"": [4], "ant\\xff": [3], "bee": [0]}
+    decoded_chunk = examined_of(rows, pictures={"image": [Picture(1, "it is cut short")]})
+    assert records_by_name(gallery_of(decoded_chunk)) == {"": [4], "ant\\xff": [3], "bee": [0]}
 
 
 def test_large_records_are_shared_out_among_the_classes(monkeypatch):

@@ -12,7 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from report_inputs import encoded, examined_of, images, numbers, plan_of, samples_of, texts
 
-from shardmill.validation.findings import ERRORS, Example, Finding
+from shardmill.config.findings import ERRORS
+from shardmill.validation.findings import Example, Finding
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.page import render_page
@@ -55,9 +56,11 @@ def page_with_markup():
         {"image": image, "class_name": name.encode(), "path": markup("path").encode()}
         for image in (encoded("red"), encoded("blue", (20, 30)), b"no image")
     ]
-    examined, gallery = examined_of(rows, shard=markup("shard")), Gallery()
-    gallery.observe(examined, plan_of())
-    first, second, third = (examined.example(row, markup("detail"), "image") for row in range(3))
+    decoded_chunk, gallery = examined_of(rows, shard=markup("shard")), Gallery()
+    gallery.observe(decoded_chunk, plan_of())
+    first, second, third = (
+        decoded_chunk.example(row, markup("detail"), "image") for row in range(3)
+    )
     pair = Example(**vars(first) | {"same_as": second})
     findings = [
         Finding("undecodable_image", 1, markup("message"), (third,)),
@@ -66,7 +69,7 @@ def page_with_markup():
     features = {markup("feature"): texts({value: 3}), "x": numbers([1, 2]), "image": images(2)}
     splits = {markup("split"): {"records": 3, "features": features, "classes": {name: 3}}}
     report = Report(markup("location"), 1, splits, findings, frozenset(ERRORS), False)
-    return render_page(report, gallery, samples_of(examined), plan_of())
+    return render_page(report, gallery, samples_of(decoded_chunk), plan_of())
 
 
 def plain_page(splits, quick=False):

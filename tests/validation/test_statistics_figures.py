@@ -24,8 +24,8 @@ from statistics_inputs import (
 )
 from tensorflow.core.example import example_pb2
 
-from shardmill.output.manifest import Manifest, Split
 from shardmill.records.schema import FLOAT64, Schema
+from shardmill.shards.manifest import Manifest, Split
 from shardmill.shards.model import Parsed
 from shardmill.validation.statistics import Statistics
 from shardmill.validation.statistics.numbers import Numbers, shared_edges

@@ -9,9 +9,9 @@ from PIL import Image, ImageFile
 from report_inputs import encoded, examined_of
 from support import save_image
 
-from shardmill.drawing.thumbnails import thumbnail
-from shardmill.output.manifest import Manifest
 from shardmill.records.schema import Feature, Schema
+from shardmill.shards.manifest import Manifest
+from shardmill.validation.report.thumbnails import thumbnail
 from shardmill.validation.roles import Roles
 
 RAW = Roles(raw_image="image", height="height", width="width", channels="channels")
@@ -22,8 +22,8 @@ def of_file(data):
 
 
 def of_raw(pixels, manifest=None, **sizes):
-    examined = examined_of([{"image": pixels.tobytes(), **sizes}], RAW)
-    return thumbnail(examined, 0, "image", 64, manifest)
+    decoded_chunk = examined_of([{"image": pixels.tobytes(), **sizes}], RAW)
+    return thumbnail(decoded_chunk, 0, "image", 64, manifest)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 from shardmill.errors import UsageError
-from shardmill.phrases import as_text, listed
+from shardmill.messages import as_text, listed
 from shardmill.records import binary
 from shardmill.records.arrays import Array, row_contents
-from shardmill.sources.arrays.layout import ArrayLayout
+from shardmill.sources.arrays.arrangement import ArrayLayout
 from shardmill.sources.groups import captured, check_rule
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from shardmill.errors import UsageError
-from shardmill.phrases import as_text, listed
+from shardmill.messages import as_text, listed
 
 DATA = "data"  # The feature of an array that has no name of its own.
 

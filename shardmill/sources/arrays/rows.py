@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from shardmill.errors import UsageError
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.records.arrays import Array
 from shardmill.sources.arrays.files import SavedArray
 

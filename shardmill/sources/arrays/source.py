@@ -12,21 +12,22 @@ import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.records.arrays import Array, Records, encode_arrays
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.hashing import Hashes, hash_each
+from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, TEXT, Schema
 from shardmill.sources import digests, units
+from shardmill.sources.arrays.arrangement import ArrayLayout, is_array, is_data
 from shardmill.sources.arrays.files import BadArrayFile, SavedArray
 from shardmill.sources.arrays.groups import by_contents, by_rule
-from shardmill.sources.arrays.layout import ArrayLayout, is_array, is_data
 from shardmill.sources.arrays.rows import LARGEST_RECORD, ArrayRows
 from shardmill.sources.arrays.survey import ArrayProfiles
-from shardmill.sources.base import Plan, Source, Survey, Unit
+from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.labels import Numbering, lookalike_warnings
 from shardmill.sources.split_names import check_splits
-from shardmill.sources.tree import File, Folder, Tree
+from shardmill.storage.tree import File, Folder, Tree
 
 
 class _Decisions(NamedTuple):
@@ -118,7 +119,7 @@ class Arrays(Source):
         ids: dict[str | None, int] = {name: id_ for id_, name in enumerate(labels) if name}
         decisions = _Decisions(profiles, ids, labelled, stratify_by)
         warnings += lookalike_warnings(labels)
-        return Plan.from_survey(survey, noun, schema, warnings, decisions)
+        return survey.to_plan(noun, schema, warnings, decisions)
 
     def digest_beside_units(self) -> int:
         """Rows can be drawn from several files, and their unit lists only one of them."""
@@ -140,7 +141,7 @@ class Arrays(Source):
         place = self.layout.split_and_class(key, rows.split)
         for stacks in rows.read():
             count = len(next(iter(stacks.values())))
-            positions = plan.positions(unit, count, done)
+            positions = plan.positions(unit.place, count, done)
             batch = self._batch(stacks, [place[1]] * count, plan).with_origin(
                 source=os.fsencode(self.layout.name(key)),
                 line=rows.rows[done : done + count],
@@ -177,7 +178,7 @@ class Arrays(Source):
         batch = self._batch(columns, [label for _, label in places], plan).with_origin(
             source=paths,
             identity=hash_each(paths),
-            position=plan.positions(unit, len(paths)),
+            position=plan.positions(unit.place, len(paths)),
             group=hash_each(groups),
             split=[split for split, _ in places],
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from shardmill.errors import UsageError
-from shardmill.phrases import listed
+from shardmill.messages import listed
 from shardmill.records.arrays import ArrayProfile, array_features, depends_on_values
 from shardmill.records.schema import Feature
 from shardmill.sources.arrays.files import SavedArray

@@ -1,1 +1,1 @@
-"""COCO as a source. `shardmill.annotations` parses its files."""
+"""COCO."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardmill.annotations.coco import id_of, number_of
 from shardmill.errors import DataError, UsageError
-from shardmill.sources.labels import MAX_ID, Labels, class_name
+from shardmill.records.schema import Labels
+from shardmill.sources.coco.entries import id_of, number_of
+from shardmill.sources.labels import MAX_ID, class_name
 
 _REMEDY = "To number the classes by their names instead, list them in a file and pass --classes."
 

@@ -12,14 +12,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shardmill import storage
-from shardmill.annotations import coco
-from shardmill.annotations.coco_json import list_items, marked_encoding
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.imaging.settings import Size
-from shardmill.sources.coco import shape
+from shardmill.sources.coco import entries, shape
 from shardmill.sources.coco.categories import Categories
+from shardmill.sources.coco.json_items import list_items, marked_encoding
 from shardmill.sources.coco.shape import CocoFile
-from shardmill.text import detect_encoding
+from shardmill.storage.text import detect_encoding
 
 _NAMES_TO_TRY = 50
 _ROWS_AT_ONCE = 1000
@@ -37,7 +36,7 @@ _INDEXES = """
 """
 
 
-class Entry(NamedTuple):
+class IndexedImage(NamedTuple):
     id: str
     location: str  # Empty where the file gives no name, or doesn't list the id.
     size: Size | None
@@ -47,7 +46,7 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Contents:
+class FileContents:
     categories: Categories
     rows: range = range(0)
     folder: str = ""
@@ -69,7 +68,7 @@ class Index:
     def __del__(self) -> None:
         self._database.close()
 
-    def entries(self, rows: range) -> Iterator[Entry]:
+    def entries(self, rows: range) -> Iterator[IndexedImage]:
         for row in rows:
             with self._using():
                 entry = self._entry(row)
@@ -91,7 +90,7 @@ class Index:
                 "Free some space, or set TMPDIR."
             ) from error
 
-    def _entry(self, row: int) -> Entry:
+    def _entry(self, row: int) -> IndexedImage:
         ask = self._database.execute
         query = "SELECT * FROM images WHERE rowid = ?"
         file, id_, location, width, height = ask(query, [row]).fetchone()
@@ -102,9 +101,9 @@ class Index:
         query = "SELECT file, id FROM images WHERE location = ? AND rowid != ? ORDER BY rowid"
         rival = ask(query, [location, row]).fetchone() if location else None
         size = Size(int(width), int(height)) if width else None
-        return Entry(id_, os.fsdecode(location), size, annotations, shares_id, rival)
+        return IndexedImage(id_, os.fsdecode(location), size, annotations, shares_id, rival)
 
-    def _load(self, number: int, file: CocoFile) -> Contents:
+    def _load(self, number: int, file: CocoFile) -> FileContents:
         try:
             contents = self._parse(number, file, marked_encoding(file.path))
         except UnicodeDecodeError:  # Only now is it worth a pass to tell the encoding.
@@ -130,7 +129,7 @@ class Index:
     def _next_row(self) -> int:
         return int(self._database.execute("SELECT count(*) + 1 FROM images").fetchone()[0])
 
-    def _parse(self, number: int, file: CocoFile, encoding: str) -> Contents:
+    def _parse(self, number: int, file: CocoFile, encoding: str) -> FileContents:
         run, categories = self._database.execute, Categories(file.path)
         run("DELETE FROM listed WHERE file = ?", [number])
         run("DELETE FROM objects WHERE file = ?", [number])
@@ -144,19 +143,24 @@ class Index:
             if key == "categories":
                 categories.add(item)
             elif key == "images":
-                size = map(float, coco.stated_size(item) or (0, 0))
-                row = number, coco.id_of(item.get("id")), os.fsencode(coco.file_name(item)), *size
+                size = map(float, entries.stated_size(item) or (0, 0))
+                row = (
+                    number,
+                    entries.id_of(item.get("id")),
+                    os.fsencode(entries.file_name(item)),
+                    *size,
+                )
                 run("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", row)
             else:
-                categories.used.add(coco.id_of(item.get("category_id")))
-                data = marshal.dumps(coco.essentials(item, self._outlines))
-                image = coco.id_of(item.get("image_id"))
+                categories.used.add(entries.id_of(item.get("category_id")))
+                data = marshal.dumps(entries.essentials(item, self._outlines))
+                image = entries.id_of(item.get("image_id"))
                 run("INSERT INTO objects VALUES (?, ?, ?)", (number, image, data))
         if counts["annotations"] and not counts["categories"]:
             raise DataError(f'{file.path} has no "categories", so it describes no objects.')
         if counts["images"] and not counts["annotations"]:
-            return Contents(categories, warning=f"{file.path} has images, but no annotations.")
-        return Contents(categories)
+            return FileContents(categories, warning=f"{file.path} has images, but no annotations.")
+        return FileContents(categories)
 
     def _place_images(self, number: int, file: CocoFile) -> str:
         ask = self._database.execute

@@ -10,11 +10,11 @@ from functools import partial
 from unicodedata import normalize
 
 from shardmill import storage
-from shardmill.annotations.coco_json import list_items, marked_encoding
 from shardmill.errors import DataError, UsageError
-from shardmill.phrases import as_text, listed
+from shardmill.messages import as_text, listed
+from shardmill.sources.coco.json_items import list_items, marked_encoding
 from shardmill.sources.split_names import split_named
-from shardmill.sources.tree import Folder, Tree
+from shardmill.storage.tree import Folder, Tree
 
 _IMAGE_FOLDERS = ("images", "imgs", "img", "data", "jpegimages")
 _ANNOTATION_FOLDER = r"annotations?(?:[_-]\w+)?|anns?|labels|coco|jsons?"

@@ -6,23 +6,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from shardmill import storage
-from shardmill.annotations.coco import id_of, labelled_box, number_of
-from shardmill.annotations.model import AnnotatedImage, LabelledBox
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
-from shardmill.phrases import as_text, counted, listed
+from shardmill.messages import as_text, counted, listed
+from shardmill.records.annotations import AnnotatedImage, LabelledBox
+from shardmill.records.schema import Labels
 from shardmill.sources import units
-from shardmill.sources.annotated import AnnotatedSource
+from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.base import Survey, Unit
 from shardmill.sources.coco import shape
 from shardmill.sources.coco.categories import merged_labels
-from shardmill.sources.coco.index import Entry, Index
+from shardmill.sources.coco.entries import id_of, labelled_box, number_of
+from shardmill.sources.coco.index import Index, IndexedImage
 from shardmill.sources.coco.shape import CocoFile
-from shardmill.sources.labels import Labels, Numbering
+from shardmill.sources.labels import Numbering
 from shardmill.sources.per_process import Shared
 from shardmill.sources.split_names import check_splits
-from shardmill.sources.tree import File, Folder, Tree, is_within
+from shardmill.storage.tree import File, Folder, Tree, is_within
 
 _IMAGES_PER_UNIT = 48
 
@@ -144,7 +145,7 @@ class Coco(AnnotatedSource):
                 tree, (f for f in files if f.extension in IMAGE_EXTENSIONS)
             )
 
-    def _image(self, number: int, entry: Entry) -> AnnotatedImage:
+    def _image(self, number: int, entry: IndexedImage) -> AnnotatedImage:
         file = self.files[number]
         name = self._name(file)
         path = self._path(file, entry.location) if entry.location else f"{name}#{entry.id}"
@@ -169,7 +170,7 @@ class Coco(AnnotatedSource):
                 return replace(image, problem=("bad_annotation", message))
         return replace(image, boxes=tuple(boxes))
 
-    def _problem(self, name: str, entry: Entry) -> tuple[str, str] | None:
+    def _problem(self, name: str, entry: IndexedImage) -> tuple[str, str] | None:
         if not entry.location:
             annotations = counted(len(entry.annotations), "annotation")
             return "missing", f"{name} names no file for the image id {entry.id} ({annotations})"

@@ -1,1 +1,1 @@
-"""Images with class masks as a source. `shardmill.annotations` decodes the masks."""
+"""Images with class masks."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
-from shardmill.phrases import as_text, listed
+from shardmill.messages import as_text, listed
 from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import split_named
 

@@ -8,22 +8,25 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from shardmill import storage
-from shardmill.annotations.color_map import ColorMap, read_color_map
-from shardmill.annotations.masks_ids import check_needs_no_map
-from shardmill.annotations.masks_samples import is_deep
-from shardmill.annotations.model import AnnotatedImage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.phrases import as_text, counted, listed
+from shardmill.imaging.masks.class_ids import check_needs_no_map
+from shardmill.imaging.masks.colors import ColorMap
+from shardmill.imaging.masks.samples import is_deep
+from shardmill.messages import as_text, counted, listed
+from shardmill.records.annotations import AnnotatedImage
 from shardmill.records.batch import Batch
+from shardmill.records.plan import Plan
+from shardmill.records.schema import Labels
 from shardmill.sources import digests, units
-from shardmill.sources.annotated import AnnotatedSource
-from shardmill.sources.base import Plan, Survey, Unit
-from shardmill.sources.labels import Labels, Numbering
+from shardmill.sources.annotated.source import AnnotatedSource
+from shardmill.sources.base import Survey, Unit
+from shardmill.sources.labels import Numbering
+from shardmill.sources.masks.color_map import read_color_map
 from shardmill.sources.masks.listing import Pairing, find_pairing
 from shardmill.sources.per_process import Shared
 from shardmill.sources.split_names import check_splits
-from shardmill.sources.tree import File, Tree
+from shardmill.storage.tree import File, Tree
 
 _STRAYS = "masks with no image"  # The piece of the unit that rejects them.
 _NOT_A_FILE = "is a pipe, socket or device, and not a file"

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import DataError, UsageError
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.records.arrays import Array
 from shardmill.records.dicts import flatten
 from shardmill.sources.arrays.names import DATA
-from shardmill.tables.columns import columns_from_arrow, columns_from_records
-from shardmill.tables.formats import batches
-from shardmill.tables.rows import Rows
+from shardmill.sources.tables.columns import columns_from_arrow, columns_from_records
+from shardmill.sources.tables.formats import batches
+from shardmill.sources.tables.rows import Rows
 
 NAME = "source"  # Stands for the file in messages.
 _BYTES_PER_VALUE = 32

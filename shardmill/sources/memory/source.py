@@ -12,20 +12,21 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.records.arrays import Array
+from shardmill.records.schema import Labels
+from shardmill.sources.arrays.arrangement import ArrayLayout, rows_by_split
 from shardmill.sources.arrays.files import open_npy
-from shardmill.sources.arrays.layout import ArrayLayout, rows_by_split
 from shardmill.sources.arrays.names import DATA, split_and_feature
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Unit
 from shardmill.sources.format_options import check_options_apply
-from shardmill.sources.image_shape import Branch
-from shardmill.sources.labels import Labels, Numbering
+from shardmill.sources.images.branches import Branch
+from shardmill.sources.labels import Numbering
 from shardmill.sources.memory import rows as memory_rows
 from shardmill.sources.memory import spill
 from shardmill.sources.memory.rows import NAME, as_array, is_pandas
-from shardmill.sources.table import Table
-from shardmill.sources.tree import File, Tree
-from shardmill.tables.rows import Rows
+from shardmill.sources.tables.rows import Rows
+from shardmill.sources.tables.source import Table
+from shardmill.storage.tree import File, Tree
 
 _CHUNK_BYTES = 8 * 2**20
 

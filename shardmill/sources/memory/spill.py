@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.records.arrays import Array
-from shardmill.tables.rows import Column, Rows
+from shardmill.sources.tables.rows import Column, Rows
 
 
 def write_rows(path: str, rows: Rows) -> None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError, did_you_mean
-from shardmill.phrases import as_text, counted, listed
+from shardmill.messages import as_text, counted, listed
 from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.schema import Schema, WireType
 from shardmill.shards.infer import Profile

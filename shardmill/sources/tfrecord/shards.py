@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from shardmill import storage
 from shardmill.errors import UsageError
-from shardmill.output.manifest import Manifest
-from shardmill.phrases import as_text
+from shardmill.messages import as_text
 from shardmill.records.schema import Schema
 from shardmill.shards import naming
 from shardmill.shards.find import find_in, starts_with_record
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, ShardFile
-from shardmill.sources.tree import File, Tree, is_within
+from shardmill.storage.tree import File, Tree, is_within
 
 
 def is_shard(path: str, file: File) -> bool:

@@ -7,31 +7,32 @@ from dataclasses import dataclass, field, replace
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import flag_for
 from shardmill.errors import DataError, UsageError
-from shardmill.phrases import listed
+from shardmill.messages import listed
 from shardmill.records.batch import Batch, Rejection, origins
+from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
 from shardmill.shards import naming
 from shardmill.shards.model import Chunk, Fault, ShardFile
 from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import read_stretch
+from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 from shardmill.sources import digests, units
-from shardmill.sources.base import Plan, Source, Survey, Unit
+from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.labels import Numbering
 from shardmill.sources.split_names import check_splits
 from shardmill.sources.tfrecord import contents
 from shardmill.sources.tfrecord.shards import dataset_under, keyed_shards, split_of, stated_schema
-from shardmill.sources.tree import File, Tree
+from shardmill.storage.tree import File, Tree
 
 _WOULD_CHANGE_RECORDS = ("features", "classes", "label_from", "array_encoding")
 
 
 @dataclass
-class _Faults:
+class _ShardFaults:
     damaged: set[str] = field(default_factory=set)
     changed: dict[str, str] = field(default_factory=dict)  # By shard: how it isn't the manifest's.
 
-    def merge(self, other: "_Faults") -> "_Faults":
+    def merge(self, other: "_ShardFaults") -> "_ShardFaults":
         self.damaged |= other.damaged
         self.changed |= other.changed
         return self
@@ -82,8 +83,10 @@ class TFRecords(Source):
             if file.key not in self.shards:
                 skipped[units.skipped_as(file)] += 1
                 continue
-            for stretch in scan_shard(self.shards[file.key][1]):
-                yield Unit((replace(file, size=stretch.stop - stretch.start),), piece=stretch)
+            for shard_range in scan_shard(self.shards[file.key][1]):
+                yield Unit(
+                    (replace(file, size=shard_range.stop - shard_range.start),), piece=shard_range
+                )
         if skipped:
             yield Unit((), skipped)
 
@@ -93,7 +96,7 @@ class TFRecords(Source):
         for chunk in self._chunks(unit):
             lost = _rejections(chunk)
             changed = {f.shard: f.cause for f in chunk.faults if f.code == "manifest_mismatch"}
-            details: dict[str, object] = {"faults": _Faults({r.source for r in lost}, changed)}
+            details: dict[str, object] = {"faults": _ShardFaults({r.source for r in lost}, changed)}
             if self.stated is None:
                 details["contents"] = contents.Contents.of(parse_examples(chunk.records))
             survey.merge(Survey(items=len(chunk) + len(lost), details=details))
@@ -112,8 +115,11 @@ class TFRecords(Source):
                     f"OUTPUT's id for the class {before} stands for {now} in these records, which "
                     "are copied unchanged. Pass --overwrite if that is meant."
                 )
-        warnings = [*found.warnings(), *self._warnings(survey.details.get("faults", _Faults()))]
-        return Plan.from_survey(survey, "record", schema, warnings)
+        warnings = [
+            *found.warnings(),
+            *self._warnings(survey.details.get("faults", _ShardFaults())),
+        ]
+        return survey.to_plan("record", schema, warnings)
 
     def digest_beside_units(self) -> int:
         """A manifest among the shards gives their order and splits, and says what is missing."""
@@ -125,7 +131,7 @@ class TFRecords(Source):
         counts_classes = self.counts_classes or (schema.labels and not self.stated)
         for chunk in self._chunks(unit):
             parsed = parse_examples(chunk.records)
-            positions = plan.positions(self._placed(unit), len(chunk), done)
+            positions = plan.positions(self._placed(unit).place, len(chunk), done)
             origin = origins(
                 len(chunk),
                 source=chunk.shard.name.encode(),
@@ -143,7 +149,7 @@ class TFRecords(Source):
         """The source's very first chunk also carries the missing shards."""
         is_first = bool(unit.files) and self.shards[unit.files[0].key][0] == unit.piece.start == 0
         missing = [f for f in self.faults if f.code == "missing_shard"] if is_first else []
-        for chunk in read_stretch(unit.piece) if unit.files else ():
+        for chunk in read_range(unit.piece) if unit.files else ():
             yield replace(chunk, faults=(*missing, *chunk.faults))
             missing = []
 
@@ -152,7 +158,7 @@ class TFRecords(Source):
         index = self.shards[unit.files[0].key][0]
         return replace(unit, place=((f"{index:012d}",), unit.piece.start))
 
-    def _warnings(self, faults: _Faults) -> Iterator[str]:
+    def _warnings(self, faults: _ShardFaults) -> Iterator[str]:
         odd = {name: cause for name, cause in faults.changed.items() if name not in faults.damaged}
         odd |= {f.shard: f.cause for f in self.faults if f.code == "manifest_mismatch"}
         if odd:

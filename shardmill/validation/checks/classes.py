@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 _IMBALANCE = 10  # The largest class over a rare one.
 
@@ -14,7 +14,7 @@ _Counts = dict[str, dict[str, int]]  # By split, then by class.
 
 
 class ClassBalance(Check):
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if counts := _labelled_splits(splits, plan):
             yield from _imbalance(counts)
             advice = "add some, or split again with --stratify"
@@ -35,7 +35,7 @@ def _splits_with_boxes(splits: Splits) -> _Counts:
     return counts
 
 
-def _labelled_splits(splits: Splits, plan: Plan) -> _Counts:
+def _labelled_splits(splits: Splits, plan: Criteria) -> _Counts:
     known, counts = set(plan.labels), {}
     for split, figures in sorted(splits.items()):
         classes = figures.get("classes", {})

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
 from shardmill.validation.checks.differences import (
     LEAST_SHARE,
@@ -18,7 +18,7 @@ from shardmill.validation.checks.differences import (
 from shardmill.validation.figures import FeatureFigures, ImageFigures, SplitFigures, Splits, Spread
 from shardmill.validation.findings import Finding
 from shardmill.validation.identifiers import is_identifier
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics.top import lists_every_value
 
 _LEAST_STDS = 0.2  # That a mean must move.
@@ -27,7 +27,7 @@ _LEAST_LEVEL = 0.05  # Of a channel's full scale.
 
 
 class Drift(Check):
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if plan.baseline is None or plan.quick:
             return
         changes = _changes(json.loads(plan.baseline)["splits"], splits, plan)
@@ -41,7 +41,7 @@ class Drift(Check):
             )
 
 
-def _changes(baseline: Splits, splits: Splits, plan: Plan) -> dict[str, str]:
+def _changes(baseline: Splits, splits: Splits, plan: Criteria) -> dict[str, str]:
     """The first change of each feature, from the first split that shows one."""
     baseline = {name: split for name, split in baseline.items() if split["records"]}
     splits = {name: split for name, split in splits.items() if split["records"]}
@@ -79,7 +79,7 @@ def _only_in(these: Splits, those: Splits, how: str) -> Iterator[tuple[str, str]
 
 
 def _of_split(
-    old: SplitFigures, new: SplitFigures, plan: Plan, identifiers: set[str]
+    old: SplitFigures, new: SplitFigures, plan: Criteria, identifiers: set[str]
 ) -> Iterator[tuple[str, str]]:
     skipped = set(identifiers)
     if "classes" in old and "classes" in new:  # By name, since a new class renumbers the ids.

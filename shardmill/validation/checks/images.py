@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
 from shardmill.validation.checks.misfits import Misfit, misfits
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
 from shardmill.validation.masks import Mask
 from shardmill.validation.pictures import Picture
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import raw_images
 
 
@@ -23,13 +23,13 @@ class _Faults:
     evidence: Evidence = field(default_factory=Evidence)
     features: set[str] = field(default_factory=set)
 
-    def add(self, examined: Examined, faults: Iterable[Misfit]) -> set[int]:
+    def add(self, decoded_chunk: DecodedChunk, faults: Iterable[Misfit]) -> set[int]:
         by_row: dict[int, tuple[str, str]] = {}
         for name, row, clause in sorted(faults):
             self.features.add(name)
             by_row.setdefault(row, (name, clause))
         examples = (
-            examined.example(row, f"{name}{clause}", _shown_beside(name, examined))
+            decoded_chunk.example(row, f"{name}{clause}", _shown_beside(name, decoded_chunk))
             for row, (name, clause) in sorted(by_row.items())[:MOST_EXAMPLES]
         )
         self.evidence.add(len(by_row), examples)
@@ -43,31 +43,34 @@ class _Faults:
         return listed(map(repr, sorted(self.features)))
 
 
-def _shown_beside(name: str, examined: Examined) -> str | None:
-    if name in examined.masks:  # A mask is drawn over its image.
-        return examined.roles.image
-    return name if name in examined.pictures else None
+def _shown_beside(name: str, decoded_chunk: DecodedChunk) -> str | None:
+    if name in decoded_chunk.masks:  # A mask is drawn over its image.
+        return decoded_chunk.roles.image
+    return name if name in decoded_chunk.pictures else None
 
 
 @dataclass
 class UndecodableImage(Check):
     faults: _Faults = field(default_factory=_Faults)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        decoded: dict[str, Sequence[Picture | Mask]] = {**examined.pictures, **examined.masks}
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        decoded: dict[str, Sequence[Picture | Mask]] = {
+            **decoded_chunk.pictures,
+            **decoded_chunk.masks,
+        }
         broken = (
             (name, picture.row, f": {picture.problem}")
             for name, pictures in decoded.items()
             for picture in pictures
             if picture.problem
         )
-        self.faults.add(examined, broken)
+        self.faults.add(decoded_chunk, broken)
 
     def merge(self, other: Self) -> Self:
         self.faults.merge(other.faults)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if count := self.faults.evidence.count:
             yield self.faults.evidence.finding(
                 "undecodable_image",
@@ -84,23 +87,26 @@ class ShapeMismatch(Check):
     # Others' raw images, by the bytes that a sample seems to take. Only one size can be right.
     by_sample_bytes: dict[int, Evidence] = field(default_factory=dict)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
         name = plan.roles.raw_image or ""
-        raw = list(raw_images(examined.parsed, plan)) if name and not plan.manifest else []
-        found = [*misfits(examined, plan), *((name, r.row, r.problem) for r in raw if r.problem)]
-        known = self.faults.add(examined, ((n, row, f" {clause}") for n, row, clause in found))
+        raw = list(raw_images(decoded_chunk.parsed, plan)) if name and not plan.manifest else []
+        found = [
+            *misfits(decoded_chunk, plan),
+            *((name, r.row, r.problem) for r in raw if r.problem),
+        ]
+        known = self.faults.add(decoded_chunk, ((n, row, f" {clause}") for n, row, clause in found))
         sizes = {r.row: r.sample_bytes for r in raw if r.sample_bytes and r.row not in known}
         for size in set(sizes.values()):
             rows = [row for row in sizes if sizes[row] == size]
             detail = f"{name} has {counted(size, 'byte')} for each sample stated, unlike the others"
-            merge_evidence(self.by_sample_bytes, {size: examined.evidence(rows, detail)})
+            merge_evidence(self.by_sample_bytes, {size: decoded_chunk.evidence(rows, detail)})
 
     def merge(self, other: Self) -> Self:
         self.faults.merge(other.faults)
         merge_evidence(self.by_sample_bytes, other.by_sample_bytes)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         faults = _Faults()
         faults.merge(self.faults)
         by_count = sorted(self.by_sample_bytes.items(), key=lambda pair: (-pair[1].count, pair[0]))

@@ -7,14 +7,14 @@ from itertools import chain, islice
 from typing import Self
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.output.names import MANIFEST
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.shards.model import Fault
+from shardmill.shards.names import MANIFEST
 from shardmill.validation.checks.base import Check
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 # By code: one, several, and what to do.
 _WORDS = {
@@ -30,19 +30,19 @@ _WORDS = {
 
 
 @dataclass
-class Damage(Check):
+class ShardDamage(Check):
     evidence: dict[str, Evidence] = field(default_factory=dict)  # By code.
     damaged: set[str] = field(default_factory=set)  # Shards.
     # By shard. Held back, since damage that another worker finds there would explain it.
     mismatches: dict[str, Fault] = field(default_factory=dict)
     records: int = 0
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        faults = examined.chunk.faults
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        faults = decoded_chunk.chunk.faults
         damage = [fault for fault in faults if fault.code != "manifest_mismatch"]
         self.mismatches |= {f.shard: f for f in faults if f.code == "manifest_mismatch"}
         self.damaged |= {fault.shard for fault in damage}
-        self.records += len(examined.chunk)
+        self.records += len(decoded_chunk.chunk)
         merge_evidence(self.evidence, _by_code(damage))
 
     def merge(self, other: Self) -> Self:
@@ -52,7 +52,7 @@ class Damage(Check):
         self.records += other.records
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         faults = [*plan.faults, *(f for s, f in self.mismatches.items() if s not in self.damaged)]
         if not (faults or self.damaged or plan.quick):
             causes = chain(_other_features(splits, plan), _other_classes(splits, plan))
@@ -66,7 +66,7 @@ class Damage(Check):
                 count = counted(evidence.count, one, several)
                 yield evidence.finding(code, f"{count}. {advice}{rescue}")
 
-    def _rescue(self, faults: int, plan: Plan) -> str:
+    def _rescue(self, faults: int, plan: Criteria) -> str:
         """The command comes last, with no full stop, so that it can be copied."""
         if not self.records:
             return "."
@@ -87,7 +87,7 @@ def _by_code(faults: Iterable[Fault]) -> dict[str, Evidence]:
     return {code: Evidence().add(len(found), found) for code, found in examples.items()}
 
 
-def _other_features(splits: Splits, plan: Plan) -> Iterator[str]:
+def _other_features(splits: Splits, plan: Criteria) -> Iterator[str]:
     if plan.manifest is None:
         return
     for name, feature in plan.manifest.schema.features.items():
@@ -103,7 +103,7 @@ def _other_features(splits: Splits, plan: Plan) -> Iterator[str]:
                 yield f"it doesn't list the feature {name!r}, which records of {split} have"
 
 
-def _other_classes(splits: Splits, plan: Plan) -> Iterator[str]:
+def _other_classes(splits: Splits, plan: Criteria) -> Iterator[str]:
     """A manifest counts classes only where a record has one label."""
     if not (plan.manifest and plan.labels and plan.roles.label):
         return

@@ -9,13 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.records.binary import offsets_of
 from shardmill.validation.checks.base import Check
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 _UNLABELLED = -1
 _MOST_PAIRS = 5_000  # Beyond which others' labels are taken for a target, and not judged.
@@ -39,16 +39,16 @@ class InvalidLabel(Check):
     # Without a list of classes, only the whole data set shows what is wrong. None: too many.
     pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
         if plan.labels:
-            self._compare(examined, plan.labels)
+            self._compare(decoded_chunk, plan.labels)
         elif self.pairs is not None:
-            self._gather(examined)
+            self._gather(decoded_chunk)
 
-    def _compare(self, examined: Examined, labels: tuple[str | None, ...]) -> None:
+    def _compare(self, decoded_chunk: DecodedChunk, labels: tuple[str | None, ...]) -> None:
         wrong: dict[int, str] = {}
         foreign: dict[int, str] = {}
-        for (_, label, name), rows in _rows_by_pair(examined):
+        for (_, label, name), rows in _rows_by_pair(decoded_chunk):
             wanted = labels[label] if 0 <= label < len(labels) else None
             if wanted is None:
                 wrong |= dict.fromkeys(rows, f"no class has the id {label}")
@@ -60,12 +60,14 @@ class InvalidLabel(Check):
         foreign = {row: detail for row, detail in foreign.items() if row not in wrong}
         for evidence, found in (self.wrong, wrong), (self.foreign_names, foreign):
             first = sorted(found)[:MOST_EXAMPLES]
-            examples = (examined.example(row, found[row], examined.roles.image) for row in first)
+            examples = (
+                decoded_chunk.example(row, found[row], decoded_chunk.roles.image) for row in first
+            )
             evidence.add(len(found), examples)
 
-    def _gather(self, examined: Examined) -> None:
-        chunk, found = examined.chunk, dict[_Pair, Evidence]()
-        for pair, rows in _rows_by_pair(examined, single=True):
+    def _gather(self, decoded_chunk: DecodedChunk) -> None:
+        chunk, found = decoded_chunk.chunk, dict[_Pair, Evidence]()
+        for pair, rows in _rows_by_pair(decoded_chunk, single=True):
             if len(found) > _MOST_PAIRS:
                 break
             # Few, and without their paths, since nearly all of them will prove to be right.
@@ -90,7 +92,7 @@ class InvalidLabel(Check):
         self._add_pairs(other.pairs)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         wrong = Evidence().merge(self.wrong)
         if self.names_agree:
             wrong.merge(self.foreign_names)
@@ -110,14 +112,16 @@ class InvalidLabel(Check):
             )
 
 
-def _rows_by_pair(examined: Examined, single: bool = False) -> Iterator[tuple[_Pair, list[int]]]:
+def _rows_by_pair(
+    decoded_chunk: DecodedChunk, single: bool = False
+) -> Iterator[tuple[_Pair, list[int]]]:
     """Each distinct id and name, with its rows. `single` leaves out records with several ids."""
-    column = examined.column(examined.roles.label, "int64")
+    column = decoded_chunk.column(decoded_chunk.roles.label, "int64")
     if column is None:
         return
     rows, ids = pc.list_parent_indices(column).to_numpy(), column.flatten().to_numpy()
     starts, codes, names = offsets_of(column), np.full(len(ids), -1), []
-    if (named := examined.column(examined.roles.class_name, "bytes")) is not None:
+    if (named := decoded_chunk.column(decoded_chunk.roles.class_name, "bytes")) is not None:
         encoded, name_starts = named.flatten().dictionary_encode(), offsets_of(named)
         names = [unicodedata.normalize("NFC", as_text(n)) for n in encoded.dictionary.to_pylist()]
         paired = (np.diff(starts) == np.diff(name_starts))[rows]
@@ -129,7 +133,7 @@ def _rows_by_pair(examined: Examined, single: bool = False) -> Iterator[tuple[_P
     cuts = (np.flatnonzero((ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(ids)], strict=True) if len(ids) else ():
         name = names[codes[start]] if codes[start] >= 0 else None
-        yield _Pair(examined.split, int(ids[start]), name), rows[start:stop].tolist()
+        yield _Pair(decoded_chunk.split, int(ids[start]), name), rows[start:stop].tolist()
 
 
 def _misnamed(counts: Mapping[_Pair, int]) -> dict[_Pair, str]:
@@ -155,13 +159,13 @@ def _misnamed(counts: Mapping[_Pair, int]) -> dict[_Pair, str]:
     }
 
 
-def _may_be_classes(distinct: int, plan: Plan) -> bool:
+def _may_be_classes(distinct: int, plan: Criteria) -> bool:
     has_few = distinct <= _MOST_BARE_CLASSES
     is_target = (plan.roles.label or "").lower() == "target"
     return bool(plan.roles.image or plan.roles.class_name or has_few) and not is_target
 
 
-def _far_ids(counts: Mapping[_Pair, int], plan: Plan) -> dict[_Pair, str]:
+def _far_ids(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
     """Rare ids far beyond an unbroken run of common ones. A tail that thins out is no such run."""
     records: Counter[int] = Counter()
     for pair, count in counts.items():
@@ -182,7 +186,7 @@ def _far_ids(counts: Mapping[_Pair, int], plan: Plan) -> dict[_Pair, str]:
     return {pair: f"it is {pair.label}, and {others}" for pair in beyond if pair.name in names}
 
 
-def _stray_negatives(counts: Mapping[_Pair, int], plan: Plan) -> dict[_Pair, str]:
+def _stray_negatives(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
     """One rare negative value, among what are plainly class ids."""
     labelled = {pair.split for pair in counts if pair.label != _UNLABELLED}
     counts = {pair: count for pair, count in counts.items() if pair.split in labelled}

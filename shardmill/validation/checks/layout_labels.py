@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from shardmill.phrases import as_text, counted
+from shardmill.messages import as_text, counted
 from shardmill.validation.checks.base import Check
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import lists
 
 _IMAGENET_LABEL, _SYNSET = "image/class/label", "image/class/synset"
@@ -31,12 +31,12 @@ class LayoutLabels(Check):
     pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)  # None: too many.
     has_boxes: bool = False
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
         rows: dict[tuple[int, str | None], list[int]] = {}
-        for row, label, name in _labels(examined, plan):
+        for row, label, name in _labels(decoded_chunk, plan):
             rows.setdefault((label, name), []).append(row)
-        self.has_boxes |= bool(rows) and not _is_imagenet(examined, plan)
-        chunk, pairs = examined.chunk, dict[_Pair, Evidence]()
+        self.has_boxes |= bool(rows) and not _is_imagenet(decoded_chunk, plan)
+        chunk, pairs = decoded_chunk.chunk, dict[_Pair, Evidence]()
         for (label, name), found in rows.items():
             wanted = plan.labels[label] if 0 <= label < len(plan.labels) else None
             said = f" ({name!r})" if name else ""
@@ -56,7 +56,7 @@ class LayoutLabels(Check):
                     ]
                     pairs[label, name] = Evidence(len(found), places)
                 continue
-            evidence.add(len(found), examined.evidence(sorted(set(found)), detail).examples)
+            evidence.add(len(found), decoded_chunk.evidence(sorted(set(found)), detail).examples)
         self._add_pairs(pairs)
 
     def _add_pairs(self, found: dict[_Pair, Evidence] | None) -> None:
@@ -74,7 +74,7 @@ class LayoutLabels(Check):
         self._add_pairs(other.pairs)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         words = ("box has", "boxes have") if self.has_boxes else ("record has", "records have")
         if self.below_one.count:
             yield self.below_one.finding(
@@ -93,22 +93,22 @@ class LayoutLabels(Check):
             )
 
 
-def _is_imagenet(examined: Examined, plan: Plan) -> bool:
+def _is_imagenet(decoded_chunk: DecodedChunk, plan: Criteria) -> bool:
     """Others use `image/class/label` too, from 0. A list of classes is InvalidLabel's to apply."""
-    has_synsets = _SYNSET in examined.parsed.features
-    return has_synsets and examined.roles.label == _IMAGENET_LABEL and not plan.labels
+    has_synsets = _SYNSET in decoded_chunk.parsed.features
+    return has_synsets and decoded_chunk.roles.label == _IMAGENET_LABEL and not plan.labels
 
 
-def _labels(examined: Examined, plan: Plan) -> Iterator[tuple[int, int, str | None]]:
+def _labels(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterator[tuple[int, int, str | None]]:
     """Each label's row, id and name."""
-    if _is_imagenet(examined, plan):
-        parsed = examined.parsed
+    if _is_imagenet(decoded_chunk, plan):
+        parsed = decoded_chunk.parsed
         both = zip(lists(parsed, _IMAGENET_LABEL), lists(parsed, _SYNSET, "bytes"), strict=True)
         for row, (ids, synsets) in enumerate(both):
             # A synset, because two of ImageNet's classes share the text "crane".
             if ids and synsets and _WORDNET_ID.fullmatch(synset := as_text(synsets[0])):
                 yield row, ids[0], synset
-    elif boxes := examined.boxes:
+    elif boxes := decoded_chunk.boxes:
         every = zip(boxes.rows.tolist(), boxes.labels, boxes.names, strict=True)
         yield from ((row, label, name) for row, label, name in every if label is not None)
 

@@ -4,29 +4,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.validation.checks.base import Check
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 
 @dataclass
 class MisreadMask(Check):
     evidence: Evidence = field(default_factory=Evidence)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        masks = examined.masks.get(examined.roles.mask or "", ())
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        masks = decoded_chunk.masks.get(decoded_chunk.roles.mask or "", ())
         found = list({mask.row: mask.misread for mask in masks if mask.misread}.items())
-        examples = (examined.example(*each, examined.roles.image) for each in found[:MOST_EXAMPLES])
+        examples = (
+            decoded_chunk.example(*each, decoded_chunk.roles.image)
+            for each in found[:MOST_EXAMPLES]
+        )
         self.evidence.add(len(found), examples)
 
     def merge(self, other: Self) -> Self:
         self.evidence.merge(other.evidence)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if count := self.evidence.count:
             yield self.evidence.finding(
                 "undecodable_image",

@@ -9,7 +9,7 @@ from typing import Any
 
 from shardmill import storage
 from shardmill.errors import UsageError
-from shardmill.phrases import printable
+from shardmill.messages import printable
 from shardmill.records.schema import WireType
 
 _TYPES: Mapping[int, WireType] = {1: "bytes", 2: "int64", 3: "float"}

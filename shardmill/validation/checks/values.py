@@ -7,26 +7,26 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from shardmill.phrases import counted, listed
+from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Finding, merge_evidence
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 
 @dataclass
 class NotAnExample(Check):
     evidence: Evidence = field(default_factory=Evidence)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        self.evidence.merge(examined.evidence(examined.parsed.not_examples.tolist()))
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        self.evidence.merge(decoded_chunk.evidence(decoded_chunk.parsed.not_examples.tolist()))
 
     def merge(self, other: Self) -> Self:
         self.evidence.merge(other.evidence)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if self.evidence.count:
             yield self.evidence.finding(
                 "not_an_example",
@@ -40,19 +40,19 @@ class NotAnExample(Check):
 class TypeMismatch(Check):
     seen: dict[tuple[str, str], Evidence] = field(default_factory=dict)  # By feature and type.
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        for name, kinds in examined.parsed.features.items():
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        for name, kinds in decoded_chunk.parsed.features.items():
             for kind, column in kinds.items():
                 # An empty list counts too: TensorFlow refuses one of the wrong type.
                 rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
-                evidence = examined.evidence(rows, f"{name} is {kind}", most=3)
+                evidence = decoded_chunk.evidence(rows, f"{name} is {kind}", most=3)
                 merge_evidence(self.seen, {(name, kind): evidence})
 
     def merge(self, other: Self) -> Self:
         merge_evidence(self.seen, other.seen)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         by_name: dict[str, dict[str, Evidence]] = {}
         for (name, kind), evidence in sorted(self.seen.items()):
             by_name.setdefault(name, {})[kind] = evidence
@@ -78,23 +78,25 @@ class TypeMismatch(Check):
 class NonFinite(Check):
     seen: dict[str, Evidence] = field(default_factory=dict)  # By feature.
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        edges = examined.roles.boxes.edges if examined.roles.boxes else ()  # InvalidBox has these.
-        for name in (name for name in examined.parsed.features if name not in edges):
-            column = examined.numbers(name, plan.manifest)
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        edges = (
+            decoded_chunk.roles.boxes.edges if decoded_chunk.roles.boxes else ()
+        )  # InvalidBox has these.
+        for name in (name for name in decoded_chunk.parsed.features if name not in edges):
+            column = decoded_chunk.numbers(name, plan.manifest)
             if column is None or column.type.value_type == "int64":
                 continue
             is_odd = ~np.isfinite(column.flatten().to_numpy())
             if is_odd.any():
                 rows = np.unique(pc.list_parent_indices(column).to_numpy()[is_odd])
-                evidence = examined.evidence(rows, f"{name} holds NaN or infinity")
+                evidence = decoded_chunk.evidence(rows, f"{name} holds NaN or infinity")
                 merge_evidence(self.seen, {name: evidence})
 
     def merge(self, other: Self) -> Self:
         merge_evidence(self.seen, other.seen)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         if self.seen:
             each = (
                 f"{name!r} in {counted(e.count, 'record')}" for name, e in sorted(self.seen.items())

@@ -12,15 +12,15 @@ from shardmill.validation.duplicates.digests import NO_LABEL
 from shardmill.validation.duplicates.fingerprints import EXACT, MOST_PARTITIONS, NEAR, Place
 from shardmill.validation.duplicates.looks import BANDS, group_alike
 from shardmill.validation.duplicates.spill import Rows, read_pieces, run_starts, write_spans
-from shardmill.validation.duplicates.tally import COUNTED, Duplicates, Tally
+from shardmill.validation.duplicates.tally import COUNTED, CopyCounts, Duplicates
 from shardmill.validation.findings import MOST_EXAMPLES, Example
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 Indices = NDArray[np.intp]
 _LARGEST_ID = 2**31  # A label beyond it is a hash.
 
 
-def search_partition(partition: int, places: Iterable[Place], plan: Plan) -> Duplicates:
+def search_partition(partition: int, places: Iterable[Place], plan: Criteria) -> Duplicates:
     # The training split comes first, so that it is the held-out records that count as leaked.
     ordered = sorted(places, key=lambda place: (not place.split.startswith("train"), place))
     split_numbers = {split: n for n, split in enumerate(dict.fromkeys(p.split for p in ordered))}
@@ -77,9 +77,9 @@ class _Piece:
     rows: Rows
     sources: Indices  # Each row's place.
     places: Sequence[Place]
-    plan: Plan
+    plan: Criteria
 
-    def tally(self, code: str, later: Indices, earlier: Indices) -> Tally:
+    def tally(self, code: str, later: Indices, earlier: Indices) -> CopyCounts:
         shards = [place.shard for place in self.places]
         ranks = np.unique(shards, return_inverse=True)[1][self.sources[later]]
         numbers, copies = self.rows["number"][later], self.rows["copies"][later]
@@ -89,13 +89,13 @@ class _Piece:
         near_top = np.flatnonzero(positions <= np.partition(positions, most)[most])
         examples = [self._example(code, later[at], earlier[at]) for at in near_top]
         if not self.plan.roles.image:  # Then a record has one row in all, and can be counted now.
-            return Tally(int(copies.sum())).merge(Tally(examples=examples))
+            return CopyCounts(int(copies.sum())).merge(CopyCounts(examples=examples))
         names = [xxhash.xxh3_64_intdigest(s.encode("utf-8", "backslashreplace")) for s in shards]
         counted = np.zeros(len(later), COUNTED)
         records = np.array(names, np.uint64)[self.sources[later]] + numbers.view(np.uint64)
         counted["key"], counted["copies"] = reseed(records, b"record"), copies
         spans = write_spans(self.plan.scratch, [counted])
-        return Tally(uncounted=spans).merge(Tally(examples=examples))
+        return CopyCounts(uncounted=spans).merge(CopyCounts(examples=examples))
 
     def _example(self, code: str, row: int, twin: int) -> Example:
         detail = None

@@ -15,29 +15,31 @@ Rows = NDArray[Any]  # Structured, with a uint64 field named `key`.
 PIECE_BYTES = 8 << 20  # Of rows in memory at once. Working on them takes a few times as much.
 
 
-class Span(NamedTuple):
+class SpilledRange(NamedTuple):
     file: str
     start: int
     size: int
 
 
-def write_spans(scratch: str, parts: Sequence[Rows]) -> list[Span]:
+def write_spans(scratch: str, parts: Sequence[Rows]) -> list[SpilledRange]:
     """One file, under a fresh name so that a retry never touches what an earlier try reported."""
     file = f"{uuid.uuid4().hex}.rows"
     storage.write(storage.join(scratch, file), (part.tobytes() for part in parts))
     starts = np.cumsum([0, *(part.nbytes for part in parts)]).tolist()
-    return [Span(file, start, part.nbytes) for start, part in zip(starts, parts, strict=False)]
+    return [
+        SpilledRange(file, start, part.nbytes) for start, part in zip(starts, parts, strict=False)
+    ]
 
 
 def read_pieces(
-    scratch: str, spans: Sequence[Span], dtype: np.dtype[Any]
+    scratch: str, spans: Sequence[SpilledRange], dtype: np.dtype[Any]
 ) -> Iterator[tuple[Rows, NDArray[np.intp]]]:
     """Pieces of bounded size, each with all the rows of some keys, and each row's span.
 
     Rows keep their order. Each span is read once, since a read may be a request to a store.
     """
 
-    def read(span: Span) -> Rows:
+    def read(span: SpilledRange) -> Rows:
         data = storage.read(storage.join(scratch, span.file), span.start, span.size)
         return np.frombuffer(data, dtype, span.size // dtype.itemsize)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardmill.phrases import counted
-from shardmill.validation.duplicates.spill import Span, read_pieces
+from shardmill.messages import counted
+from shardmill.validation.duplicates.spill import SpilledRange, read_pieces
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Example, Finding
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 COUNTED = np.dtype([("key", "u8"), ("copies", "u4")])  # The key stands for a record.
 
@@ -26,13 +26,13 @@ _MESSAGES = {
 
 
 @dataclass
-class Tally:
+class CopyCounts:
     count: int = 0
     # Records with an image can be found in several partitions. Files list them, to count once.
-    uncounted: list[Span] = field(default_factory=list)
+    uncounted: list[SpilledRange] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
 
-    def merge(self, other: "Tally") -> "Tally":
+    def merge(self, other: "CopyCounts") -> "CopyCounts":
         self.count += other.count
         self.uncounted += other.uncounted
         by_record: dict[tuple[str, int | None], Example] = {}
@@ -56,14 +56,14 @@ def _with_twin(example: Example) -> tuple[object, ...]:
 class Duplicates:
     """Bounded, and the same in whatever order it is merged."""
 
-    tallies: dict[str, Tally] = field(default_factory=dict)  # By finding code.
+    tallies: dict[str, CopyCounts] = field(default_factory=dict)  # By finding code.
 
     def merge(self, other: "Duplicates") -> "Duplicates":
         for code, tally in other.tallies.items():
-            self.tallies.setdefault(code, Tally()).merge(tally)
+            self.tallies.setdefault(code, CopyCounts()).merge(tally)
         return self
 
-    def findings(self, splits: Splits, plan: Plan) -> Iterator[Finding]:
+    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
         """Reads the working files, so it comes before they are deleted."""
         for code, message in _MESSAGES.items():
             if tally := self.tallies.get(code):

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from shardmill.validation.figures import BoxClassFigures, Splits
-from shardmill.validation.report.charts import Bar, Chart, Row
+from shardmill.validation.report.charts import Bar, Chart, ChartRow
 
 
 class BoxSizes(NamedTuple):
@@ -32,7 +32,7 @@ def box_balance(splits: Splits) -> Chart:
     for name, _ in together.most_common():
         counts = (b["classes"][name]["count"] if b and name in b["classes"] else 0 for b in found)
         bars = [Bar(n, n / b["count"] if b else 0) for n, b in zip(counts, found, strict=True)]
-        rows.append(Row(name, bars))
+        rows.append(ChartRow(name, bars))
     return Chart(rows)
 
 

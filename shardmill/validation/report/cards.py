@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shardmill.phrases import byte_size
+from shardmill.messages import byte_size
 from shardmill.validation.figures import ImageFigures, Splits
 from shardmill.validation.report import charts
 from shardmill.validation.report.charts import BySplit, Chart

@@ -19,14 +19,14 @@ class Bar(NamedTuple):
     share: float
 
 
-class Row(NamedTuple):
+class ChartRow(NamedTuple):
     label: str
     bars: list[Bar]  # One for each split.
 
 
 @dataclass(frozen=True)
 class Chart:
-    rows: list[Row]
+    rows: list[ChartRow]
     ticks: tuple[str, ...] = ()  # The two ends of a histogram's axis.
 
     @property
@@ -43,7 +43,7 @@ def class_balance(splits: Splits) -> Chart:
         together.update(classes)
     return Chart(
         [
-            Row(name, _bars((classes.get(name, 0) for classes in counts), totals))
+            ChartRow(name, _bars((classes.get(name, 0) for classes in counts), totals))
             for name, _ in together.most_common()
         ]
     )
@@ -57,7 +57,7 @@ def histogram(figures: BySplit) -> Chart | None:
     counts = [each["counts"] if each else [0] * (len(edges) - 1) for each in found]
     totals = [sum(each) for each in counts]
     rows = [
-        Row(f"{number(low)} to {number(high)}", _bars(in_bin, totals))
+        ChartRow(f"{number(low)} to {number(high)}", _bars(in_bin, totals))
         for low, high, *in_bin in zip(edges, edges[1:], *counts, strict=False)
     ]
     return Chart(rows, (number(edges[0]), number(edges[-1])))
@@ -78,7 +78,7 @@ def top_values(figures: BySplit) -> Chart | None:
     for value in values:
         counts = (top.get(value, other) for top, other in zip(tops, unlisted, strict=True))
         rows.append(
-            Row(f"{value:.7g}" if type(value) is float else str(value), _bars(counts, totals))
+            ChartRow(f"{value:.7g}" if type(value) is float else str(value), _bars(counts, totals))
         )
     return Chart(rows) if rows else None
 

@@ -3,7 +3,7 @@
 import json
 
 from shardmill import storage
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.samples import Samples
@@ -15,7 +15,7 @@ SCHEMA = "schema.pbtxt"
 
 
 def write_report(
-    folder: str, report: Report, gallery: Gallery, samples: Samples, plan: Plan
+    folder: str, report: Report, gallery: Gallery, samples: Samples, plan: Criteria
 ) -> None:
     # Imported late, so that a run without a report loads neither Jinja nor the protocol buffers.
     from shardmill.validation.metadata import schema_text, stats_proto

@@ -4,13 +4,13 @@ from typing import Any
 
 import jinja2
 
-from shardmill import phrases
-from shardmill.drawing.overlays import mask_color
-from shardmill.validation.plan import Plan
+from shardmill import messages
+from shardmill.validation.plan import Criteria
 from shardmill.validation.report import annotations, charts, wording
 from shardmill.validation.report.cards import feature_cards
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
+from shardmill.validation.report.overlays import mask_color
 from shardmill.validation.report.photos import Photos
 from shardmill.validation.samples import Samples
 
@@ -20,7 +20,7 @@ _MOST_SPLITS = 6  # Side by side in a chart. The style sheet has a colour for ea
 _USUAL_ORDER = ("train", "val", "validation", "eval", "test")
 
 
-def render_page(report: Report, gallery: Gallery, samples: Samples, plan: Plan) -> str:
+def render_page(report: Report, gallery: Gallery, samples: Samples, plan: Criteria) -> str:
     largest = sorted(report.splits, key=lambda name: -report.splits[name]["records"])
     charted = sorted(largest[:_MOST_SPLITS], key=_split_order)
     splits = {name: report.splits[name] for name in charted}
@@ -61,8 +61,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     for phrase in (
-        *(phrases.byte_size, phrases.counted, wording.channel_values, wording.number),
-        *(wording.percent, wording.shortened, wording.spread, wording.tally, wording.verdict),
+        *(messages.byte_size, messages.counted, wording.channel_values, wording.number),
+        *(wording.percent, wording.shortened, wording.spread, wording.tally, wording.headline),
     ):
         environment.filters[phrase.__name__] = phrase
     return environment
@@ -71,4 +71,4 @@ def _environment() -> jinja2.Environment:
 def _visible(value: Any) -> Any:
     """Spell out the data's control characters, some of which would reorder the text around them."""
     # Exactly str: what a macro returns is markup, of a subclass, and has been through here.
-    return phrases.printable(value) if type(value) is str and not value.isprintable() else value
+    return messages.printable(value) if type(value) is str and not value.isprintable() else value

@@ -5,13 +5,13 @@ import io
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shardmill import helpers
-from shardmill.drawing.overlays import annotated
-from shardmill.drawing.thumbnails import thumbnail
-from shardmill.output.manifest import Manifest
-from shardmill.validation.examined import Examined
+from shardmill.shards.manifest import Manifest
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
+from shardmill.validation.report.overlays import annotated
+from shardmill.validation.report.thumbnails import thumbnail
 from shardmill.validation.samples import Samples
+from shardmill.workers import helpers
 
 _SIDE, _ANNOTATED_SIDE = 128, 280
 
@@ -43,15 +43,17 @@ class Photos:
 
 
 def _photo(
-    examined: Examined, row: int, feature: str | None, manifest: Manifest | None
+    decoded_chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None
 ) -> Photo | None:
-    is_annotated = feature == examined.roles.image and examined.is_annotated(row)
+    is_annotated = feature == decoded_chunk.roles.image and decoded_chunk.is_annotated(row)
     side = _ANNOTATED_SIDE if is_annotated else _SIDE
-    image = thumbnail(examined, row, feature, side, manifest)
+    image = thumbnail(decoded_chunk, row, feature, side, manifest)
     if not image:
         return None
     if is_annotated:
-        image = annotated(image, examined, row, side, manifest.schema.labels if manifest else ())
+        image = annotated(
+            image, decoded_chunk, row, side, manifest.schema.labels if manifest else ()
+        )
     is_tiny = max(image.size) <= _SIDE // 2
     format = "png" if is_tiny else "jpeg"
     file = io.BytesIO()

@@ -4,13 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from shardmill.phrases import counted
+from shardmill.messages import counted
 from shardmill.validation.figures import Spread
 from shardmill.validation.findings import Example
 from shardmill.validation.report.model import Report
 
 
-def verdict(report: Report) -> str:
+def headline(report: Report) -> str:
     if not report.ok:
         return "Failed"
     return "Passed the quick check" if report.quick else "Passed"

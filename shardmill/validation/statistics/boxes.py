@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shardmill.validation.boxes import SOUND
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import BoxClassFigures, BoxFigures, Spread
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics.extent import Extent
 
 _MOST_CLASSES = 50_000  # More are identifiers.
@@ -59,14 +59,17 @@ class BoxCounts:
     too_many: bool = False
 
     @classmethod
-    def of(cls, examined: Examined) -> "BoxCounts":
-        boxes = examined.boxes
+    def of(cls, decoded_chunk: DecodedChunk) -> "BoxCounts":
+        boxes = decoded_chunk.boxes
         if not boxes:
             return cls()
         is_sound = boxes.faults() == SOUND
         edges = np.where(is_sound[:, None], boxes.edges, 0)
         sides = edges[:, 2:] - edges[:, :2]
-        steps, sizes = np.rint(sides * _STEPS).astype(np.int64), _image_sizes(examined)[boxes.rows]
+        steps, sizes = (
+            np.rint(sides * _STEPS).astype(np.int64),
+            _image_sizes(decoded_chunk)[boxes.rows],
+        )
         # Rounded, since a side of 32 pixels comes back from float32 as 31.999998.
         areas = np.round(sides * sizes, 2).prod(axis=1)
         bins = np.where(sizes.all(axis=1), np.digitize(areas, _AREAS), len(_AREAS) + 1)
@@ -101,7 +104,7 @@ class BoxCounts:
             self.classes, self.names = {}, Counter()
 
 
-def box_figures(splits: Mapping[str, BoxCounts], plan: Plan) -> dict[str, BoxFigures]:
+def box_figures(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[str, BoxFigures]:
     """For the splits that have boxes."""
     names = _class_names(splits, plan)
     found: dict[str, BoxFigures] = {}
@@ -116,7 +119,7 @@ def box_figures(splits: Mapping[str, BoxCounts], plan: Plan) -> dict[str, BoxFig
     return found
 
 
-def _class_names(splits: Mapping[str, BoxCounts], plan: Plan) -> dict[_Key, str]:
+def _class_names(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[_Key, str]:
     """The manifest's name for each id, or else its commonest. Ids that share one stay apart."""
     pairs = sum((counts.names for counts in splits.values()), Counter[tuple[int, str]]())
     listed = [(label, name) for label, name in enumerate(plan.labels) if name]
@@ -130,10 +133,10 @@ def _class_names(splits: Mapping[str, BoxCounts], plan: Plan) -> dict[_Key, str]
     return names
 
 
-def _image_sizes(examined: Examined) -> np.ndarray:
+def _image_sizes(decoded_chunk: DecodedChunk) -> np.ndarray:
     """Each row's width and height, or zeros where its image doesn't decode."""
-    sizes = np.zeros((examined.parsed.count, 2))
-    for picture in examined.pictures.get(examined.roles.image or "", ()):
+    sizes = np.zeros((decoded_chunk.parsed.count, 2))
+    for picture in decoded_chunk.pictures.get(decoded_chunk.roles.image or "", ()):
         sizes[picture.row] = picture.width, picture.height
     return sizes
 

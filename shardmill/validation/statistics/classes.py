@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.validation.examined import Examined
-from shardmill.validation.plan import Plan
+from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics import top
 
 _MOST_CLASSES = 100_000  # More are measurements or identifiers.
@@ -26,9 +26,9 @@ class Classes:
     too_many: bool = False
 
     @classmethod
-    def of(cls, examined: Examined, plan: Plan) -> "Classes":
-        ids = examined.column(plan.roles.label, "int64")
-        names = examined.column(plan.roles.class_name, "bytes")
+    def of(cls, decoded_chunk: DecodedChunk, plan: Criteria) -> "Classes":
+        ids = decoded_chunk.column(plan.roles.label, "int64")
+        names = decoded_chunk.column(plan.roles.class_name, "bytes")
         found = cls()
         if ids is not None:
             counts = _records_by_value(ids).items()
@@ -50,7 +50,7 @@ class Classes:
             self.ids, self.names, self.pairs = Counter(), Counter(), Counter()
 
 
-def class_counts(splits: Mapping[str, Classes], plan: Plan) -> dict[str, dict[str, int]]:
+def class_counts(splits: Mapping[str, Classes], plan: Criteria) -> dict[str, dict[str, int]]:
     """By split and class name, for the splits that have labels."""
     if any(classes.too_many for classes in splits.values()):
         return {}
@@ -74,13 +74,13 @@ def class_counts(splits: Mapping[str, Classes], plan: Plan) -> dict[str, dict[st
     return found
 
 
-def _is_known(class_id: int, plan: Plan) -> bool:
+def _is_known(class_id: int, plan: Criteria) -> bool:
     """An id outside the label map is no class. It is reported as an invalid label."""
     labels = plan.labels
     return not labels or (0 <= class_id < len(labels) and labels[class_id] is not None)
 
 
-def _look_like_classes(ids: Collection[int], plan: Plan) -> bool:
+def _look_like_classes(ids: Collection[int], plan: Criteria) -> bool:
     """Class ids are few, and count up from 0 or 1. An age or a price doesn't."""
     if plan.roles.image:
         return max(ids) < max(2 * len(ids), 1024)

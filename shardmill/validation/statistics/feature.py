@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.records.schema import WireType
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import FeatureFigures
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics.extent import Extent
 from shardmill.validation.statistics.images import Images
 from shardmill.validation.statistics.numbers import Numbers
@@ -17,7 +17,7 @@ from shardmill.validation.statistics.strings import Strings
 
 
 @dataclass
-class Values:
+class ValueStatistics:
     """What a feature holds in the records where it has one type."""
 
     empty: int = 0
@@ -26,7 +26,7 @@ class Values:
     numbers: Numbers | None = None
     strings: Strings | None = None
 
-    def merge(self, other: "Values") -> None:
+    def merge(self, other: "ValueStatistics") -> None:
         self.empty += other.empty
         self.lengths += other.lengths
         self.sizes += other.sizes
@@ -40,23 +40,23 @@ class Values:
 
 @dataclass
 class FeatureStatistics:
-    by_type: dict[WireType, Values] = field(default_factory=dict)
+    by_type: dict[WireType, ValueStatistics] = field(default_factory=dict)
     steps: Extent = field(default_factory=Extent)
     images: Images | None = None
 
     @classmethod
-    def of(cls, name: str, examined: Examined, plan: Plan) -> "FeatureStatistics":
-        columns = examined.parsed.features[name]
-        found = cls({kind: _measure(name, kind, examined, plan) for kind in columns})
-        if (steps := examined.parsed.steps.get(name)) is not None:
+    def of(cls, name: str, decoded_chunk: DecodedChunk, plan: Criteria) -> "FeatureStatistics":
+        columns = decoded_chunk.parsed.features[name]
+        found = cls({kind: _measure(name, kind, decoded_chunk, plan) for kind in columns})
+        if (steps := decoded_chunk.parsed.steps.get(name)) is not None:
             found.steps = Extent.of(steps[steps >= 0])
-        if name in examined.pictures:
-            found.images = Images.of(examined.pictures[name])
+        if name in decoded_chunk.pictures:
+            found.images = Images.of(decoded_chunk.pictures[name])
         return found
 
     def merge(self, other: "FeatureStatistics") -> None:
         for kind, values in other.by_type.items():
-            self.by_type.setdefault(kind, Values()).merge(values)
+            self.by_type.setdefault(kind, ValueStatistics()).merge(values)
         self.steps += other.steps
         if other.images:
             self.images = self.images or Images()
@@ -99,11 +99,13 @@ class FeatureStatistics:
         return cast(FeatureFigures, found)
 
 
-def _measure(name: str, kind: WireType, examined: Examined, plan: Plan) -> Values:
-    column = examined.parsed.features[name][kind]
+def _measure(
+    name: str, kind: WireType, decoded_chunk: DecodedChunk, plan: Criteria
+) -> ValueStatistics:
+    column = decoded_chunk.parsed.features[name][kind]
     lengths = pc.list_value_length(column).drop_null().to_numpy()
     filled = lengths[lengths > 0]
-    found = Values(len(lengths) - len(filled), Extent.of(filled))
+    found = ValueStatistics(len(lengths) - len(filled), Extent.of(filled))
     if kind != "bytes":
         found.numbers = _numbers(column)
         return found
@@ -112,9 +114,9 @@ def _measure(name: str, kind: WireType, examined: Examined, plan: Plan) -> Value
     if name in (*plan.roles.images, *plan.roles.masks, plan.roles.raw_image):
         return found
     # `numbers` falls back on the records of another type, which are not the ones meant here.
-    unpacked = examined.numbers(name, plan.manifest)
+    unpacked = decoded_chunk.numbers(name, plan.manifest)
     if unpacked is not None and all(
-        unpacked is not c for c in examined.parsed.features[name].values()
+        unpacked is not c for c in decoded_chunk.parsed.features[name].values()
     ):
         found.numbers = _numbers(unpacked)
     else:

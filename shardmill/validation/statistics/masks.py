@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import MaskFigures, MaskIdFigures
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 
 
 @dataclass
@@ -15,9 +15,9 @@ class MaskCounts:
     records: Counter[int] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, examined: Examined) -> "MaskCounts":
+    def of(cls, decoded_chunk: DecodedChunk) -> "MaskCounts":
         found = cls()
-        for mask in examined.masks.get(examined.roles.mask or "", ()):
+        for mask in decoded_chunk.masks.get(decoded_chunk.roles.mask or "", ()):
             found.count += bool(mask.pixels)
             found.pixels.update(mask.pixels)
             found.records.update(mask.pixels.keys())
@@ -28,7 +28,7 @@ class MaskCounts:
         self.pixels.update(other.pixels)
         self.records.update(other.records)
 
-    def figures(self, plan: Plan) -> MaskFigures:
+    def figures(self, plan: Criteria) -> MaskFigures:
         names = plan.roles.mask_names(plan.labels)
         ids: dict[str, MaskIdFigures] = {}
         for id, pixels in sorted(self.pixels.items()):

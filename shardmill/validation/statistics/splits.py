@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from shardmill.config.values import split_order
-from shardmill.validation.examined import Examined
+from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.plan import Plan
+from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics.boxes import BoxCounts, box_figures
 from shardmill.validation.statistics.classes import Classes, class_counts
 from shardmill.validation.statistics.feature import FeatureStatistics
@@ -34,12 +34,14 @@ class _Split:
 class Statistics:
     _splits: dict[str, _Split] = field(default_factory=dict)
 
-    def observe(self, examined: Examined, plan: Plan) -> None:
-        names = (name for name, kinds in examined.parsed.features.items() if kinds)
-        features = {name: FeatureStatistics.of(name, examined, plan) for name in names}
-        annotations = BoxCounts.of(examined), MaskCounts.of(examined)
-        seen = _Split(len(examined.chunk), features, Classes.of(examined, plan), *annotations)
-        self._splits.setdefault(examined.split, _Split()).merge(seen)
+    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+        names = (name for name, kinds in decoded_chunk.parsed.features.items() if kinds)
+        features = {name: FeatureStatistics.of(name, decoded_chunk, plan) for name in names}
+        annotations = BoxCounts.of(decoded_chunk), MaskCounts.of(decoded_chunk)
+        seen = _Split(
+            len(decoded_chunk.chunk), features, Classes.of(decoded_chunk, plan), *annotations
+        )
+        self._splits.setdefault(decoded_chunk.split, _Split()).merge(seen)
 
     def merge(self, other: "Statistics") -> "Statistics":
         """Leaves `other` as it is, as Beam requires."""
@@ -47,7 +49,7 @@ class Statistics:
             self._splits.setdefault(name, _Split()).merge(split)
         return self
 
-    def figures(self, plan: Plan) -> Splits:
+    def figures(self, plan: Criteria) -> Splits:
         listed = {name: _Split() for name in plan.manifest.splits} if plan.manifest else {}
         splits = listed | self._splits
         edges = self._edges()

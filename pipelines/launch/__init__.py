@@ -1,0 +1,1 @@
+"""Choosing a runner, and running a graph on it."""

@@ -1,1 +1,0 @@
-"""Boxes and masks: reading their formats, and keeping them with their images."""

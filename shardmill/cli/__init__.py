@@ -1,0 +1,5 @@
+"""The `shardmill` command."""
+
+from shardmill.cli.command import main
+
+__all__ = ["main"]

@@ -1,0 +1,100 @@
+"""The closing summary of `convert`."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from shardmill import storage
+from shardmill.messages import byte_size, counted, listed, printable
+from shardmill.output.outcome import Outcome
+from shardmill.shards import names
+
+_MOST_CLASSES = 12
+
+
+def convert_summary(outcome: Outcome, output: str, dry_run: bool) -> str:
+    return printable("\n".join(_lines(outcome, output, dry_run)))
+
+
+def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
+    records = counted(sum(outcome.splits.values()), "record")
+    source = f"the source is {byte_size(outcome.source_bytes)}"
+    if dry_run:
+        yield f"Dry run: up to {records} would go to {output} ({source})."
+        yield "Nothing was written, and no image was decoded."
+    else:
+        shards = counted(sum(outcome.shards.values()), "shard")
+        size = byte_size(outcome.stored_bytes)
+        done = (
+            f"{output} is up to date, with {records}"
+            if outcome.is_unchanged
+            else f"Wrote {records} to {output}"
+        )
+        yield f"{done}: {shards}, {size} ({source})."
+        if outcome.reused:
+            encoded = outcome.result().encoded
+            yield f"Reused {outcome.reused:,} from earlier runs, and encoded {encoded:,}."
+    yield ""
+    yield from table(_counts(outcome))
+
+    if outcome.rejected or outcome.skipped or outcome.reencoded or outcome.dropped_boxes:
+        yield ""
+    if outcome.rejected:
+        where = "" if dry_run else f", listed in {storage.join(output, names.REJECTS)}"
+        yield f"Rejected {sum(outcome.rejected.values()):,}{where}:"
+        for reason, count in Counter(outcome.rejected).most_common():
+            such_as = ", such as" if count > 1 else ":"
+            yield f"  {count:,} {reason}{such_as} {outcome.first_rejections[reason]}"
+    if dropped := sum(outcome.dropped_boxes.values()):
+        boxes, where = counted(dropped, "box", "boxes"), storage.join(output, names.DROPPED_BOXES)
+        yield f"Dropped {boxes} ({_each(outcome.dropped_boxes)}), listed in {where}:"
+        yield from (f"  {box}" for box in outcome.first_dropped)
+        if rest := dropped - len(outcome.first_dropped):
+            yield f"  and {rest:,} more"
+    if outcome.skipped:
+        yield f"Skipped {counted(sum(outcome.skipped.values()), 'file')}: {_each(outcome.skipped)}"
+    if outcome.reencoded:
+        images = counted(sum(outcome.reencoded.values()), "image")
+        yield f"Re-encoded {images}: {_each(outcome.reencoded)}"
+
+    if not dry_run:
+        # A byte that isn't UTF-8 is written as Python spells it in a path.
+        place = json.dumps(output, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        pairs = ", as_supervised=True" if outcome.supervised else ""
+        batch = ", batch_size=32" if outcome.stackable else ""
+        yield ""
+        yield "Load it with:"
+        yield f'  shardmill.load({place}, "{next(iter(outcome.splits))}"{batch}{pairs})'
+
+
+def _counts(outcome: Outcome) -> list[list[str]]:
+    """A column for each split, and a row for each of the largest classes."""
+    totals = sum(map(Counter, outcome.classes.values()), Counter[str]())
+    shown = sorted(name for name, _ in totals.most_common(_MOST_CLASSES))
+    by_split = outcome.classes.values()
+    rows = [["", *outcome.splits]]
+    rows += [[name, *(f"{classes.get(name, 0):,}" for classes in by_split)] for name in shown]
+    if rest := totals.keys() - shown:
+        others = (f"{sum(classes.get(name, 0) for name in rest):,}" for classes in by_split)
+        rows.append([f"({counted(len(rest), 'more class', 'more classes')})", *others])
+    return [*rows, ["records", *(f"{count:,}" for count in outcome.splits.values())]]
+
+
+def _each(counts: Mapping[str, int]) -> str:
+    return listed((f"{count:,} {name}" for name, count in Counter(counts).most_common()), 8)
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Names on the left and figures on the right, lined up."""
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        name, *gaps = (
+            " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        yield "  " + "  ".join([row[0] + name, *map(str.__add__, gaps, row[1:])]).rstrip()
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,0 +1,11 @@
+"""The codes of findings, which --fail-on names."""
+
+ERRORS = (
+    *("damaged_record", "truncated_shard", "missing_shard", "manifest_mismatch"),
+    *("not_an_example", "undecodable_image", "shape_mismatch", "type_mismatch"),
+    *("invalid_label", "invalid_box", "schema_violation"),
+)
+WARNINGS = (
+    *("duplicate", "near_duplicate", "leakage", "label_conflict"),
+    *("class_imbalance", "missing_class", "non_finite", "drift"),
+)

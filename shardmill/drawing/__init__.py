@@ -1,1 +1,0 @@
-"""Pictures of records, for the report and for `inspect --sheet`."""

@@ -1,0 +1,1 @@
+"""Class masks and instance masks, as they are read and stored."""

@@ -1,0 +1,106 @@
+"""Masks as they are stored, made inside a helper process. Imports neither Beam nor Arrow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardmill import storage
+from shardmill.imaging.encode import encode
+from shardmill.imaging.frames import Frame, WrongSize
+from shardmill.imaging.masks.class_ids import class_ids
+from shardmill.imaging.masks.colors import ColorMap
+from shardmill.imaging.masks.outlines import rasterize
+from shardmill.imaging.masks.samples import BadMask, read_samples
+from shardmill.imaging.orientation import turn_upright
+from shardmill.imaging.settings import Size
+from shardmill.imaging.source import Pixels
+from shardmill.messages import as_text
+from shardmill.workers import stalls
+
+Problem = tuple[str, str]  # A reason and a message.
+
+IGNORED_ID = 255  # What segmentation losses leave out, by custom.
+_NO_OUTLINE = (None, b"", b"null", b"[]", b"[[]]", b"{}")
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    path: str
+    name: str  # For messages.
+    frame: Frame
+    content: bytes | None = None  # Where it is already read.
+
+
+def prepare_class_masks(
+    files: Sequence[MaskFile], color_map: ColorMap | None, dtype: str
+) -> list[bytes | Problem]:
+    prepared: list[bytes | Problem] = []
+    for file, content in zip(files, storage.overlapped(files[0].path, _read, files), strict=True):
+        stalls.next_image()
+        try:
+            if isinstance(content, BadMask):
+                raise content
+            prepared.append(class_mask(content, file.frame, color_map, dtype, file.path))
+        except BadMask as error:
+            prepared.append((error.reason, f"its mask {as_text(file.name)}: {error.message}"))
+    return prepared
+
+
+def class_mask(
+    content: bytes, frame: Frame, color_map: ColorMap | None, dtype: str, path: str
+) -> bytes:
+    """A greyscale PNG of class ids, which lies on the stored image."""
+    samples = read_samples(content)
+    samples = samples._replace(values=turn_upright(samples.values, samples.orientation))
+    height, width, _ = samples.values.shape
+    try:
+        frame = frame.stating(Size(width, height))
+    except WrongSize as sizes:
+        raise BadMask("wrong_mask_size", f"it is {sizes}; export it at that size") from None
+    ids = class_ids(samples, color_map, path)
+    if ids.max() > np.iinfo(dtype).max:
+        raise BadMask("bad_mask", f"it holds the id {ids.max()}; export it as a 16-bit PNG")
+    return _png(frame.map_ids(ids.astype(dtype, copy=False), IGNORED_ID))
+
+
+def prepare_instance_masks(
+    images: Sequence[tuple[Sequence[bytes | None], Frame]],
+) -> list[list[bytes] | Problem]:
+    prepared: list[list[bytes] | Problem] = []
+    for outlines, frame in images:
+        try:
+            prepared.append([instance_mask(outline, frame) for outline in outlines])
+        except BadMask as error:
+            prepared.append((error.reason, error.message))
+    return prepared
+
+
+def instance_mask(outline: bytes | None, frame: Frame) -> bytes:
+    """A greyscale PNG with 1 on the object. With no outline it is empty: a box is no shape."""
+    stalls.next_image()
+    if outline is None or is_blank(outline):
+        return _png(np.zeros(frame.output[::-1], np.uint8))
+    try:
+        pixels = rasterize(outline, frame.annotated)
+    except ValueError as error:
+        raise BadMask("bad_outline", f"an object's mask can't be drawn: {error}") from None
+    return _png(frame.map_ids(pixels, 0))
+
+
+def is_blank(outline: bytes | None) -> bool:
+    return outline in _NO_OUTLINE
+
+
+def _png(ids: Pixels) -> bytes:
+    return encode(ids[..., None], "png", quality=0)
+
+
+def _read(file: MaskFile) -> bytes | BadMask:
+    try:
+        return storage.read(file.path) if file.content is None else file.content
+    # Any other OSError is the disk's or the network's fault, and must not become a reject.
+    except FileNotFoundError:
+        return BadMask("missing", "there is no such file")
+    except PermissionError:
+        return BadMask("unreadable", "permission to read it was denied")

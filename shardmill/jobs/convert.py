@@ -1,0 +1,120 @@
+"""One run of `convert`, from a checked call to its outcome. The command and the API share it."""
+
+import contextlib
+import tempfile
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shardmill import messages, storage
+from shardmill.config.call import ConvertCall
+from shardmill.config.convert import ConvertOptions
+from shardmill.errors import SurroundingsError, blaming_surroundings
+from shardmill.jobs.progress import progress_for
+from shardmill.result import Launched
+from shardmill.sources.tables.formats import format_of
+from shardmill.workers import helpers
+from shardmill.workers.monitor import Monitor
+
+if TYPE_CHECKING:
+    from shardmill.output.destination import Destination
+    from shardmill.output.outcome import Outcome
+    from shardmill.pipelines.launch.target import Target
+
+
+def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome | Launched":
+    """Gives the outcome, with its `failure` set where the data failed."""
+    count = call.options.local_workers if _expects_images(call) else 0
+    # The helpers start first, and import their libraries while this process imports Beam.
+    with blaming_surroundings(), helpers.started(count, "shardmill.imaging.files"):
+        outcome = _convert(call, needs_result)
+    for warning in () if isinstance(outcome, Launched) else outcome.warnings:
+        messages.warn(warning)
+    return outcome
+
+
+def _expects_images(call: ConvertCall) -> bool:
+    """A wrong guess costs only time, since a helper that is needed starts on its first call."""
+    options = call.options
+    if options.dry_run or options.image_column:
+        return not options.dry_run
+    if not isinstance(call.source, str) or options.format in ("table", "arrays", "tfrecord"):
+        return False
+    is_named_otherwise = format_of(call.source) or call.source.lower().endswith((".npy", ".npz"))
+    return not (is_named_otherwise or options.given("tables") or options.given("arrays"))
+
+
+def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
+    from shardmill.output import outcome
+    from shardmill.pipelines import convert
+    from shardmill.pipelines.launch import preflight, run
+    from shardmill.pipelines.launch.target import find_target
+    from shardmill.sources.memory.source import open_memory
+    from shardmill.sources.opening import open_source
+
+    options, folder = call.options, storage.resolve(call.output)
+    if options.dry_run:
+        options = replace(options, runner="DirectRunner")
+    target = find_target(options)
+    if target.flags["dry_run"] and not (target.is_dataflow or options.dry_run):
+        messages.warn("--dry_run is Beam's own flag. To write nothing, pass --dry-run.")
+    preflight.check(target, call.places, needs_result=needs_result)
+    with contextlib.ExitStack() as cleanup:
+        destination = _open_destination(folder, options, target, cleanup)
+        earlier = destination.continues.schema.labels if destination.continues else ()
+        if isinstance(call.source, str):
+            source = open_source(call.source, folder, options, earlier)
+        else:
+            scratch = destination.fresh_path("source")
+            if options.dry_run:  # It must not touch OUTPUT.
+                scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
+            source = open_memory(call.source, scratch, options, earlier)
+        if target.waits and not (options.dry_run or source.has_images):
+            cleanup.callback(_discard_staging, destination)
+        if not options.quiet:
+            messages.say(f"Format: {source.describe()}")
+        monitor = Monitor(None if options.quiet or options.dry_run else progress_for())
+        build = partial(
+            convert.build,
+            source=source,
+            destination=destination,
+            may_run_later=target.may_run_later,
+        )
+        try:
+            if launched := run.run(build, target, options, monitor):
+                written = f"The job writes {storage.join(call.output, 'manifest.json')} last."
+                return replace(launched, message=f"{launched.message}\n{written}")
+        except Exception:
+            # A refusal to publish fails the job, and is reported from the record that it left.
+            if outcome.recorded(folder, destination.run_id) is None:
+                raise
+        result: Outcome | None = monitor.result or outcome.recorded(folder, destination.run_id)
+    if result is None:
+        raise SurroundingsError(f"{folder}: the job ended without publishing anything.")
+    return result
+
+
+def _discard_staging(destination: "Destination") -> None:
+    """Only images are reused, so there is no point in keeping other parts."""
+    from shardmill.output import staging
+
+    with contextlib.suppress(OSError):  # It must not hide the run's own result.
+        staging.discard(destination)
+
+
+def _open_destination(
+    folder: str, options: ConvertOptions, target: "Target", cleanup: contextlib.ExitStack
+) -> "Destination":
+    from shardmill.output import lock
+    from shardmill.output.destination import holding, open_destination
+
+    if target.waits:
+        if not options.dry_run:
+            cleanup.enter_context(holding(folder))
+        return open_destination(folder, options)
+    untouched = open_destination(folder, replace(options, dry_run=True))
+    if target.is_dry_run:
+        return replace(untouched, options=options)
+    # Only for the launch: what is staged is then the job's to delete.
+    cleanup.enter_context(lock.held(folder))
+    return open_destination(folder, options)

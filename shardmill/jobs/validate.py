@@ -1,0 +1,93 @@
+"""One run of `validate`, from a checked call to its report. The command and the API share it."""
+
+import contextlib
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shardmill import messages, storage
+from shardmill.config.call import ValidateCall, plain_path
+from shardmill.errors import SurroundingsError, UsageError, blaming_surroundings
+from shardmill.jobs.progress import progress_for
+from shardmill.messages import byte_size, counted
+from shardmill.result import Launched
+from shardmill.workers import helpers
+from shardmill.workers.monitor import Monitor
+
+if TYPE_CHECKING:
+    from shardmill.pipelines.launch.target import Target
+    from shardmill.validation.report.model import Report
+
+
+def run_validation(call: ValidateCall, *, needs_result: bool = False) -> "Report | Launched":
+    # The helpers start first, and import their libraries while this process imports Beam.
+    with (
+        blaming_surroundings(),
+        helpers.started(call.options.local_workers, "shardmill.validation.summary"),
+    ):
+        target = _checked_target(call, needs_result)
+        with _working_folder(target, call.options.report) as folder:
+            return _validate(call, target, folder)
+
+
+def _checked_target(call: ValidateCall, needs_result: bool) -> "Target":
+    from shardmill.pipelines.launch import preflight
+    from shardmill.pipelines.launch.target import find_target
+
+    target = find_target(call.options)
+    temporary = target.flags["temp_location"]
+    places = {**call.places, "--temp_location": temporary} if temporary else call.places
+    preflight.check(target, places, needs_result=needs_result)
+    if not (target.waits or target.is_dry_run or call.options.report):
+        raise UsageError("Nobody waits for this job, so its findings would be lost. Pass --report.")
+    if not (target.shares_local_disk or temporary or call.options.report):
+        raise UsageError("The workers need a folder to share. Pass --temp_location or --report.")
+    return target
+
+
+@contextlib.contextmanager
+def _working_folder(target: "Target", report: str | None) -> Iterator[str]:
+    """A place that the launcher and every worker can reach."""
+    shared = None if target.is_in_process else target.flags["temp_location"] or report
+    if not shared:
+        with tempfile.TemporaryDirectory(prefix="shardmill-") as folder:
+            yield folder
+        return
+    folder = storage.join(storage.resolve(plain_path(shared)), f".shardmill-{uuid.uuid4().hex}")
+    try:
+        yield folder
+    finally:
+        if target.waits:
+            with contextlib.suppress(OSError):
+                storage.delete_folder(folder)
+
+
+def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | Launched":
+    from shardmill.pipelines import validate
+    from shardmill.pipelines.launch import run
+    from shardmill.shards.find import find_dataset
+    from shardmill.validation import handover
+    from shardmill.validation.preparation import make_plan
+    from shardmill.validation.report.files import JSON
+
+    dataset = find_dataset(call.dataset)
+    plan = make_plan(dataset, call.options, storage.join(folder, "scratch"))
+    if not target.is_in_process:
+        plan = replace(plan, handover=storage.join(folder, "result.json"))
+    monitor = Monitor(None if call.options.quiet else progress_for())
+    if not call.options.quiet:
+        size = byte_size(plan.stored_bytes)
+        messages.say(f"Reading {counted(len(dataset.shards), 'shard')}, {size}")
+    if dataset.manifest and target.is_in_process:
+        monitor.progress.begin(dataset.manifest.records, "record")
+    build = partial(validate.build, dataset=dataset, plan=plan, may_run_later=target.may_run_later)
+    if launched := run.run(build, target, call.options, monitor):
+        written = f"\nThe job writes {storage.join(plan.report, JSON)} last." if plan.report else ""
+        return replace(launched, message=launched.message + written)
+    report: Report | None = handover.recorded(plan.handover) if plan.handover else monitor.result
+    if report is None:
+        raise SurroundingsError(f"{call.dataset}: the job ended without a report.")
+    return report

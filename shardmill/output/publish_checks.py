@@ -1,0 +1,79 @@
+"""Whether what a run staged may be published."""
+
+from collections.abc import Iterator
+
+from shardmill import storage
+from shardmill.messages import counted, listed
+from shardmill.output.destination import Destination
+from shardmill.output.tally import Tally
+from shardmill.records.plan import Plan
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest
+
+# Options that set a feature's type on purpose.
+_TYPE_OPTIONS = ("features", "image_encoding", "color", "column", "label_column", "array_encoding")
+
+
+def failed_check(destination: Destination, tally: Tally, plan: Plan | None) -> str | None:
+    """The first reason not to publish, if there is one."""
+    return next(_failures(destination, tally, plan), None)
+
+
+def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iterator[str]:
+    rejected = tally.rejected.total()
+    seen = tally.records + rejected
+    if plan and plan.items != seen:
+        yield (
+            f"The counts don't reconcile: {counted(plan.items, plan.noun)} listed, but "
+            f"{tally.records:,} converted and {rejected:,} rejected. "
+            "Did the source change during the run?"
+        )
+    allowed = destination.options.max_rejects.of(seen)
+    if rejected and (rejected > allowed or not tally.records):
+        first = tally.first_rejections[min(tally.rejected, key=lambda r: (-tally.rejected[r], r))]
+        remedy = f", or pass --max-rejects {rejected}" if tally.records else ""
+        limit = f", and --max-rejects allows {allowed:,}" if tally.records else ""
+        yield (
+            f"{rejected:,} of {counted(seen, plan.noun if plan else 'record')} rejected{limit}. "
+            f"For example, {first}\n"
+            f"They are listed in {storage.join(destination.folder, names.FAILED_REJECTS)}. "
+            f"Mend or remove them{remedy}."
+        )
+    if not tally.records:
+        skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
+        beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
+        yield f"There are no records: no {plan.noun if plan else 'dict'} was found.{beside}"
+    if destination.continues:
+        yield from _losses(destination, destination.continues, tally)
+        yield from _type_changes(destination, destination.continues, tally)
+
+
+def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Iterator[str]:
+    max_drop = destination.options.max_drop
+    if max_drop.share >= 1:
+        return
+    remedy = "Check the source, or pass --max-drop 100% if that is meant."
+    if splits := [name for name in previous.splits if name not in tally.splits]:
+        yield f"{destination.folder} would lose the split {listed(splits)}. {remedy}"
+    before = {name for split in previous.splits.values() for name in split.classes}
+    now = {name for split in tally.splits.values() for name in split.classes}
+    if before - now:
+        yield f"{destination.folder} would lose the class {listed(sorted(before - now))}. {remedy}"
+    if previous.records - tally.records > max_drop.of(previous.records):
+        yield (
+            f"{destination.folder} would shrink from {previous.records:,} records to "
+            f"{tally.records:,}, and --max-drop allows {max_drop}. {remedy}"
+        )
+
+
+def _type_changes(destination: Destination, previous: Manifest, tally: Tally) -> Iterator[str]:
+    now = destination.options.recorded()
+    if any(now.get(name) != previous.options.get(name) for name in _TYPE_OPTIONS):
+        return
+    for name, before in previous.schema.features.items():
+        after = tally.schema.features.get(name, before)
+        if (after.type, after.describe()) != (before.type, before.describe()):
+            yield (
+                f"{name!r} is {before.describe()} in {destination.folder}, and the new data would "
+                f"make it {after.describe()}. Fix its type, or pass --overwrite if that is meant."
+            )

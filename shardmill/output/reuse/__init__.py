@@ -1,0 +1,1 @@
+"""Sparing a rerun the work that an earlier run has done."""

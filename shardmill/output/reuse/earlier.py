@@ -1,0 +1,19 @@
+"""Where an output folder holds images that earlier runs have prepared."""
+
+from shardmill import storage
+from shardmill.output import staging
+from shardmill.output.destination import Destination
+from shardmill.shards import names
+from shardmill.steps.catalog import Holder
+
+
+def find_holders(destination: Destination) -> list[Holder]:
+    """The oldest first. --overwrite forgets the data set, but still resumes a killed run."""
+    folder, manifest = destination.folder, destination.continues
+    holders = []
+    if manifest and storage.is_folder(catalogs := storage.join(folder, names.CATALOGS)):
+        present = {storage.join(catalogs, file.name) for file in storage.list_folder(catalogs)[1]}
+        for name in manifest.files():
+            if (path := storage.join(folder, names.catalog_of(name))) in present:
+                holders.append(Holder(storage.join(folder, name), path))
+    return holders + [Holder(path) for path in reversed(staging.earlier_parts(destination))]

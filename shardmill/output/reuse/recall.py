@@ -1,0 +1,144 @@
+"""Taking the images of unchanged files out of an old shard or part, in place of decoding them."""
+
+import contextlib
+import gzip
+import hashlib
+import json
+import os
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from shardmill import storage
+from shardmill.imaging.files import Prepared, hash_content
+from shardmill.imaging.prepare import StoredImage
+from shardmill.imaging.settings import ImageSettings
+from shardmill.output.reuse import embedded, join
+from shardmill.records.batch import Batch
+from shardmill.records.schema import IMAGE_DATA
+from shardmill.steps.cache import CacheEntry
+from shardmill.steps.catalog import Holder
+from shardmill.steps.images import REUSED, with_images
+
+_BATCH_BYTES = 4 * 2**20
+_ROWS_PER_BATCH = 512
+
+
+def recall(
+    batch: Batch, holder: Holder | None, settings: ImageSettings, wanted: Collection[str]
+) -> Iterator[Batch]:
+    """Batches that hold their images, and for the other rows, batches for the image step."""
+    if holder is None:
+        yield from _to_decode(batch)
+        return
+    entries = join.entries_of(batch)
+    with contextlib.closing(_Reader(holder.path)) as reader:
+        for rows in _runs(entries):
+            piece, places = batch.take(rows), [entries[row] for row in rows]
+            same = _unchanged(piece, [cache_entry for _, cache_entry in places])
+            stored = reader.read({(end, m.size) for n, (end, m) in enumerate(places) if same[n]})
+            found = {
+                row: _as_prepared(cache_entry, data, "sha256" in wanted)
+                for row, (end, cache_entry) in enumerate(places)
+                if same[row]
+                and cache_entry.vouches_for(data := stored.get((end, cache_entry.size), b""))
+            }
+            if found:
+                done = with_images(piece.take(list(found)), list(found.values()), settings, wanted)
+                yield replace(done, notes=done.notes + Counter({REUSED: len(done)}))
+            if others := [row for row in range(len(piece)) if row not in found]:
+                yield from _to_decode(piece.take(others))
+
+
+def _to_decode(batch: Batch) -> Iterator[Batch]:
+    is_embedded = len(batch) and batch.schema.features["image"] == IMAGE_DATA
+    return embedded.take_back(batch) if is_embedded else iter([batch])
+
+
+def _runs(entries: Sequence[tuple[int, CacheEntry]]) -> Iterator[list[int]]:
+    """The rows in the holder's order, a few MB at a time."""
+    run: list[int] = []
+    size = 0
+    for row in sorted(range(len(entries)), key=lambda row: entries[row][0]):
+        end, cache_entry = entries[row]
+        size += cache_entry.size
+        if run and (
+            max(size, end - entries[run[0]][0]) > _BATCH_BYTES or len(run) >= _ROWS_PER_BATCH
+        ):
+            yield run
+            run, size = [], cache_entry.size
+        run.append(row)
+    yield run
+
+
+def _unchanged(batch: Batch, cache_entries: Sequence[CacheEntry]) -> list[bool]:
+    """A file whose stamp has changed is read, to see whether its content has."""
+    if batch.schema.features["image"] == IMAGE_DATA:  # Its content is its key.
+        return [True] * len(cache_entries)
+    stamps = batch.origin["stamp"].to_pylist()
+    same = [
+        stamp == cache_entry.stamp for stamp, cache_entry in zip(stamps, cache_entries, strict=True)
+    ]
+    if doubtful := [row for row, is_same in enumerate(same) if not is_same]:
+        paths = [os.fsdecode(batch.fields["image"][row].as_py()) for row in doubtful]
+        for row, content in zip(doubtful, storage.overlapped(paths[0], _hash, paths), strict=True):
+            same[row] = content == cache_entries[row].content
+    return same
+
+
+def _hash(path: str) -> bytes | None:
+    try:
+        return hash_content(storage.read(path))
+    except (FileNotFoundError, PermissionError):  # The image step will report it.
+        return None
+
+
+def _as_prepared(cache_entry: CacheEntry, data: bytes, digest: bool) -> Prepared:
+    details = json.loads(cache_entry.details)
+    if not cache_entry.size:
+        reason, message = details
+        return reason, message, cache_entry.content
+    sha256 = hashlib.sha256(data).hexdigest() if digest else ""
+    return StoredImage(data, *details), sha256, cache_entry.content
+
+
+class _Reader:
+    """Reads forwards through a holder. Whatever can't be read is left out, and decoded again."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._open = contextlib.ExitStack()
+        self._stream: gzip.GzipFile | None = None
+        self._last = 0, b""  # Rows that share an image can lie in two runs.
+        self._has_failed = False
+
+    def read(self, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
+        """The bytes at each (end, size)."""
+        places = [(end, size) for end, size in places if size]
+        if not places or self._has_failed:
+            return {}
+        start = min(end - size for end, size in places)
+        try:
+            data = self._range(start, max(end for end, _ in places) - start)
+        except (OSError, EOFError, zlib.error):
+            self._has_failed = True
+            return {}
+        return {(end, size): data[end - size - start : end - start] for end, size in places}
+
+    def _range(self, start: int, size: int) -> bytes:
+        if not self._path.endswith(".gz"):
+            return storage.read(self._path, start, size)
+        if self._stream is None:
+            self._stream = gzip.GzipFile(
+                fileobj=self._open.enter_context(storage.open_file(self._path))
+            )
+        last_start, last = self._last
+        held = last[start - last_start :]
+        self._stream.seek(start + len(held))
+        self._last = start, held + self._stream.read(max(size - len(held), 0))
+        return self._last[1]
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # A store's stream repeats its failure.
+            self._open.close()

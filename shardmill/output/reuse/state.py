@@ -1,0 +1,123 @@
+"""What the published data set was made from, to tell when a rerun has nothing to do."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+
+import xxhash
+
+from shardmill import storage
+from shardmill.errors import SurroundingsError
+from shardmill.output.destination import Destination
+from shardmill.output.moves import digest_of
+from shardmill.output.outcome import Outcome
+from shardmill.output.side_files import files_in
+from shardmill.records.plan import Plan
+from shardmill.shards import names
+from shardmill.shards.manifest import Manifest, Shard
+from shardmill.steps import versions
+
+
+@dataclass(frozen=True)
+class State:
+    inputs: str | None  # None where the same inputs could give another result.
+    manifest: str  # A hash of the one that this state describes.
+    stamps: dict[str, str]  # Of the data set's files, while they were known to be whole.
+    outcome: Outcome
+    rejects: str = ""  # A hash of their list, since the manifest holds none.
+
+
+def inputs_of(destination: Destination, plan: Plan) -> str:
+    """A hash of the source's files, of what the survey made of them, and of the options."""
+    features = {name: feature.to_json() for name, feature in plan.schema.features.items()}
+    decided = json.dumps([plan.digest, plan.items, features, plan.schema.labels], sort_keys=True)
+    options = json.dumps(destination.options.recorded())
+    return xxhash.xxh3_128_hexdigest(versions.fingerprint([decided, options]))
+
+
+def settle(plan: Plan, destination: Destination) -> Plan:
+    """The plan, marked as settled if the data set is whole and is already what it would give."""
+    manifest = destination.continues
+    if manifest is None or manifest.side_files is None:
+        return plan
+    state = _read(destination.folder, manifest)
+    files = {*manifest.files(), *manifest.side_files}
+    is_settled = (
+        state is not None
+        and state.inputs == inputs_of(destination, plan)
+        and manifest.rejected <= destination.options.max_rejects.of(plan.items)
+        and whole_files(destination.folder, manifest, files) == files
+    )
+    return replace(plan, is_settled=is_settled)
+
+
+def settled_outcome(destination: Destination, plan: Plan) -> Outcome:
+    """The last run's outcome, as this run's."""
+    manifest = destination.continues
+    state = _read(destination.folder, manifest) if manifest else None
+    if manifest is None or state is None:
+        raise SurroundingsError(f"{destination.folder} has changed during this run. Run it again.")
+    if _stamps(destination.folder, manifest) != state.stamps:  # Spare the next run the hashing.
+        save(destination, manifest, state.inputs, state.outcome)
+    skipped = dict(sorted(plan.skipped.items()))
+    return replace(state.outcome, reused=manifest.records, skipped=skipped, is_unchanged=True)
+
+
+def whole_files(folder: str, manifest: Manifest, among: set[str]) -> set[str]:
+    """Those of the data set's files that are as they were written. One with a new stamp is read."""
+    if not among:
+        return set()
+    state = _read(folder, manifest)
+    stamps = {name: stamp for name, stamp in _stamps(folder, manifest).items() if name in among}
+    known = state.stamps if state else {}
+    whole = {name for name, stamp in stamps.items() if known.get(name) == stamp}
+    shards = [shard for split in manifest.splits.values() for shard in split.shards]
+    doubtful = stamps.keys() - whole
+    whole.update(s.file for s in shards if s.file in doubtful and _has_its_hash(folder, s))
+    for name, digest in (manifest.side_files or {}).items():
+        if name in doubtful and digest_of(storage.join(folder, name)) == digest:
+            whole.add(name)
+    if names.REJECTS in doubtful and state and state.rejects == _hash_rejects(folder):
+        whole.add(names.REJECTS)
+    return whole
+
+
+def save(
+    destination: Destination, manifest: Manifest, inputs: str | None, outcome: Outcome
+) -> None:
+    folder = destination.folder
+    stamps = _stamps(folder, manifest)
+    rejects = _hash_rejects(folder) if names.REJECTS in stamps else ""
+    state = State(inputs, _hash(manifest), stamps, outcome, rejects)
+    staged = destination.fresh_path("json")  # So that a kill leaves nothing outside the staging.
+    storage.write(staged, [json.dumps(asdict(state)).encode()])
+    storage.rename(staged, storage.join(folder, names.STATE))
+
+
+def _read(folder: str, manifest: Manifest) -> State | None:
+    try:
+        found = json.loads(storage.read(storage.join(folder, names.STATE)))
+        state = State(**found | {"outcome": Outcome(**found["outcome"])})
+    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        return None
+    return state if state.manifest == _hash(manifest) else None
+
+
+def _hash(manifest: Manifest) -> str:
+    return hashlib.sha256(manifest.to_bytes()).hexdigest()
+
+
+def _stamps(folder: str, manifest: Manifest) -> dict[str, str]:
+    wanted = {*manifest.files(), *(manifest.side_files or ())}
+    files = files_in(folder).items()
+    return {name: f"{f.size}-{f.stamp}" for name, f in files if name in wanted and f.kind == "file"}
+
+
+def _has_its_hash(folder: str, shard: Shard) -> bool:
+    if storage.describe(folder, shard.file).size != shard.bytes:
+        return False
+    return digest_of(storage.join(folder, shard.file)) == shard.sha256
+
+
+def _hash_rejects(folder: str) -> str:
+    return digest_of(storage.join(folder, names.REJECTS))

@@ -1,0 +1,34 @@
+"""What every worker is told about a source before it reads its share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardmill.records.hashing import Hashes
+from shardmill.records.schema import Schema
+
+Place = tuple[tuple[str, ...], int]  # Sorts units into source order.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The decisions drawn from a survey, which every worker gets."""
+
+    noun: str  # What an item is called: "image", "row".
+    items: int
+    bytes: int
+    skipped: Mapping[str, int]
+    starts: Mapping[Place, int]  # How many items come before each unit.
+    schema: Schema
+    warnings: tuple[str, ...]
+    details: Any
+    digest: int = 0  # Changes whenever anything that the source reads may have.
+    is_settled: bool = False  # The output is up to date, so nothing is to be read.
+
+    def positions(self, place: Place, count: int, first: int = 0) -> Hashes:
+        """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""
+        start = self.starts.get(place, 0) + first
+        step = np.uint64((2**64 - 1) // max(self.items, 1))
+        return np.arange(start, start + count, dtype=np.uint64) * step

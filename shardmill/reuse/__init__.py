@@ -1,1 +1,0 @@
-"""What spares a rerun its work: catalogs of stored images, and noticing that nothing changed."""

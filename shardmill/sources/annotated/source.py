@@ -1,0 +1,194 @@
+"""What the annotation formats share. Each has only to say which images a unit describes.
+
+Beside `image` and `path`, a batch carries these fields for the step that stores masks:
+
+    mask_file   where the class mask is, as bytes; null without --masks
+    outlines    the `outline` of each box that was kept, in their order; the box step adds it
+
+That step gives `mask` and `mask_format`, or the list `instance_masks`, which the layouts store.
+`records.annotations` gives each row's Frame and AnnotatedImage.
+"""
+
+import itertools
+import os
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import xxhash
+
+from shardmill import storage
+from shardmill.config.convert import ConvertOptions
+from shardmill.messages import as_text
+from shardmill.records.annotations import AnnotatedImage
+from shardmill.records.batch import Batch, origins
+from shardmill.records.hashing import hash_each
+from shardmill.records.plan import Place, Plan
+from shardmill.records.schema import IMAGE_FILE, TEXT, Labels, Schema
+from shardmill.sources import digests
+from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.groups import group_of
+from shardmill.sources.labels import Numbering, lookalike_warnings
+from shardmill.steps.annotations import carrying
+from shardmill.storage.tree import Tree, stamp_of
+
+_IMAGES_PER_BATCH = 512
+
+
+@dataclass
+class _Found:
+    first: Place  # Of the units that have an image.
+    extras: set[str]
+
+    def merge(self, other: "_Found") -> "_Found":
+        return _Found(min(self.first, other.first), self.extras | other.extras)
+
+
+@dataclass
+class AnnotatedSource(Source):
+    """A format adds `open`, `describe`, `cut` and `annotated`.
+
+    To count something of its own, it extends `survey`, and puts that in the survey's `details`.
+    """
+
+    tree: Tree
+    options: ConvertOptions
+    numbering: Numbering  # For boxes, its ids start at 1.
+
+    has_images = True
+
+    @property
+    def layout(self) -> str:
+        return "deeplab" if self.options.masks else "object-detection"
+
+    @abstractmethod
+    def annotated(self, unit: Unit) -> Iterator[AnnotatedImage]:
+        """Called for the survey, and again for reading."""
+
+    def declared_labels(self) -> Labels | None:
+        """Class names by stored id, where the format gives ids. Id 0 is never a box's."""
+        return None
+
+    def warnings(self, survey: Survey) -> Iterable[str]:
+        """The format's own, from the merged survey."""
+        return ()
+
+    def also_skipped(self, survey: Survey) -> Mapping[str, int]:
+        """Files that no unit counts as skipped, such as unlisted images, by heading."""
+        return {}
+
+    def survey(self, unit: Unit) -> Survey:
+        survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
+        extras: set[str] = set()
+        # Images that one file names are looked up once, when they are read.
+        listed = None if self.names_many_images else self._listed(unit)
+        for images in self._lots(unit):
+            for image in images:
+                boxes = () if image.problem else image.boxes
+                survey.classes.update((image.split, box.class_name) for box in boxes)
+                extras.update(name for box in boxes for name in box.extras)
+            survey.items += len(images)
+            # What was read, and not the stamps of files, since a unit needn't list them all.
+            survey.digest += sum(map(digests.of_value, images))
+            if listed is not None:
+                places = [place for i in images for place in (i.location, i.mask) if place]
+                entries = self._look_up(places, listed)
+                survey.digest += digests.of_value(entries)
+                survey.bytes += sum(
+                    entry[0]
+                    for place, entry in zip(places, entries, strict=True)
+                    if entry and place not in listed
+                )
+        if survey.items:
+            survey.details["annotated"] = _Found(unit.place, extras)
+            survey.sizes = {} if self.options.shuffle else {unit.place: survey.items}
+        return survey
+
+    def plan(self, survey: Survey) -> Plan:
+        names = {name for _, name in survey.classes if name is not None}
+        numbering = self.numbering
+        if (declared := self.declared_labels()) is not None:
+            numbering = numbering.adopting(declared)
+        labels = numbering.labels(names) or numbering.earlier
+        ids = {name: number for number, name in enumerate(labels) if name is not None}
+        warnings = [*self.warnings(survey), *lookalike_warnings(labels, "one of them")]
+        survey = replace(survey, skipped=survey.skipped + Counter(self.also_skipped(survey)))
+        schema = Schema({"image": IMAGE_FILE, "path": TEXT, "source_id": TEXT}, labels)
+        details = ids, survey.details.get("annotated")
+        return survey.to_plan("image", schema, warnings, details)
+
+    def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
+        ids, found = plan.details
+        listed, done = self._listed(unit), 0
+        for images in self._lots(unit):
+            entries = self._look_up([image.location for image in images], listed)
+            problems = {
+                row: problem
+                for row, (image, entry) in enumerate(zip(images, entries, strict=True))
+                if (problem := image.problem or (None if entry else _missing(image)))
+            }
+            paths = [os.fsencode(image.path) for image in images]
+            hashes = groups = hash_each(paths)
+            if rule := self.options.group_by:  # Only what --splits divides needs a group.
+                groups = hash_each(
+                    group_of(path, rule) if image.split == "train" and row not in problems else path
+                    for row, (image, path) in enumerate(zip(images, paths, strict=True))
+                )
+            origin = origins(
+                len(images),
+                source=paths,
+                identity=hashes,
+                position=plan.positions(unit.place, len(images), done),
+                group=groups,
+                split=[image.split for image in images],
+                stamp=[entry[1] if entry else 0 for entry in entries],
+            )
+            fields = {
+                "image": pa.array([os.fsencode(image.location) for image in images], pa.binary()),
+                "path": origin["source"],
+                "source_id": pa.array(map(_source_id, images), pa.string()),
+                "box_extras": pa.repeat(",".join(sorted(found.extras)), len(images)),
+                **carrying(images, ids),
+            }
+            # The manifest needs the class list once, and it would outweigh every worker's counts.
+            is_first = unit.place == found.first and not done
+            schema = plan.schema if is_first else replace(plan.schema, labels=())
+            yield Batch(origin, fields, schema).reject(problems)
+            done += len(images)
+
+    def _lots(self, unit: Unit) -> Iterator[list[AnnotatedImage]]:
+        images = iter(self.annotated(unit))
+        return iter(lambda: list(itertools.islice(images, _IMAGES_PER_BATCH)), [])
+
+    def _listed(self, unit: Unit) -> dict[str, tuple[int, int]]:
+        files = (file for file in unit.files if file.kind == "file")
+        return {self.tree.locate(file.key): (file.size, file.stamp) for file in files}
+
+    def _look_up(
+        self, places: Sequence[str], listed: Mapping[str, tuple[int, int]]
+    ) -> list[tuple[int, int] | None]:
+        """Each file's size and stamp, or None where there is no such file."""
+        root = next(filter(None, places), self.tree.roots[""])
+        return list(storage.overlapped(root, partial(_size_and_stamp, listed), places))
+
+
+def _size_and_stamp(listed: Mapping[str, tuple[int, int]], path: str) -> tuple[int, int] | None:
+    if path in listed:
+        return listed[path]
+    folder, _, name = path.rpartition("/")
+    entry = storage.describe(folder, name) if name else None
+    return (entry.size, stamp_of(entry)) if entry and entry.kind == "file" else None
+
+
+def _missing(image: AnnotatedImage) -> tuple[str, str]:
+    return "missing", as_text(f"{image.annotation} describes it, but there is no such image")
+
+
+def _source_id(image: AnnotatedImage) -> str:
+    if image.source_id is not None:
+        return str(image.source_id)
+    # 53 bits, since evaluation code passes the number through floats.
+    return str(xxhash.xxh3_64_intdigest(os.fsencode(image.path)) >> 11)

@@ -1,0 +1,1 @@
+"""Tables with a box on each row."""

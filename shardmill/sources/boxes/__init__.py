@@ -1,1 +1,0 @@
-"""VOC, YOLO and box CSVs as sources. `shardmill.annotations` parses their files."""

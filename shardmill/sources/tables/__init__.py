@@ -1,0 +1,1 @@
+"""Tables: their file formats, their column types, and their rows as records."""

@@ -1,0 +1,184 @@
+"""--image-column: finding the image that each row names."""
+
+import os
+import posixpath
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from shardmill import storage
+from shardmill.config.convert import ConvertOptions
+from shardmill.errors import UsageError
+from shardmill.imaging.sniff import IMAGE_EXTENSIONS
+from shardmill.messages import as_text, listed
+from shardmill.records.batch import Batch
+from shardmill.records.schema import BYTES, IMAGE_DATA, IMAGE_FILE, TEXT, Schema
+from shardmill.sources.split_names import split_named
+from shardmill.sources.tables.rows import Rows
+from shardmill.sources.tables.table_columns import Problems, TableTypes, texts_of
+from shardmill.storage.tree import Tree, stamp_of
+
+_IMAGE_FIELDS = ("image", "path", "height", "width", "channels")
+_IMAGE_WORD = r"images?|imgs?|jpe?g(?:images)?|png|photos|pictures|data"
+_FOLDERS_REMEMBERED = 64
+
+_listing = threading.Lock()  # On a store, many rows are looked up at once.
+
+
+@dataclass
+class ImageFinder:
+    options: ConvertOptions
+    root: str
+    folders: dict[str | None, list[str]]  # Where to look, below the root. None: for any split.
+    _stems: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, tree: Tree, options: ConvertOptions) -> "ImageFinder":
+        source = tree.roots[""]
+        beside = source if storage.is_folder(source) else posixpath.dirname(source)
+        root = storage.resolve(options.image_root) if options.image_root else beside
+        if not storage.is_folder(root):
+            raise UsageError(f"--image-root {root}: no such folder.")
+        folders: dict[str | None, list[str]] = {None: [""]}
+        for split, folder in _image_folders(root, "", None):
+            folders.setdefault(split, []).append(folder)
+        return cls(options, root, folders)
+
+    @property
+    def _column(self) -> str:
+        return self.options.image_column or ""
+
+    def schema(self, schema: Schema, types: TableTypes) -> Schema:
+        embedded = self._embedded(types.schema)
+        features = {
+            name: feature
+            for name, feature in schema.features.items()
+            if name != embedded and not (name == self._column and name in _IMAGE_FIELDS)
+        }
+        if clashes := [name for name in _IMAGE_FIELDS if name in features]:
+            raise UsageError(
+                f"The image's own {listed(clashes)} would clash with the table's column of that "
+                f"name. Rename the column, or pass --column {clashes[0]}:skip."
+            )
+        added = {"image": IMAGE_DATA} if embedded else {"image": IMAGE_FILE, "path": TEXT}
+        return replace(schema, features=features | added)
+
+    def attach(
+        self, batch: Batch, rows: Rows, split: str | None, types: TableTypes
+    ) -> tuple[Batch, Problems]:
+        embedded = self._embedded(types.schema)
+        if embedded:
+            images = batch.fields[embedded].cast(pa.large_binary())
+            empty = enumerate(images.is_null().to_pylist())
+            problems = {row: ("missing", f"{embedded} is empty") for row, is_so in empty if is_so}
+            added = {"image": images}
+        else:
+            added, problems = self._locate(texts_of(rows, self._column, self.options), split)
+            batch = batch.with_origin(stamp=added.pop("stamp"))
+        fields = {**batch.fields, **added}
+        return replace(batch, fields={n: fields[n] for n in batch.schema.features}), problems
+
+    def _embedded(self, schema: Schema) -> str | None:
+        """The column, if it holds the images themselves, as Hugging Face's Parquet files do."""
+        names = (self._column, f"{self._column}/bytes")
+        return next((name for name in names if schema.features.get(name) == BYTES), None)
+
+    def _locate(self, cells: pa.Array, split: str | None) -> tuple[dict[str, pa.Array], Problems]:
+        def look_up(cell: str | None) -> tuple[list[str], int]:
+            found = self._find(cell, split) if cell else []
+            if not found:
+                return found, 0
+            folder, _, name = self._path(found[0]).rpartition("/")
+            return found, stamp_of(storage.describe(folder, name))
+
+        paths, stamps, problems = [], [], {}
+        texts = cells.to_pylist()
+        finds = storage.overlapped(self.root, look_up, texts)
+        for row, (cell, (found, stamp)) in enumerate(zip(texts, finds, strict=True)):
+            paths.append(found[0] if found else "")
+            stamps.append(stamp)
+            if not cell:
+                problems[row] = ("missing", f"{self._column} is empty")
+            elif not found:
+                looked = listed(storage.join(self.root, name) for name in self._places(split)[0])
+                problems[row] = (
+                    "missing",
+                    f"there is no image {cell} in {looked}; see --image-root",
+                )
+            elif len(found) > 1:
+                problems[row] = ("ambiguous", f"{cell} could be {as_text(' or '.join(found))}")
+        return {
+            "image": pa.array([os.fsencode(self._path(path)) for path in paths], pa.binary()),
+            "path": pa.array(map(os.fsencode, paths), pa.binary()),
+            "stamp": pa.array(stamps, pa.uint64()),
+        }, problems
+
+    def _places(self, split: str | None) -> list[list[str]]:
+        """Groups of folders, likeliest first.
+
+        Ids often start again in each split, so a split with a folder never looks in another's.
+        """
+        own = split or "train"
+        others = [f for name, each in self.folders.items() if name not in (own, None) for f in each]
+        may_borrow = split is None or own not in self.folders
+        return [self.folders.get(own, []) + self.folders[None], others if may_borrow else []]
+
+    def _find(self, cell: str, split: str | None) -> list[str]:
+        if storage.is_remote(self.root):
+            if storage.is_remote(cell):
+                return [cell] if storage.is_file(storage.resolve(cell)) else []
+            if "//" in cell and cell[0] != "/" and storage.is_file(self._path(cell)):
+                return [cell]
+        written = posixpath.normpath(cell.replace("\\", "/"))
+        if written.startswith("/") and storage.exists(written):
+            return [written]
+        # A path from another machine: some tail of it is below the root.
+        names = written.lstrip("/").split("/")
+        is_foreign = re.match(r"/|[A-Za-z]:/|\.\./", written)
+        for tail in ("/".join(names[n:]) for n in range(len(names) if is_foreign else 1)):
+            for group in self._places(split):
+                if found := [p for f in group for p in self._matches(posixpath.join(f, tail))]:
+                    return found
+        # One empty cell makes pandas write every id of its column as a decimal.
+        whole = re.fullmatch(r"(\d+)\.0+", cell)
+        return self._find(whole[1], split) if whole else []
+
+    def _matches(self, path: str) -> list[str]:
+        if storage.is_file(self._path(path)):
+            return [path]
+        folder, stem = posixpath.split(path)
+        with _listing:
+            if folder not in self._stems:
+                if len(self._stems) >= _FOLDERS_REMEMBERED:
+                    self._stems.clear()
+                self._stems[folder] = _images_by_stem(self._path(folder))
+            return [posixpath.join(folder, name) for name in self._stems[folder].get(stem, ())]
+
+    def _path(self, path: str) -> str:
+        is_whole = path.startswith("/") or (
+            storage.is_remote(self.root) and storage.is_remote(path)
+        )
+        return path if is_whole else storage.join(self.root, path)
+
+
+def _image_folders(root: str, folder: str, split: str | None) -> Iterator[tuple[str | None, str]]:
+    """Folders such as images/, train/, train_images/, images/train/ and train/train/."""
+    for name in storage.list_folder(storage.join(root, folder))[0]:
+        named = split_named(re.sub(rf"[_-](?:{_IMAGE_WORD})$", "", name.lower()))
+        if named or re.fullmatch(_IMAGE_WORD, name.lower()):
+            path = posixpath.join(folder, name)
+            yield split or named, path
+            if not folder:
+                yield from _image_folders(root, path, named)
+
+
+def _images_by_stem(folder: str) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for file in storage.list_folder(folder)[1] if storage.is_folder(folder) else ():
+        stem, extension = posixpath.splitext(file.name)
+        if extension.lower() in IMAGE_EXTENSIONS:
+            found.setdefault(stem, []).append(file.name)
+    return found

@@ -1,0 +1,148 @@
+"""Tables in any of their formats: a record for each row."""
+
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from shardmill.config.convert import ConvertOptions
+from shardmill.imaging.sniff import IMAGE_EXTENSIONS
+from shardmill.messages import as_text
+from shardmill.records.batch import Batch, Rejection, origins
+from shardmill.records.examples import serialize
+from shardmill.records.hashing import hash_each
+from shardmill.records.plan import Plan
+from shardmill.sources import units
+from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.labels import Numbering
+from shardmill.sources.tables import formats, split_column
+from shardmill.sources.tables.image_column import ImageFinder
+from shardmill.sources.tables.label_column import LabelColumn, LabelValues
+from shardmill.sources.tables.rows import Rows
+from shardmill.sources.tables.split_column import SplitFiles
+from shardmill.sources.tables.table_columns import TableProfile, TableTypes, texts_of
+from shardmill.storage.tree import File, Folder, Tree
+
+
+@dataclass
+class Table(Source):
+    tree: Tree
+    options: ConvertOptions
+    numbering: Numbering
+    images: ImageFinder | None
+
+    @classmethod
+    def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Table":
+        images = ImageFinder.open(tree, options) if options.image_column else None
+        source = cls(tree, options, numbering, images)
+        source.has_images = bool(images)
+        source.names_many_images = bool(images) and not source._holds_images()
+        return source
+
+    def _holds_images(self) -> bool:
+        """Whether the image column has the images themselves, to judge by the first rows."""
+        name = self.options.image_column or ""
+        for unit in self.cut(self.tree.walk(Folder(""))):
+            for _, rows in self._rows(unit):
+                found = [rows.columns[n] for n in (name, f"{name}/bytes") if n in rows.columns]
+                return any("binary" in str(column.values.type) for column in found)
+        return False
+
+    def describe(self) -> str:
+        return f"table; images from {self.images.root}" if self.images else "table"
+
+    def cut(self, files: Iterator[File]) -> Iterator[Unit]:
+        skipped = Counter[str]()
+        for file in files:
+            if file.key in self.tree.roots or (file.kind != "ignored" and is_table(file)):
+                pieces = formats.pieces(self.tree.locate(file.key), self.options.table)
+                for number, piece in enumerate(pieces):  # A file's size is counted once.
+                    yield Unit((replace(file, size=0) if number else file,), piece=piece)
+            elif not (self.images and file.extension in IMAGE_EXTENSIONS):
+                skipped[units.skipped_as(file)] += 1
+        if skipped:
+            yield Unit((), skipped)
+
+    def survey(self, unit: Unit) -> Survey:
+        survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
+        for file, rows in self._rows(unit):
+            name, split = self._name(file), split_column.split_of(file, self.tree, self.options)
+            details = {
+                "columns": TableProfile.of(rows, as_text(name), self.options),
+                "labels": LabelValues.of(rows, self.options),
+                "splits": SplitFiles.of(rows, as_text(name), split, self.options),
+            }
+            survey.merge(Survey(items=len(rows) + len(rows.bad), details=details))
+        for file in () if survey.items else unit.files:
+            if split := split_column.split_of(file, self.tree, self.options):
+                empty = SplitFiles(empty={split: as_text(self._name(file))})
+                survey.merge(Survey(details={"splits": empty}))
+        survey.sizes[unit.place] = survey.items
+        return survey
+
+    def plan(self, survey: Survey) -> Plan:
+        splits = survey.details.get("splits", SplitFiles())
+        splits.check(self.options)
+        types = survey.details.get("columns", TableProfile()).choose_types(self.options)
+        values = survey.details.get("labels", LabelValues())
+        label = LabelColumn.plan(values, types, self.options, self.numbering)
+        schema = label.schema(types.schema) if label else types.schema
+        schema = self.images.schema(schema, types) if self.images else schema
+        warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
+        return survey.to_plan("row", schema, warnings, (types, label))
+
+    def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
+        done = 0
+        for file, rows in self._rows(unit):
+            yield self._batch(file, rows, plan, plan.positions(unit.place, len(rows), done))
+            done += len(rows) + len(rows.bad)
+
+    def _batch(self, file: File, rows: Rows, plan: Plan, positions: pa.Array) -> Batch:
+        types: TableTypes
+        label: LabelColumn | None
+        types, label = plan.details
+        name, own_split = self._name(file), split_column.split_of(file, self.tree, self.options)
+        fields, problems = types.convert(rows)
+        splits, unnamed = split_column.split_of_rows(rows, own_split, self.options)
+        origin = origins(
+            len(rows),
+            source=os.fsencode(name),
+            line=rows.lines,
+            identity=positions,  # Not a hash of the values: equal rows must not end up together.
+            position=positions,
+            group=hash_each(self._groups(rows, fields)) if self.options.splits else None,
+            split=splits,
+        )
+        bad = tuple(Rejection(as_text(name), r.reason, r.message, r.line) for r in rows.bad)
+        batch = Batch(origin, fields, plan.schema, bad)
+        if label:
+            batch = label.apply(batch)
+        if self.images:
+            batch, unfound = self.images.attach(batch, rows, own_split, types)
+            problems = unfound | problems
+        return batch.reject(unnamed | problems)
+
+    def _groups(self, rows: Rows, fields: dict[str, pa.Array]) -> list[bytes]:
+        """What decides each row's split. Never a class id, which a new class could change."""
+        values: list[bytes] = serialize(fields, len(rows)).to_pylist()
+        # All the rows of one image stay together, so that it can't leak between splits.
+        if column := self.options.group_by or self.options.image_column:
+            cells = texts_of(rows, column, self.options).cast(pa.large_binary()).to_pylist()
+            return [cell or value for cell, value in zip(cells, values, strict=True)]
+        return values
+
+    def _rows(self, unit: Unit) -> Iterator[tuple[File, Rows]]:
+        for file in unit.files:
+            for rows in formats.read(self.tree.locate(file.key), unit.piece, self.options.table):
+                yield file, rows
+
+    def _name(self, file: File) -> str:
+        is_root = file.key in self.tree.roots
+        return posixpath.basename(self.tree.roots[file.key]) if is_root else file.key
+
+
+def is_table(file: File) -> bool:
+    return formats.format_of(file.key) is not None

@@ -1,0 +1,141 @@
+"""All of a table's columns together: surveyed, given their types, and converted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from shardmill.config.convert import ConvertOptions
+from shardmill.config.option import flag_for
+from shardmill.config.tables import Declared
+from shardmill.errors import UsageError, did_you_mean
+from shardmill.messages import listed
+from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays
+from shardmill.records.examples import is_list
+from shardmill.records.schema import Schema
+from shardmill.sources.tables import columns
+from shardmill.sources.tables.columns import ColumnProfile, ColumnType
+from shardmill.sources.tables.rows import Rows
+
+Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
+
+_NAMING_A_COLUMN = ("label_column", "split_column", "image_column", "group_by")
+
+
+@dataclass
+class TableProfile:
+    names: set[str] = field(default_factory=set)  # Skipped columns too.
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
+    arrays: dict[str, ArrayProfile] = field(default_factory=dict)
+    warnings: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, rows: Rows, file: str, options: ConvertOptions) -> "TableProfile":
+        profile = cls({*rows.columns, *rows.arrays}, warnings=set(rows.warnings))
+        for name, column in rows.columns.items():
+            if not _is_skipped(name, options):
+                profile.columns[name] = columns.profile_column(
+                    column, rows.lines, file, declared(name, options), options.table
+                )
+        for name, arrays in rows.arrays.items():
+            if not _is_skipped(name, options):
+                profile.arrays[name] = ArrayProfile.of(arrays)
+        return profile
+
+    def merge(self, other: "TableProfile") -> "TableProfile":
+        self.names |= other.names
+        self.warnings |= other.warnings
+        for name, column in other.columns.items():
+            self.columns[name] = (
+                self.columns[name].merge(column) if name in self.columns else column
+            )
+        for name, array in other.arrays.items():
+            self.arrays[name] = self.arrays[name].merge(array) if name in self.arrays else array
+        return self
+
+    def choose_types(self, options: ConvertOptions) -> "TableTypes":
+        self._check_named_columns(options)
+        # Where a nested value is null throughout a piece, that piece knows only the parent's name.
+        parents = {parent for name in self.names for parent in _with_parents(name)[1:]}
+        unreal = {name for name in parents & self.columns.keys() if self.columns[name].is_empty}
+        types = {
+            name: columns.choose_type(
+                name, self.columns[name], declared(name, options), options.table
+            )
+            for name in sorted(self.columns.keys() - self.arrays.keys() - unreal)
+        }
+        schema = Schema({name: chosen.feature for name, chosen in types.items()})
+        for name, profile in self.arrays.items():
+            schema = schema.with_features(array_features(name, profile, options.array_encoding))
+        kept = {*options.features.values(), options.label_column} if options.features else types
+        warnings = sorted(self.warnings)
+        warnings += [w for name, chosen in types.items() if name in kept for w in chosen.warnings]
+        return TableTypes(types, self.arrays, schema, warnings, options)
+
+    def _check_named_columns(self, options: ConvertOptions) -> None:
+        named = [("column", name) for name in options.column or ()]
+        named += [(option, getattr(options, option)) for option in _NAMING_A_COLUMN]
+        for option, name in named:
+            is_there = any(name in _with_parents(column) for column in self.names)
+            if self.names and name is not None and not is_there:
+                raise UsageError(
+                    f"{flag_for(option)}: there is no column {name!r}."
+                    f"{did_you_mean(name, self.names)} "
+                    f"The columns are {listed(sorted(self.names), 20)}."
+                )
+
+
+@dataclass(frozen=True)
+class TableTypes:
+    columns: Mapping[str, ColumnType]
+    arrays: Mapping[str, ArrayProfile]
+    schema: Schema
+    warnings: list[str]
+    options: ConvertOptions
+
+    def convert(self, rows: Rows) -> tuple[dict[str, pa.Array], Problems]:
+        """Every feature's column, all null where this file lacks it."""
+        fields = {name: pa.nulls(len(rows)) for name in self.schema.features}
+        problems: Problems = {}
+        for name, column in rows.columns.items():
+            if name in self.columns:
+                fields[name], found = columns.convert_column(
+                    name, column, self.columns[name], self.options.table
+                )
+                problems = found | problems
+            elif name in self.arrays and column.values.null_count < len(rows):
+                raise UsageError(f"{name!r} is a NumPy array in some records, and not in others.")
+        for name in self.arrays.keys() & rows.arrays.keys():
+            encoding = self.options.array_encoding
+            fields |= encode_arrays(name, rows.arrays[name], self.arrays[name], encoding)
+        return fields, problems
+
+
+def declared(name: str, options: ConvertOptions) -> Declared | None:
+    given = options.column or {}
+    # With no column declared as a list, a separator can only be meant for the labels.
+    is_for_labels = options.list_separator and not any(kind.is_list for kind in given.values())
+    if name == options.label_column and is_for_labels:
+        return Declared(given[name].kind if name in given else "text", is_list=True)
+    return given.get(name)
+
+
+def texts_of(rows: Rows, name: str, options: ConvertOptions) -> pa.Array:
+    """A column's cells as text, whatever its type."""
+    if name not in rows.columns:
+        return pa.nulls(len(rows), pa.string())
+    cells = columns.cell_texts(rows.columns[name], options.table)
+    if is_list(cells.type):
+        raise UsageError(f"{name!r} holds lists, so it can't name a split, a group or an image.")
+    return cells
+
+
+def _is_skipped(name: str, options: ConvertOptions) -> bool:
+    given = options.column or {}
+    return any(given.get(column) == Declared("skip") for column in _with_parents(name))
+
+
+def _with_parents(name: str) -> list[str]:
+    """`a/b/c`, `a/b` and `a`: an option that names a nested column means all that is in it."""
+    parts = name.split("/")
+    return ["/".join(parts[:depth]) for depth in range(len(parts), 0, -1)]

@@ -1,0 +1,140 @@
+"""What a YOLO data set says about itself: Ultralytics' .yaml, or darknet's .data and .names."""
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from shardmill import storage
+from shardmill.errors import UsageError
+from shardmill.sources.annotated.pairs import is_role
+from shardmill.sources.annotated.splits import tails
+from shardmill.sources.labels import MAX_ID, class_name
+from shardmill.storage.text import read_text
+
+CONFIG_EXTENSIONS = (".yaml", ".yml", ".data")
+_SPLITS = ("train", "val", "valid", "validation", "test")
+
+
+@dataclass(frozen=True)
+class YoloConfig:
+    path: str = field(default="", compare=False)
+    names: tuple[str, ...] = ()  # By YOLO's id, with "" in the gaps.
+    places: tuple[tuple[str, str], ...] = ()  # A split, and a folder or a list that it has.
+    keypoints: int = 0  # How many numbers follow each box.
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+
+def is_config(head: bytes) -> bool:
+    text = head.replace(b"\0", b"")
+    keys = set(re.findall(rb"""(?<![\w-])(names|nc|train|val)["']?\s*[:=]""", text))
+    return bool(keys & {b"names", b"nc"} and keys & {b"train", b"val"}) or keys == {b"names", b"nc"}
+
+
+def is_name_list(key: str) -> bool:
+    name = posixpath.basename(key).lower()
+    return name in ("classes.txt", "_darknet.labels") or name.endswith(".names")
+
+
+def read_names(path: str) -> tuple[str, ...]:
+    """A blank line still takes an id."""
+    return _checked(path, read_text(path).rstrip("\x1a").rstrip().split("\n"))
+
+
+def read_config(path: str) -> YoloConfig:
+    """Only names and places are read. In particular, `download` is never run."""
+    settings = _darknet_settings(path) if path.lower().endswith(".data") else _yaml_settings(path)
+    base = str(settings.get("path") or "")
+    places, warnings = [], []
+    for split in _SPLITS:
+        given = settings.get(split) or []
+        for entry in given if isinstance(given, list) else [given]:
+            if not isinstance(entry, str):
+                raise UsageError(f"{path}: {split} must be a folder, a .txt, or a list of them.")
+            if place := _find(path, base, entry):
+                places.append((split, place))
+            elif entry.lower() not in ("null", "none", "~"):
+                problem = f"{path}: {split} is {entry}, which isn't there."
+                if split == "train":
+                    raise UsageError(f"{problem} Correct it, or `path`. Nothing is downloaded.")
+                warnings.append(problem)
+    names = _names(path, base, settings.get("names") or [])
+    count = settings.get("nc") or settings.get("classes")
+    if names and isinstance(count, str) and count.isdecimal() and int(count) != len(names):
+        raise UsageError(f"{path} counts {count} classes, but names {len(names)}. Correct one.")
+    keypoints = _keypoints(path, settings.get("kpt_shape"))
+    if keypoints:
+        warnings.append(f"{path} describes keypoints. Only the boxes are stored.")
+    return YoloConfig(path, names, tuple(places), keypoints, tuple(warnings))
+
+
+def _yaml_settings(path: str) -> dict[str, Any]:
+    try:  # This loader builds nothing but text, so a class called `no` keeps its name.
+        settings = yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", error)
+        raise UsageError(f"{path}{line}: this isn't valid YAML: {cause}.") from None
+    if not isinstance(settings, dict):
+        raise UsageError(f"{path}: expected `names:`, and the splits' folders.")
+    return settings
+
+
+def _darknet_settings(path: str) -> dict[str, Any]:
+    return dict(re.findall(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)[ \t]*$", read_text(path), re.MULTILINE))
+
+
+def _names(path: str, base: str, given: Any) -> tuple[str, ...]:
+    if isinstance(given, str) and (file := _find(path, base, given)):
+        return read_names(file)
+    if isinstance(given, dict) and all(n.isdecimal() and int(n) < MAX_ID for n in given):
+        by_id = {int(number): name for number, name in given.items()}
+        given = [by_id.get(number, "") for number in range(max(by_id) + 1)]
+    if not (isinstance(given, list) and all(isinstance(name, str) for name in given)):
+        raise UsageError(
+            f"{path}: names must be a list, lines of `0: name`, or a file that exists."
+        )
+    return _checked(path, given)
+
+
+def _checked(path: str, given: list[str]) -> tuple[str, ...]:
+    names = tuple(class_name(name.strip()) for name in given)
+    first: dict[str, int] = {}
+    for number, name in enumerate(names):
+        if name and first.setdefault(name, number) != number:
+            raise UsageError(f"{path}: {first[name]} and {number} are both {name!r}. Rename one.")
+    return names if first else ()
+
+
+def _keypoints(path: str, shape: Any) -> int:
+    if not shape:
+        return 0
+    if not (isinstance(shape, list) and len(shape) == 2 and all(str(n).isdecimal() for n in shape)):
+        raise UsageError(f"{path}: kpt_shape must be two numbers, such as [17, 3].")
+    return int(shape[0]) * int(shape[1])
+
+
+def _find(config: str, base: str, entry: str) -> str | None:
+    """Where an entry leads. Most were written on another machine, or for another directory."""
+    folder = posixpath.dirname(config)
+    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
+    written = entry if storage.is_remote(entry) else posixpath.join(base, entry)
+    # Roboflow writes ../train/images for train/images.
+    candidates = [entry[3:]] if entry.startswith("../") and not base else []
+    candidates += [written, entry]
+    # A bare `images` could be any split's.
+    candidates += [tail for tail in tails(written) if not is_role(tail)]
+    candidates += [f"{above}/{written}" for above in ("datasets", "../datasets", "..")]
+    return next(filter(storage.exists, (_below(folder, each) for each in candidates)), None)
+
+
+def _below(folder: str, path: str) -> str:
+    if storage.is_remote(path):
+        return storage.resolve(path)
+    scheme, mark, rest = folder.rpartition("://")
+    return (
+        scheme + mark + posixpath.normpath(posixpath.join(rest, path.lstrip("/") if mark else path))
+    )

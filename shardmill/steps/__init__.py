@@ -1,0 +1,1 @@
+"""Functions from batches to batches: all that happens between reading and writing."""

@@ -1,0 +1,56 @@
+"""A cache entry says what the image step made of one file, so that a rerun need not ask again."""
+
+import json
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import xxhash
+
+from shardmill.imaging.files import Prepared
+from shardmill.imaging.prepare import StoredImage
+from shardmill.imaging.settings import ImageSettings
+from shardmill.steps import versions
+
+KEY_BYTES = 16
+_HEAD = struct.Struct(f"<{KEY_BYTES}sQ16sIQ")
+
+
+class CacheEntry(NamedTuple):
+    key: bytes
+    stamp: int  # The file's, when it was listed.
+    content: bytes  # A hash of the file.
+    size: int  # Of the stored image. 0 where the file was rejected.
+    checksum: int  # Of the stored image.
+    details: bytes  # As JSON: the StoredImage's other fields, or a reason and a message.
+
+    def pack(self) -> bytes:
+        return _HEAD.pack(*self[:-1]) + self.details
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "CacheEntry":
+        return cls._make((*_HEAD.unpack_from(data), data[_HEAD.size :]))
+
+    def vouches_for(self, stored: bytes) -> bool:
+        return xxhash.xxh3_64_intdigest(stored) == self.checksum
+
+
+def keys_of(names: Iterable[bytes], settings: ImageSettings) -> list[bytes]:
+    """A cache entry made with other settings or versions has another key, and so is never found.
+
+    A name is an image's path below the source, or for an image inside a table, its hash.
+    """
+    salt = xxhash.xxh3_128_digest(versions.fingerprint(settings))
+    return [xxhash.xxh3_128_digest(salt + name) for name in names]
+
+
+def remember(key: bytes, stamp: int, prepared: Prepared) -> bytes:
+    """Empty for a failure that may pass, such as a denied permission."""
+    if len(prepared) == 2:
+        return b""
+    first, second, content = prepared
+    data, details = (
+        (first.data, first[1:]) if isinstance(first, StoredImage) else (b"", (first, second))
+    )
+    checksum = xxhash.xxh3_64_intdigest(data)
+    return CacheEntry(key, stamp, content, len(data), checksum, json.dumps(details).encode()).pack()

@@ -1,0 +1,107 @@
+"""The image step: a batch that names image files becomes batches that hold the images."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import reduce
+
+import pyarrow as pa
+
+from shardmill.imaging.files import Prepared
+from shardmill.imaging.prepare import StoredImage
+from shardmill.imaging.settings import ImageSettings
+from shardmill.messages import as_text
+from shardmill.records.batch import Batch
+from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, INT, TEXT, Feature, merge_features
+from shardmill.steps.cache import keys_of, remember
+from shardmill.steps.decoders import prepare_in_helper
+
+# Topics of a batch's notes.
+REUSED = ("reused", "")
+MAY_PASS = ("rejected for a cause that may pass", "")
+
+_SIZES = ("height", "width", "channels")
+_FRAME = ("source_width", "source_height", "orientation")
+_PATHS_PER_CALL, _CONTENTS_PER_CALL = 1024, 256
+_ON_REQUEST = ("pixels", "format", "sha256")
+
+
+def load_images(batch: Batch, settings: ImageSettings, wanted: Collection[str]) -> Iterator[Batch]:
+    """`wanted` are the fields that `features` lists, if it is given."""
+    kind = batch.schema.features.get("image")
+    if kind not in (IMAGE_FILE, IMAGE_DATA) or not len(batch):
+        yield batch
+        return
+    most = _PATHS_PER_CALL if kind == IMAGE_FILE else _CONTENTS_PER_CALL
+    done, at_once = 0, most
+    while done < len(batch):
+        files = batch.fields["image"][done : done + at_once].to_pylist()
+        files = list(map(os.fsdecode, files)) if kind == IMAGE_FILE else files
+        prepared = prepare_in_helper(files, settings, "sha256" in wanted)
+        yield with_images(batch.piece(done, len(prepared)), prepared, settings, wanted)
+        done += len(prepared)
+        # Files that were fetched ahead and didn't fit in the answer must be fetched again.
+        at_once = min(len(prepared) + 1, most)
+
+
+def with_images(
+    batch: Batch, prepared: list[Prepared], settings: ImageSettings, wanted: Collection[str]
+) -> Batch:
+    batch = _with_cache_entries(batch, prepared, settings)
+    problems = {row: (p[0], p[1]) for row, p in enumerate(prepared) if isinstance(p[0], str)}
+    if "path" in batch.fields and batch.origin["line"].null_count == 0:  # Name the row's image too.
+        paths = batch.fields["path"].to_pylist()
+        problems = {row: (p[0], f"{as_text(paths[row])}: {p[1]}") for row, p in problems.items()}
+    batch = batch.reject(problems)
+    images = [item[0] for item in prepared if isinstance(item[0], StoredImage)]
+    if not images:
+        return batch
+    digests = [item[1] for item in prepared if isinstance(item[0], StoredImage)]
+    fields = {
+        "image": (
+            _feature(images, settings),
+            pa.array([i.data for i in images], pa.large_binary()),
+        ),
+        "height": (INT, pa.array([image.height for image in images])),
+        "width": (INT, pa.array([image.width for image in images])),
+        "channels": (INT, pa.array([image.channels for image in images])),
+        "pixels": (INT, pa.array([image.height * image.width for image in images])),
+        "format": (TEXT, pa.array([image.format for image in images])),
+        "sha256": (TEXT, pa.array(digests)),
+    }
+    batch = batch.with_fields({n: f for n, f in fields.items() if wanted or n not in _ON_REQUEST})
+    if "annotation" in batch.fields:
+        frames = {name: pa.array([getattr(image, name) for image in images]) for name in _FRAME}
+        batch = replace(batch, fields={**batch.fields, **frames})
+    causes = Counter(("re-encoded", image.reencoded) for image in images if image.reencoded)
+    return replace(batch, notes=batch.notes + causes)
+
+
+def _with_cache_entries(batch: Batch, prepared: list[Prepared], settings: ImageSettings) -> Batch:
+    if batch.schema.features["image"] == IMAGE_DATA:
+        names = [item[2] if len(item) == 3 else b"" for item in prepared]
+    else:
+        names = batch.fields.get("path", batch.fields["image"]).to_pylist()
+    stamps = batch.origin["stamp"].fill_null(0).to_pylist()
+    cache_entries = list(map(remember, keys_of(names, settings), stamps, prepared))
+    notes = batch.notes + Counter({MAY_PASS: cache_entries.count(b"")})
+    return replace(batch.with_origin(cache_entry=cache_entries), notes=notes)
+
+
+def _feature(images: list[StoredImage], settings: ImageSettings) -> Feature:
+    is_raw = settings.encoding == "raw"
+    is_fixed = bool(settings.size) and settings.fit in ("stretch", "crop", "pad")
+    needs_sizes = is_raw and not (is_fixed and settings.color != "keep")
+    kinds = {(image.dtype, (image.height, image.width, image.channels)) for image in images}
+    features = {
+        Feature(
+            "bytes",
+            "raw" if is_raw else "image",
+            dtype if settings.color == "keep" else "uint8",
+            shape,
+            _SIZES if needs_sizes else (),
+        )
+        for dtype, shape in kinds
+    }
+    return reduce(lambda first, second: merge_features("image", first, second), features)

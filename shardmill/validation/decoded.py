@@ -1,0 +1,79 @@
+"""A chunk of records, parsed and with its images decoded: what every statistic and check sees."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardmill.messages import as_text
+from shardmill.records.schema import WireType
+from shardmill.shards.manifest import Manifest
+from shardmill.shards.model import Chunk, Parsed
+from shardmill.shards.numbers import unpack_numbers
+from shardmill.validation.boxes import Boxes, find_boxes
+from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example
+from shardmill.validation.masks import Mask
+from shardmill.validation.pictures import Picture
+from shardmill.validation.roles import Roles
+
+
+@dataclass(frozen=True)
+class DecodedChunk:
+    chunk: Chunk
+    parsed: Parsed
+    roles: Roles
+    pictures: Mapping[str, list[Picture]]  # By image feature: each of its values, in row order.
+    masks: Mapping[str, list[Mask]] = field(default_factory=dict)  # Likewise.
+
+    @property
+    def split(self) -> str:
+        return self.chunk.shard.split
+
+    @cached_property
+    def boxes(self) -> Boxes | None:
+        return find_boxes(self.parsed, self.roles.boxes)
+
+    def is_annotated(self, row: int) -> bool:
+        has_box = self.boxes is not None and row in self.boxes.rows
+        return has_box or any(self.first_value(name, "bytes", row) for name in self.roles.masks)
+
+    def column(self, name: str | None, kind: WireType) -> pa.Array | None:
+        return self.parsed.features.get(name or "", {}).get(kind)
+
+    def numbers(self, name: str, manifest: Manifest | None) -> pa.Array | None:
+        """A feature's lists of numbers, also where they are stored as float64 or as an array."""
+        stored = self.column(name, "bytes")
+        if stored is not None and manifest and name in manifest.schema.features:
+            is_pixels = name == self.roles.raw_image
+            return None if is_pixels else unpack_numbers(stored, manifest.schema.features[name])
+        floats = self.column(name, "float")
+        return self.column(name, "int64") if floats is None else floats
+
+    def first_value(self, name: str | None, kind: WireType, row: int) -> Any:
+        column = self.column(name, kind)
+        values = None if column is None else column[row].as_py()
+        return values[0] if values else None
+
+    def example(self, row: int, detail: str | None = None, feature: str | None = None) -> Example:
+        path = self.first_value(self.roles.path, "bytes", row)
+        return Example(
+            self.chunk.shard.name,
+            int(self.chunk.numbers[row]),
+            int(self.chunk.offsets[row]),
+            None if path is None else as_text(path),
+            detail,
+            feature,
+        )
+
+    def evidence(
+        self,
+        rows: Sequence[int] | NDArray[Any],
+        detail: str | None = None,
+        most: int = MOST_EXAMPLES,
+    ) -> Evidence:
+        """`rows` are in rising order."""
+        examples = (self.example(int(row), detail, self.roles.image) for row in rows[:most])
+        return Evidence().add(len(rows), examples)

@@ -1,0 +1,118 @@
+"""The closing summary of `validate`, and the findings of `convert --validate`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from shardmill import storage
+from shardmill.messages import counted, listed, printable
+from shardmill.validation.findings import Example, Finding
+from shardmill.validation.report import annotations, wording
+from shardmill.validation.report.files import PAGE
+from shardmill.validation.report.model import Report
+
+_MOST_EXAMPLES = 3
+_MOST_FINDINGS_PER_CODE = 5
+_MOST_SPLITS = 8
+_MOST_IMAGE_FEATURES = 3
+_MOST_CLASSES = 8
+_LONGEST_TEXT = 300
+
+
+def validation_summary(report: Report, report_folder: str | None) -> str:
+    return _joined(_lines(report, report_folder))
+
+
+def finding_texts(findings: Sequence[Finding], listed_by: str) -> Iterator[str]:
+    """A paragraph for each, for `convert --validate`. It leaves out the severity."""
+    for first, *examples in _paragraphs(findings, listed_by):
+        yield _joined([first.removeprefix("warning ").removeprefix("error "), *examples])
+
+
+def _joined(lines: Iterable[str]) -> str:
+    # A line break in a name would pass for a line of ours.
+    return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
+
+
+def _lines(report: Report, report_folder: str | None) -> Iterator[str]:
+    yield f"{wording.headline(report)}: {wording.tally(report)} in {report.location}."
+    splits = (f"{name} {split['records']:,}" for name, split in report.splits.items())
+    total = f"{counted(report.records, 'record')} in {counted(report.shards, 'shard')}"
+    yield f"{total}: {listed(splits, _MOST_SPLITS)}." if report.splits else f"{total}."
+    if report.quick:
+        yield "Only framing, checksums and the manifest were checked."
+
+    for paragraph in _paragraphs(report.findings, "--json"):
+        yield ""
+        yield from paragraph
+
+    if found := list(_annotations(report)):
+        yield ""
+        yield from found
+    if channels := list(_channels(report)):
+        yield ""
+        yield from channels
+    if report_folder:
+        yield ""
+        yield f"Report: {storage.join(report_folder, PAGE)}"
+
+
+def _paragraphs(findings: Sequence[Finding], listed_by: str) -> Iterator[list[str]]:
+    for code in dict.fromkeys(finding.code for finding in findings):
+        alike = [finding for finding in findings if finding.code == code]
+        yield from (list(_finding(finding)) for finding in alike[:_MOST_FINDINGS_PER_CODE])
+        if rest := alike[_MOST_FINDINGS_PER_CODE:]:
+            yield [f"And {counted(len(rest), f'more {code} finding')}, which {listed_by} lists."]
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    # Not wrapped, since a message may hold a command to copy.
+    yield f"{finding.severity} {finding.code}: {finding.message}"
+    for example in finding.examples[:_MOST_EXAMPLES]:
+        yield f"  {_example(example)}"
+        if example.same_as:
+            yield f"    and {_example(example.same_as)}"
+
+
+def _example(example: Example) -> str:
+    where = wording.place(example)
+    if example.path:
+        where = f"{wording.shortened(example.path, _LONGEST_TEXT)} ({where})"
+    detail = f": {wording.shortened(example.detail, _LONGEST_TEXT)}" if example.detail else ""
+    return where + detail
+
+
+def _annotations(report: Report) -> Iterator[str]:
+    """Of all splits together."""
+    if boxes := [split["boxes"] for split in report.splits.values() if "boxes" in split]:
+        count, records, small, medium, large = (
+            sum(each)
+            for each in zip(
+                *((b["count"], b["records"], b["small"], b["medium"], b["large"]) for b in boxes),
+                strict=True,
+            )
+        )
+        classes = (
+            f"{wording.shortened(row.label, 40)} ({sum(bar.number or 0 for bar in row.bars):,})"
+            for row in annotations.box_balance(report.splits).rows
+        )
+        total = f"{counted(count, 'box', 'boxes')} in {counted(records, 'record')}"
+        yield f"{total}: {listed(classes, _MOST_CLASSES) or 'too many classes to list'}."
+        if small + medium + large:
+            yield f"  By area: {small:,} small, {medium:,} medium, {large:,} large."
+    if ids := annotations.mask_ids(report.splits):
+        pixels = {row.label: sum(bar.number or 0 for bar in row.bars) for row in ids}
+        every = sum(pixels.values())
+        shares = (f"{label} ({wording.percent(n / every)})" for label, n in pixels.items())
+        yield f"Mask ids, with their share of the pixels: {listed(shares, 3 * _MOST_CLASSES)}."
+
+
+def _channels(report: Report) -> Iterator[str]:
+    """Of the training split, or else of the largest: images are normalized by that one."""
+    if not report.splits:
+        return
+    split = max(report.splits, key=lambda name: (name == "train", report.splits[name]["records"]))
+    features = report.splits[split]["features"].items()
+    images = [(name, f["image"]) for name, f in features if "image" in f and f["image"]["mean"]]
+    for name, image in images[:_MOST_IMAGE_FEATURES]:
+        yield f"Channels of {name!r} in {split}, from 0 to 1:"
+        yield f"  mean = {wording.channel_values(image['mean'])}"
+        yield f"  std = {wording.channel_values(image['std'])}"
