@@ -9,13 +9,13 @@ from shardmill.shards.model import Dataset
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.report import TellLauncher
 from shardmill.transforms.validation import Validate
-from shardmill.validation.plan import Criteria, ValidationTask
+from shardmill.validation.criteria import Criteria, ValidationTask
 
 
 def build(
-    pipeline: beam.Pipeline, dataset: Dataset, plan: Criteria, may_run_later: bool = False
+    pipeline: beam.Pipeline, dataset: Dataset, criteria: Criteria, may_run_later: bool = False
 ) -> None:
-    task = pipeline | beam.Create([ValidationTask(dataset, plan)])
+    task = pipeline | beam.Create([ValidationTask(dataset, criteria)])
     if may_run_later:
-        task = task | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, plan))
+        task = task | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, criteria))
     _ = task | Validate() | TellLauncher()

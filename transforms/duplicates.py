@@ -7,8 +7,8 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardmill.transforms.steps import Merge, map_each, one_of
+from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.duplicates import Duplicates, search_partition
-from shardmill.validation.plan import ValidationTask
 
 
 class FindDuplicates(beam.PTransform[Any, Any]):
@@ -23,7 +23,7 @@ class FindDuplicates(beam.PTransform[Any, Any]):
 
     def expand(self, places: PCollection[Any]) -> Any:
         def search(partition: tuple[int, Iterable[Any]], task: ValidationTask) -> Duplicates:
-            return search_partition(*partition, task.plan)
+            return search_partition(*partition, task.criteria)
 
         return (
             places

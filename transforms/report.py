@@ -7,8 +7,8 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.transforms.steps import map_each, one_of
 from shardmill.validation.conclude import conclude_once
+from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.duplicates import Duplicates
-from shardmill.validation.plan import ValidationTask
 from shardmill.validation.report.model import Report
 from shardmill.validation.summary import Summary
 from shardmill.workers import monitor
@@ -24,7 +24,7 @@ class WriteReport(beam.PTransform[Any, Any]):
 
     def expand(self, task: PCollection[ValidationTask]) -> Any:
         def finish(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> Report:
-            return conclude_once(summary, duplicates, task.dataset, task.plan)
+            return conclude_once(summary, duplicates, task.dataset, task.criteria)
 
         side_inputs = one_of(self._summary), one_of(self._duplicates)
         return task | "Conclude" >> map_each(finish, *side_inputs, gives=Report)

@@ -8,9 +8,8 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.shards.model import Chunk
 from shardmill.transforms.steps import Merge, flat_map, one_of
-from shardmill.validation.plan import ValidationTask
-from shardmill.validation.summary import Summary
-from shardmill.validation.supervision import summarize_in_helper
+from shardmill.validation.criteria import ValidationTask
+from shardmill.validation.summary import Summary, summarize_in_helper
 from shardmill.workers import monitor
 
 
@@ -25,7 +24,7 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         watcher = monitor.current()
 
         def summarize(chunk: Chunk, task: ValidationTask) -> Iterator[Any]:
-            summary, fingerprints = summarize_in_helper(chunk, task.plan)
+            summary, fingerprints = summarize_in_helper(chunk, task.criteria)
             watcher.progress.advance(len(chunk))
             yield summary
             yield from (beam.pvalue.TaggedOutput("fingerprints", place) for place in fingerprints)

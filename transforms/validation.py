@@ -14,8 +14,8 @@ from shardmill.transforms.report import WriteReport
 from shardmill.transforms.shards import ReadChunks
 from shardmill.transforms.statistics import ComputeStatistics
 from shardmill.transforms.steps import flat_map, map_each
+from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.gate import Gate
-from shardmill.validation.plan import ValidationTask
 from shardmill.validation.report.model import Report
 from shardmill.validation.staged import Draft, as_task, rule_on
 

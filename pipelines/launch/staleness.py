@@ -7,7 +7,7 @@ from shardmill.output.destination import Destination
 from shardmill.shards.find import find_dataset
 from shardmill.shards.manifest import read_manifest
 from shardmill.shards.model import Dataset
-from shardmill.validation.plan import Criteria
+from shardmill.validation.criteria import Criteria
 
 _REMEDY = "Launch the job afresh, or use the Flex Template, which builds a new one for each run."
 
@@ -21,9 +21,9 @@ def refuse_stale_conversion(destination: Destination) -> None:
         raise UsageError(f"{folder} has changed since this job was built. {_REMEDY}")
 
 
-def renew_validation(dataset: Dataset, plan: Criteria) -> None:
+def renew_validation(dataset: Dataset, criteria: Criteria) -> None:
     """The same shards may be validated again, once the earlier run's result is out of the way."""
     if find_dataset(dataset.location) != dataset:
         raise UsageError(f"{dataset.location} has changed since this job was built. {_REMEDY}")
-    if plan.handover:
-        storage.delete(plan.handover)
+    if criteria.handover:
+        storage.delete(criteria.handover)

@@ -42,11 +42,9 @@ def extract_images(
     written = unshaped = 0
     tried: dict[tuple[str, ...], int] = {}  # So that many records with one path stay quick.
     for part in picked:
-        roles = part.decoded_chunk.roles
-        for index, stored in zip(
-            part.indices, stored_records(part.decoded_chunk.parsed), strict=True
-        ):
-            *folders, name = _path_of(stored, roles, schema, part.decoded_chunk.split, index)
+        roles = part.chunk.roles
+        for index, stored in zip(part.indices, stored_records(part.chunk.parsed), strict=True):
+            *folders, name = _path_of(stored, roles, schema, part.chunk.split, index)
             stem, extension = posixpath.splitext(name)
             if extension.lower() not in {*IMAGE_EXTENSIONS, ".npy"}:
                 stem, extension = name, ""

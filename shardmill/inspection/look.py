@@ -13,11 +13,11 @@ from shardmill.inspection.values import show, show_values
 from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import describe_fault, one_split, split_names, stored_records
-from shardmill.shards.fetch import first_records
 from shardmill.shards.find import find_dataset
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import Dataset, ShardFile
 from shardmill.shards.parse import parse_examples
+from shardmill.shards.read import first_records
 from shardmill.shards.survey import survey
 from shardmill.validation.roles import find_roles
 
@@ -112,7 +112,7 @@ def _measure(
 
 
 def _records(part: Picked, schema: Schema) -> Iterator[ShownRecord]:
-    chunk, parsed = part.decoded_chunk.chunk, part.decoded_chunk.parsed
+    chunk, parsed = part.chunk, part.chunk.parsed
     for row, stored in enumerate(stored_records(parsed)):
         steps = {name: int(found[row]) for name, found in parsed.steps.items() if found[row] >= 0}
         yield ShownRecord(

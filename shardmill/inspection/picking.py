@@ -7,7 +7,6 @@ import numpy as np
 
 from shardmill.shards.dicts import describe_fault
 from shardmill.shards.model import Chunk, ShardFile
-from shardmill.shards.parse import parse_examples
 from shardmill.shards.survey import read_shard
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.roles import Roles
@@ -15,7 +14,7 @@ from shardmill.validation.roles import Roles
 
 @dataclass(frozen=True)
 class Picked:
-    decoded_chunk: DecodedChunk
+    chunk: DecodedChunk
     indices: list[int]  # Of each row, in its split.
 
 
@@ -39,8 +38,7 @@ def pick(
             indices = before + chunk.numbers
             if (wanted := (indices >= start) & (indices < stop)).any():
                 part = _rows(chunk, int(wanted.argmax()), int(wanted.sum()))
-                decoded_chunk = DecodedChunk(part, parse_examples(part.records), roles, {})
-                yield Picked(decoded_chunk, indices[wanted].tolist())
+                yield Picked(DecodedChunk.of(part, roles), indices[wanted].tolist())
             seen = max(seen, int(chunk.numbers.max(initial=-1)) + 1)
             if before + seen >= stop:
                 return

@@ -65,24 +65,20 @@ def draw_sheet(picked: Iterable[Picked], schema: Schema, manifest: Manifest | No
 
 
 def _tiles(part: Picked, schema: Schema, manifest: Manifest | None) -> Iterator[_Tile]:
-    decoded_chunk, roles = part.decoded_chunk, part.decoded_chunk.roles
-    has_annotations = any(map(decoded_chunk.is_annotated, range(len(part.indices))))
+    chunk, roles = part.chunk, part.chunk.roles
+    has_annotations = any(map(chunk.is_annotated, range(len(part.indices))))
     side = _ANNOTATED_SIDE if has_annotations else _SIDE
     for row, index in enumerate(part.indices):
-        label = decoded_chunk.first_value(roles.label, "int64", row)
-        name = decoded_chunk.first_value(roles.class_name, "bytes", row) or class_name(
-            schema, label
-        )
-        path = as_text(decoded_chunk.first_value(roles.path, "bytes", row) or "")
-        image = thumbnail(decoded_chunk, row, roles.image, side, manifest)
+        label = chunk.first_value(roles.label, "int64", row)
+        name = chunk.first_value(roles.class_name, "bytes", row) or class_name(schema, label)
+        path = as_text(chunk.first_value(roles.path, "bytes", row) or "")
+        image = thumbnail(chunk, row, roles.image, side, manifest)
         if image and has_annotations:
-            image = annotated(image, decoded_chunk, row, side, schema.labels)
+            image = annotated(image, chunk, row, side, schema.labels)
         caption = as_text(name) if name else "" if label is None else f"label {label}"
-        if not caption and decoded_chunk.boxes:
-            caption = counted(int((decoded_chunk.boxes.rows == row).sum()), "box", "boxes")
-        yield _Tile(
-            decoded_chunk.split, image, caption, f"#{index}  {posixpath.basename(path)}", side
-        )
+        if not caption and chunk.boxes:
+            caption = counted(int((chunk.boxes.rows == row).sum()), "box", "boxes")
+        yield _Tile(chunk.split, image, caption, f"#{index}  {posixpath.basename(path)}", side)
 
 
 def _enlarged(image: Image.Image, side: int) -> Image.Image:

@@ -70,24 +70,32 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.pipelines.launch import run
     from shardmill.shards.find import find_dataset
     from shardmill.validation import handover
-    from shardmill.validation.preparation import make_plan
+    from shardmill.validation.preparation import make_criteria
     from shardmill.validation.report.files import JSON
 
     dataset = find_dataset(call.dataset)
-    plan = make_plan(dataset, call.options, storage.join(folder, "scratch"))
+    criteria = make_criteria(dataset, call.options, storage.join(folder, "scratch"))
     if not target.is_in_process:
-        plan = replace(plan, handover=storage.join(folder, "result.json"))
+        criteria = replace(criteria, handover=storage.join(folder, "result.json"))
     monitor = Monitor(None if call.options.quiet else progress_for())
     if not call.options.quiet:
-        size = byte_size(plan.stored_bytes)
+        size = byte_size(criteria.stored_bytes)
         messages.say(f"Reading {counted(len(dataset.shards), 'shard')}, {size}")
     if dataset.manifest and target.is_in_process:
         monitor.progress.begin(dataset.manifest.records, "record")
-    build = partial(validate.build, dataset=dataset, plan=plan, may_run_later=target.may_run_later)
+    build = partial(
+        validate.build, dataset=dataset, criteria=criteria, may_run_later=target.may_run_later
+    )
     if launched := run.run(build, target, call.options, monitor):
-        written = f"\nThe job writes {storage.join(plan.report, JSON)} last." if plan.report else ""
+        written = (
+            f"\nThe job writes {storage.join(criteria.report, JSON)} last."
+            if criteria.report
+            else ""
+        )
         return replace(launched, message=launched.message + written)
-    report: Report | None = handover.recorded(plan.handover) if plan.handover else monitor.result
+    report: Report | None = (
+        handover.recorded(criteria.handover) if criteria.handover else monitor.result
+    )
     if report is None:
         raise SurroundingsError(f"{call.dataset}: the job ended without a report.")
     return report

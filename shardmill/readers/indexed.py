@@ -2,32 +2,79 @@
 
 import hashlib
 import io
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardmill import storage
 from shardmill.errors import DataError
-from shardmill.readers import offsets
 from shardmill.readers.dataset import OpenSplit, Version
-from shardmill.shards.content import Content
-from shardmill.shards.dicts import describe_fault
+from shardmill.shards import names
+from shardmill.shards.content import Content, open_content
+from shardmill.shards.dicts import describe_fault, refuse_damage
 from shardmill.shards.headers import FRAME, HEADER, length_in
 from shardmill.shards.model import Fault, ShardFile
-from shardmill.shards.recovery import WRONG_DATA, payload_at
+from shardmill.shards.recovery import WRONG_DATA, Damage, payload_at
+from shardmill.shards.walk import checked, chunk_of, walk
 from shardmill.storage import Entry, remote
+
+Bounds = NDArray[np.int64]
+
+
+def find_bounds(shard: ShardFile, side_files: Mapping[str, str]) -> Bounds:
+    """An index counts only if it has the manifest's hash.
+
+    A wrong one can lead to sound records under the wrong numbers, which no checksum would show.
+    """
+    name = names.index_of(shard.name)
+    if name not in side_files:
+        return _scan(shard)
+    path = shard.path.removesuffix(shard.name) + name
+    try:
+        index = storage.read(path)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return _scan(shard)
+    if hashlib.sha256(index).hexdigest() == side_files[name]:
+        offsets = np.fromstring(index, np.int64, sep=" ")[::2]
+        return np.append(offsets, shard.size)
+    warnings.warn(
+        f"{path} isn't the index that the manifest lists, so its shard is scanned instead. "
+        "Copy it again, or run convert again.",
+        stacklevel=2,
+    )
+    return _scan(shard)
+
+
+def _scan(shard: ShardFile) -> Bounds:
+    """Damage to a record's data waits until it is read. Damaged framing hides records' numbers."""
+    pieces = [np.zeros(1, np.int64)]
+    with open_content(shard, "none") as content:
+        for run in walk(content):
+            if isinstance(run.alone, Damage) and run.alone.cause != WRONG_DATA:
+                refuse_damage(checked(shard, run))
+            pieces.append(np.array(run.bounds[1:], np.int64))
+    bounds = np.concatenate(pieces)
+    if shard.listed and shard.listed.records != (count := len(bounds) - 1):
+        cause = f"it has {count:,} records, but the manifest says {shard.listed.records:,}"
+        refuse_damage(chunk_of(shard, faults=[Fault("manifest_mismatch", shard.name, cause)]))
+    return bounds
 
 
 @dataclass
 class IndexedShard:
     file: ShardFile
     stamp: str  # Of the file that `bounds` describes.
-    bounds: offsets.Bounds
+    bounds: Bounds
     version: Version | None
 
     @classmethod
     def open(cls, split: OpenSplit, file: ShardFile) -> Self:
         stamp = _describe(file.path).stamp
-        return cls(file, stamp, offsets.find_bounds(file, split.side_files), split.version)
+        return cls(file, stamp, find_bounds(file, split.side_files), split.version)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

@@ -16,8 +16,17 @@ from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import Feature, Schema, WireType, merge_features, merge_shapes
 from shardmill.shards.model import STEPS, Parsed
 from shardmill.shards.numbers import tensor_shape
-from shardmill.shards.usual_names import USUAL_IMAGES, USUAL_NAMES
 
+# The names that tutorials and the well-known layouts use, likeliest first.
+USUAL_NAMES: Mapping[str, tuple[WireType, tuple[str, ...]]] = {
+    "label": ("int64", ("label", "image/class/label", "labels", "class", "image_class", "target")),
+    "class_name": ("bytes", ("class_name", "image/class/text", "label", "labels", "class")),
+    "path": ("bytes", ("path", "image/filename", "filename", "file_name", "image/source_id")),
+    "height": ("int64", ("height", "image/height", "imgh", "img_height", "image_height", "rows")),
+    "width": ("int64", ("width", "image/width", "imgw", "img_width", "image_width", "cols")),
+    "channels": ("int64", ("channels", "image/channels", "imgc", "depth", "image/depth")),
+}
+USUAL_IMAGES = ("image", "image/encoded", "image_raw", "img", "img_raw", "image_bytes")
 _LIST_DTYPES = {"int64": "int64", "float": "float32"}
 _PROBED = 64  # A chunk's values are looked at one by one only if some of its first are images.
 

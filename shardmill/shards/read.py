@@ -1,10 +1,11 @@
-"""Reading a range of a shard, with every checksum checked."""
+"""Reading a shard, a range of it or a few of its records, with every checksum checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from shardmill.messages import counted
-from shardmill.shards.content import open_content
-from shardmill.shards.model import Chunk, Fault, ShardRange
+from shardmill.shards.content import open_content, sniff
+from shardmill.shards.model import Chunk, Fault, ShardFile, ShardRange
+from shardmill.shards.recovery import payload_at
 from shardmill.shards.walk import checked, chunk_of, joined, walk
 
 CHUNK_BYTES = 4 * 2**20
@@ -44,3 +45,25 @@ def _faults_of_whole(shard_range: ShardRange, records: int, end: int) -> list[Fa
     if records < listed.records and shard.size < listed.bytes:
         return [Fault("truncated_shard", shard.name, f"the file ends after {count}", records, end)]
     return [Fault("manifest_mismatch", shard.name, f"it has {count}")]
+
+
+def fetch_records(shard: ShardFile, offsets: Mapping[int, int]) -> Iterator[Chunk]:
+    """A chunk for each record. `offsets` are by record number. Damaged records are left out."""
+    with open_content(shard, sniff(shard)) as content:
+        for number, offset in sorted(offsets.items()):
+            if (payload := payload_at(content, offset)) is not None:
+                yield chunk_of(shard, [payload], [number], [offset])
+
+
+def first_records(shard: ShardFile, count: int) -> Chunk:
+    """The first whole records, and the damage before the last of them."""
+    pieces, found = [], 0
+    with open_content(shard, sniff(shard)) as content:
+        runs = walk(content)
+        while found < count and (run := next(runs, None)):
+            pieces.append(checked(shard, run))
+            found += len(pieces[-1])
+    chunk = joined(shard, pieces)
+    numbers, offsets = chunk.numbers[:count], chunk.offsets[:count]
+    faults = [f for f in chunk.faults if found < count or (f.record or 0) < numbers[-1]]
+    return chunk_of(shard, chunk.records[:count].to_pylist(), numbers, offsets, faults)

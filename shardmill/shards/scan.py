@@ -8,20 +8,20 @@ from shardmill.shards.content import open_content, sniff
 from shardmill.shards.model import Fault, ShardFile, ShardRange
 from shardmill.shards.walk import walk
 
-STRETCH_BYTES = 8 * 2**20
+RANGE_BYTES = 8 * 2**20
 
 
 def scan_shard(shard: ShardFile) -> Iterator[ShardRange]:
     """At least one. The last carries any disagreement with the manifest's size and hash."""
     compression, start, number = sniff(shard), 0, 0
-    if compression == "none" and shard.size > STRETCH_BYTES:
+    if compression == "none" and shard.size > RANGE_BYTES:
         with open_content(shard, compression) as content:
             for run in walk(content):
                 end = run.bounds[-1]
-                if start + STRETCH_BYTES <= end < shard.size:
+                if start + RANGE_BYTES <= end < shard.size:
                     yield ShardRange(shard, compression, start, end, number)
                     start, number = end, run.next_number
-                if start + STRETCH_BYTES >= shard.size:
+                if start + RANGE_BYTES >= shard.size:
                     break
     faults = tuple(Fault("manifest_mismatch", shard.name, cause) for cause in _differences(shard))
     yield ShardRange(shard, compression, start, shard.size, number, faults)

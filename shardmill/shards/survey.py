@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from shardmill.records import binary
 from shardmill.shards.content import sniff
-from shardmill.shards.fetch import first_records
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import Chunk, ShardFile, ShardRange
 from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import read_range
+from shardmill.shards.read import first_records, read_range
 
 _SAMPLED_SHARDS = 8
 _SAMPLED_RECORDS = 2_000  # Of each, if they are small.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,24 +13,29 @@ from shardmill.records.schema import WireType
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.numbers import unpack_numbers
-from shardmill.validation.boxes import Boxes, find_boxes
+from shardmill.shards.parse import parse_examples
+from shardmill.validation.annotations import Boxes, Mask, find_boxes
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example
-from shardmill.validation.masks import Mask
 from shardmill.validation.pictures import Picture
 from shardmill.validation.roles import Roles
 
 
-@dataclass(frozen=True)
-class DecodedChunk:
-    chunk: Chunk
+@dataclass(frozen=True, kw_only=True)
+class DecodedChunk(Chunk):
     parsed: Parsed
     roles: Roles
-    pictures: Mapping[str, list[Picture]]  # By image feature: each of its values, in row order.
+    pictures: Mapping[str, list[Picture]] = field(default_factory=dict)  # By feature, in row order.
     masks: Mapping[str, list[Mask]] = field(default_factory=dict)  # Likewise.
+
+    @classmethod
+    def of(cls, chunk: Chunk, roles: Roles, parsed: Parsed | None = None, **images: Any) -> Self:
+        """With no `pictures` or `masks`, it is only parsed, which is enough to show a record."""
+        parsed = parsed or parse_examples(chunk.records)
+        return cls(**vars(chunk), parsed=parsed, roles=roles, **images)
 
     @property
     def split(self) -> str:
-        return self.chunk.shard.split
+        return self.shard.split
 
     @cached_property
     def boxes(self) -> Boxes | None:
@@ -43,7 +48,7 @@ class DecodedChunk:
     def column(self, name: str | None, kind: WireType) -> pa.Array | None:
         return self.parsed.features.get(name or "", {}).get(kind)
 
-    def numbers(self, name: str, manifest: Manifest | None) -> pa.Array | None:
+    def number_lists(self, name: str, manifest: Manifest | None) -> pa.Array | None:
         """A feature's lists of numbers, also where they are stored as float64 or as an array."""
         stored = self.column(name, "bytes")
         if stored is not None and manifest and name in manifest.schema.features:
@@ -60,9 +65,9 @@ class DecodedChunk:
     def example(self, row: int, detail: str | None = None, feature: str | None = None) -> Example:
         path = self.first_value(self.roles.path, "bytes", row)
         return Example(
-            self.chunk.shard.name,
-            int(self.chunk.numbers[row]),
-            int(self.chunk.offsets[row]),
+            self.shard.name,
+            int(self.numbers[row]),
+            int(self.offsets[row]),
             None if path is None else as_text(path),
             detail,
             feature,

@@ -26,7 +26,8 @@ def open_gate(options: ConvertOptions) -> Gate | None:
     if not options.validate:
         return None
     # Imported late, so that a conversion without a gate doesn't load the checks.
-    from shardmill.validation.checks.expectations import read_baseline, read_schema
+    from shardmill.validation.checks.baseline_file import read_baseline
+    from shardmill.validation.checks.schema_file import read_schema
 
     return Gate(
         frozenset({*ERRORS, *(options.fail_on or ())}),

@@ -4,9 +4,9 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import FeatureFigures, Splits
-from shardmill.validation.identifiers import is_identifier
-from shardmill.validation.plan import Criteria
+from shardmill.validation.roles import is_identifier
 from shardmill.validation.statistics import top
 
 SCHEMA_TYPES = {"int64": "INT", "float": "FLOAT", "bytes": "BYTES"}
@@ -30,13 +30,13 @@ def stats_proto(splits: Splits) -> bytes:
     return bytes(found.SerializeToString(deterministic=True))
 
 
-def schema_text(splits: Splits, plan: Criteria) -> str:
+def schema_text(splits: Splits, criteria: Criteria) -> str:
     """A Schema that this data fits, and that more of its kind should."""
     from google.protobuf import text_format
     from tensorflow_metadata.proto.v0 import schema_pb2
 
     names = sorted({name for split in splits.values() for name in split["features"]})
-    features = [_expectation(name, splits, plan) for name in names]
+    features = [_expectation(name, splits, criteria) for name in names]
     schema = schema_pb2.Schema(feature=features)
     if any("not_in_environment" in feature for feature in features):
         schema.default_environment.extend(splits)
@@ -109,13 +109,15 @@ def _numeric(feature: FeatureFigures) -> _Message:
     }
 
 
-def _expectation(name: str, splits: Splits, plan: Criteria) -> _Message:
+def _expectation(name: str, splits: Splits, criteria: Criteria) -> _Message:
     seen = [split["features"][name] for split in splits.values() if name in split["features"]]
     kind = max(seen, key=lambda feature: feature["present"])["type"]
     found: _Message = {"name": name, "type": SCHEMA_TYPES[kind]}
-    if plan.roles.boxes and name in plan.roles.boxes.features:  # An image may have no object.
-        is_name = kind == "bytes" and name == plan.roles.boxes.class_name
-        return found | (_string_domain(seen, plan.labels) if is_name else {})
+    if (
+        criteria.roles.boxes and name in criteria.roles.boxes.features
+    ):  # An image may have no object.
+        is_name = kind == "bytes" and name == criteria.roles.boxes.class_name
+        return found | (_string_domain(seen, criteria.labels) if is_name else {})
     present = sum(feature["present"] for feature in seen)
     missing = sum(feature["missing"] for feature in seen)
     lacking = [key for key, s in splits.items() if s["records"] and name not in s["features"]]
@@ -127,28 +129,32 @@ def _expectation(name: str, splits: Splits, plan: Criteria) -> _Message:
     elif present >= max(_ENOUGH, missing / 10):
         found["presence"] = {"min_count": 1}
 
-    length = _fixed_length(name, seen, plan)
+    length = _fixed_length(name, seen, criteria)
     least = 0 if any("empty" in feature for feature in seen) else length or 1
     if length and not missing:
         found["shape"] = {"dim": [{"size": length}]}
     elif limits := {key: n for key, n in (("min", least), ("max", length)) if n}:
         found["value_count"] = limits
 
-    if name == plan.roles.label and plan.labels:
-        if all(0 <= f.get("min", 0) <= f.get("max", 0) < len(plan.labels) for f in seen):
-            found["int_domain"] = {"min": 0, "max": len(plan.labels) - 1, "is_categorical": True}
-    elif kind == "bytes" and not is_identifier(name, splits, plan.roles):
-        found |= _string_domain(seen, plan.labels if name == plan.roles.class_name else ())
+    if name == criteria.roles.label and criteria.labels:
+        if all(0 <= f.get("min", 0) <= f.get("max", 0) < len(criteria.labels) for f in seen):
+            found["int_domain"] = {
+                "min": 0,
+                "max": len(criteria.labels) - 1,
+                "is_categorical": True,
+            }
+    elif kind == "bytes" and not is_identifier(name, splits, criteria.roles):
+        found |= _string_domain(seen, criteria.labels if name == criteria.roles.class_name else ())
     return found
 
 
-def _fixed_length(name: str, seen: list[FeatureFigures], plan: Criteria) -> int | None:
+def _fixed_length(name: str, seen: list[FeatureFigures], criteria: Criteria) -> int | None:
     spreads = [feature["lengths"] for feature in seen if "lengths" in feature]
     lengths = {end for spread in spreads for end in (spread["min"], spread["max"])}
     if len(lengths) != 1 or any("steps" in feature for feature in seen) or "/object/" in name:
         return None
     length = int(lengths.pop())
-    stated = plan.manifest.schema.features.get(name) if plan.manifest else None
+    stated = criteria.manifest.schema.features.get(name) if criteria.manifest else None
     is_single = length == 1 and not (stated and stated.is_list)
     return length if is_single or sum(f["present"] for f in seen) >= _ENOUGH else None
 

@@ -9,8 +9,8 @@ from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.source import Pixels, SourceImage
 from shardmill.shards.model import Parsed
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.pixels import Strips, add_rows, measure
-from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import each_value, raw_images
 
 _MOST_JPEG_SAMPLES = 2**29 - 1  # That TensorFlow decodes.
@@ -44,7 +44,7 @@ class _Decoded(NamedTuple):
 
 
 def decode_pictures(
-    parsed: Parsed, plan: Criteria, refused: Mapping[bytes, str] | None = None
+    parsed: Parsed, criteria: Criteria, refused: Mapping[bytes, str] | None = None
 ) -> dict[str, list[Picture]]:
     """Raw bytes that don't fit their shape give no Picture. `ShapeMismatch` reports them.
 
@@ -57,12 +57,12 @@ def decode_pictures(
             else decode_picture(row, data)
             for row, data in each_value(parsed, name)
         )
-        for name in plan.roles.images
+        for name in criteria.roles.images
     }
-    if name := plan.roles.raw_image:
+    if name := criteria.roles.raw_image:
         pictures[name] = _measured(
             _Decoded(raw.row, "raw", add_rows(raw.pixels))
-            for raw in raw_images(parsed, plan)
+            for raw in raw_images(parsed, criteria)
             if raw.pixels is not None
         )
     return pictures

@@ -7,18 +7,19 @@ from shardmill import storage
 from shardmill.config.findings import ERRORS
 from shardmill.config.validate import ValidateOptions
 from shardmill.errors import UsageError
-from shardmill.shards.fetch import first_records
 from shardmill.shards.model import Dataset, Parsed
 from shardmill.shards.parse import parse_examples
-from shardmill.validation.checks.expectations import read_baseline, read_schema
-from shardmill.validation.plan import Criteria
+from shardmill.shards.read import first_records
+from shardmill.validation.checks.baseline_file import read_baseline
+from shardmill.validation.checks.schema_file import read_schema
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.roles import Roles, find_roles
 
 _SHARDS_TO_SAMPLE = 3  # Of each split.
 _RECORDS_TO_SAMPLE = 50
 
 
-def make_plan(dataset: Dataset, options: ValidateOptions, scratch: str) -> Criteria:
+def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> Criteria:
     report = storage.resolve(options.report) if options.report else None
     if report and storage.exists(report) and not storage.is_folder(report):
         raise UsageError(f"--report {report} is a file. Name a folder.")

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from shardmill.messages import as_text
-from shardmill.shards.fetch import fetch_records
 from shardmill.shards.model import Dataset
-from shardmill.shards.parse import parse_examples
+from shardmill.shards.read import fetch_records
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
-from shardmill.validation.plan import Criteria
 
 MOST_BYTES = 100_000_000  # Of records kept for their images. The others give their names only.
 
@@ -23,23 +22,23 @@ class Samples:
     _class_names: dict[_Place, str] = field(default_factory=dict)
 
     @classmethod
-    def fetch(cls, dataset: Dataset, plan: Criteria, examples: Iterable[Example]) -> "Samples":
+    def fetch(cls, dataset: Dataset, criteria: Criteria, examples: Iterable[Example]) -> "Samples":
         wanted: dict[str, dict[int, int]] = {}
         for example in (e for first in examples for e in (first, first.same_as) if e):
-            if example.record is not None and example.offset is not None and not plan.quick:
+            if example.record is not None and example.offset is not None and not criteria.quick:
                 wanted.setdefault(example.shard, {})[example.record] = example.offset
-        samples, room = cls({}), MOST_BYTES if plan.report else 0
+        samples, room = cls({}), MOST_BYTES if criteria.report else 0
         for shard in (shard for shard in dataset.shards if shard.name in wanted):
-            for chunk in fetch_records(shard, wanted[shard.name]):
-                decoded_chunk = DecodedChunk(chunk, parse_examples(chunk.records), plan.roles, {})
+            for record in fetch_records(shard, wanted[shard.name]):
+                chunk = DecodedChunk.of(record, criteria.roles)
                 place = shard.name, int(chunk.numbers[0])
-                samples._paths[place] = decoded_chunk.example(0).path
-                names = decoded_chunk.column(plan.roles.class_name, "bytes")
+                samples._paths[place] = chunk.example(0).path
+                names = chunk.column(criteria.roles.class_name, "bytes")
                 if names is not None and len(names.flatten()) == 1:
                     samples._class_names[place] = as_text(names[0][0].as_py())
                 if chunk.records.nbytes <= room:
                     room -= chunk.records.nbytes
-                    samples._found[place] = decoded_chunk, 0
+                    samples._found[place] = chunk, 0
         return samples
 
     def record(self, example: Example) -> tuple[DecodedChunk, int] | None:

@@ -12,7 +12,7 @@ from shardmill.imaging.source import Pixels
 from shardmill.records.schema import Feature, Shape, WireType
 from shardmill.shards.model import Parsed
 from shardmill.shards.numbers import read_tensor
-from shardmill.validation.plan import Criteria
+from shardmill.validation.criteria import Criteria
 
 # The bytes that a pixel can take: one to four channels, of one to eight bytes each.
 _PIXEL_BYTES = {channels * size for channels in (1, 2, 3, 4) for size in (1, 2, 4, 8)}
@@ -40,9 +40,9 @@ def lists(parsed: Parsed, name: str | None, kind: WireType = "int64") -> list[li
     return [None] * parsed.count if column is None else column.to_pylist()
 
 
-def stated_sizes(parsed: Parsed, plan: Criteria) -> list[Shape]:
+def stated_sizes(parsed: Parsed, criteria: Criteria) -> list[Shape]:
     """Each row's height, width and channels, with None for any that isn't one number."""
-    names = plan.roles.height, plan.roles.width, plan.roles.channels
+    names = criteria.roles.height, criteria.roles.width, criteria.roles.channels
     rows = zip(*(lists(parsed, name) for name in names), strict=True)
     return [tuple(size[0] if size and len(size) == 1 else None for size in row) for row in rows]
 
@@ -74,13 +74,13 @@ def spelled(shape: Shape) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
-def raw_images(parsed: Parsed, plan: Criteria) -> Iterator[RawImage]:
-    name = plan.roles.raw_image or ""
-    if plan.manifest is None:
-        sizes = stated_sizes(parsed, plan)
+def raw_images(parsed: Parsed, criteria: Criteria) -> Iterator[RawImage]:
+    name = criteria.roles.raw_image or ""
+    if criteria.manifest is None:
+        sizes = stated_sizes(parsed, criteria)
         yield from (_guess(row, data, sizes[row]) for row, data in each_value(parsed, name))
         return
-    feature = plan.manifest.schema.features[name]
+    feature = criteria.manifest.schema.features[name]
     if feature.dtype in ("uint8", "uint16"):
         dtype, shapes = np.dtype(feature.dtype).newbyteorder("<"), stated_shapes(parsed, feature)
         for row, data in each_value(parsed, name):

@@ -9,8 +9,8 @@ from shardmill.result import GateResult
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard
 from shardmill.shards.model import Dataset, FaultCode, ShardFile
+from shardmill.validation.criteria import Criteria, ValidationTask
 from shardmill.validation.gate import Gate
-from shardmill.validation.plan import Criteria, ValidationTask
 from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.terminal import finding_texts
@@ -28,7 +28,7 @@ def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTa
         for name, split in manifest.splits.items()
         for shard in split.shards
     )
-    plan = Criteria(
+    criteria = Criteria(
         folder,
         manifest,
         faults=(),
@@ -41,7 +41,7 @@ def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTa
         schema=gate.schema,
         baseline=gate.baseline,
     )
-    return ValidationTask(Dataset(folder, shards, manifest, ()), plan)
+    return ValidationTask(Dataset(folder, shards, manifest, ()), criteria)
 
 
 def rule_on(report: Report, folder: str) -> GateResult:

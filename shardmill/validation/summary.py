@@ -1,47 +1,51 @@
 """Everything learnt from some chunks. Summaries merge, in any order, to the same findings."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill.errors import SurroundingsError
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.parse import parse_examples
+from shardmill.validation.annotations import decode_masks
 from shardmill.validation.checks import (
-    boxes,
-    classes,
-    expectations,
-    images,
+    class_balance,
+    decoding,
+    drift,
     integrity,
+    invalid_boxes,
     labels,
     layout_labels,
-    masks,
+    schema_violation,
     values,
 )
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import write_fingerprints
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
-from shardmill.validation.masks import decode_masks
-from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Criteria
+from shardmill.validation.pictures import decode_picture, decode_pictures
 from shardmill.validation.report.gallery import Gallery
+from shardmill.validation.shapes import each_value
 from shardmill.validation.statistics import Statistics
+from shardmill.workers import helpers, suspects
 
 CHECKS: tuple[type[Check], ...] = (
     integrity.ShardDamage,
     values.NotAnExample,
     values.TypeMismatch,
     values.NonFinite,
-    images.UndecodableImage,
-    masks.MisreadMask,
-    images.ShapeMismatch,
+    decoding.UndecodableImage,
+    decoding.MisreadMask,
+    decoding.ShapeMismatch,
     labels.InvalidLabel,
     layout_labels.LayoutLabels,
-    boxes.InvalidBox,
-    classes.ClassBalance,
-    expectations.SchemaViolation,
-    expectations.Drift,
+    invalid_boxes.InvalidBox,
+    class_balance.ClassBalance,
+    schema_violation.SchemaViolation,
+    drift.Drift,
 )
 
 
@@ -51,11 +55,11 @@ class Summary:
     checks: list[Check] = field(default_factory=lambda: [check() for check in CHECKS])
     gallery: Gallery = field(default_factory=Gallery)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        self.statistics.observe(decoded_chunk, plan)
-        self.gallery.observe(decoded_chunk, plan)
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        self.statistics.observe(chunk, criteria)
+        self.gallery.observe(chunk, criteria)
         for check in self.checks:
-            check.observe(decoded_chunk, plan)
+            check.observe(chunk, criteria)
 
     def merge(self, other: "Summary") -> "Summary":
         self.statistics.merge(other.statistics)
@@ -63,26 +67,60 @@ class Summary:
         self.checks = [mine.merge(its) for mine, its in zip(self.checks, other.checks, strict=True)]
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> list[Finding]:
-        return [finding for check in self.checks for finding in check.findings(splits, plan)]
+    def findings(self, splits: Splits, criteria: Criteria) -> list[Finding]:
+        return [finding for check in self.checks for finding in check.findings(splits, criteria)]
 
 
-def examine(
-    chunk: Chunk, plan: Criteria, refused: Mapping[bytes, str] | None = None
+def decode_chunk(
+    chunk: Chunk, criteria: Criteria, refused: Mapping[bytes, str] | None = None
 ) -> DecodedChunk:
-    if plan.quick:
-        return DecodedChunk(chunk, Parsed(len(chunk), {}), plan.roles, {})
+    if criteria.quick:
+        return DecodedChunk.of(chunk, criteria.roles, Parsed(len(chunk), {}))
     parsed = parse_examples(chunk.records)
-    pictures = decode_pictures(parsed, plan, refused)
-    return DecodedChunk(
-        chunk, parsed, plan.roles, pictures, decode_masks(parsed, plan.roles, refused)
-    )
+    pictures = decode_pictures(parsed, criteria, refused)
+    masks = decode_masks(parsed, criteria.roles, refused)
+    return DecodedChunk.of(chunk, criteria.roles, parsed, pictures=pictures, masks=masks)
 
 
 def summarize_chunk(
-    chunk: Chunk, plan: Criteria, refused: Mapping[bytes, str] | None = None
+    chunk: Chunk, criteria: Criteria, refused: Mapping[bytes, str] | None = None
 ) -> tuple[Summary, list[tuple[int, Any]]]:
     """One chunk's summary, and where its fingerprints went. Runs in a helper process."""
-    decoded_chunk, summary = examine(chunk, plan, refused), Summary()
-    summary.observe(decoded_chunk, plan)
-    return summary, [] if plan.quick else write_fingerprints(decoded_chunk, plan)
+    chunk, summary = decode_chunk(chunk, criteria, refused), Summary()
+    summary.observe(chunk, criteria)
+    return summary, [] if criteria.quick else write_fingerprints(chunk, criteria)
+
+
+def summarize_in_helper(chunk: Chunk, criteria: Criteria) -> tuple[Summary, list[tuple[int, Any]]]:
+    with contextlib.suppress(helpers.HelperCrashed):
+        return helpers.call(summarize_chunk, chunk, criteria)
+    seconds = suspects.seconds_for(chunk.records.nbytes)
+    try:
+        refused = {}
+        for row, data in (
+            [] if criteria.quick else helpers.call_fresh(seconds, _images, chunk, criteria)
+        ):
+            name = f"{chunk.shard.path}, record {chunk.numbers[row]}"
+            if data not in refused and (problem := _problem(name, data)):
+                refused[data] = problem
+        return helpers.call_fresh(seconds, summarize_chunk, chunk, criteria, refused)
+    except helpers.HelperCrashed as crash:
+        first = f", from record {chunk.numbers[0]}" if len(chunk) else ""
+        raise SurroundingsError(f"{chunk.shard.path}{first}: {crash}") from None
+
+
+def _images(chunk: Chunk, criteria: Criteria) -> list[tuple[int, bytes]]:
+    parsed = parse_examples(chunk.records)
+    names = (*criteria.roles.images, *criteria.roles.masks)
+    return [image for name in names for image in each_value(parsed, name)]
+
+
+def _problem(name: str, data: bytes) -> str | None:
+    try:
+        helpers.call(decode_picture, 0, data)
+    except helpers.HelperCrashed:
+        try:
+            suspects.try_alone(name, data, decode_picture, lambda content: (0, content))
+        except suspects.BadInput as fault:
+            return fault.message
+    return None

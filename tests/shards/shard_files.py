@@ -60,14 +60,16 @@ def read_all(location):
 def damage_findings(location):
     from shardmill.shards.model import Parsed
     from shardmill.validation.checks.integrity import ShardDamage
+    from shardmill.validation.criteria import Criteria
     from shardmill.validation.decoded import DecodedChunk
-    from shardmill.validation.plan import Criteria
     from shardmill.validation.roles import Roles
 
     dataset, total = find_dataset(location), ShardDamage()
-    plan = Criteria(dataset.location, dataset.manifest, dataset.faults, Roles(), 0, "", quick=True)
+    criteria = Criteria(
+        dataset.location, dataset.manifest, dataset.faults, Roles(), 0, "", quick=True
+    )
     for chunk in chunks_of(dataset):
         check = ShardDamage()
-        check.observe(DecodedChunk(chunk, Parsed(len(chunk), {}), plan.roles, {}), plan)
+        check.observe(DecodedChunk.of(chunk, criteria.roles, Parsed(len(chunk), {})), criteria)
         total = check.merge(total)
-    return list(total.findings({}, plan))
+    return list(total.findings({}, criteria))

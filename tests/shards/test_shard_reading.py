@@ -7,8 +7,8 @@ import pytest
 from shard_files import flipped, read_all, sound_header, starts_of, write_shard
 
 from shardmill.shards import scan
-from shardmill.shards.fetch import fetch_records, first_records
 from shardmill.shards.find import find_dataset
+from shardmill.shards.read import fetch_records, first_records
 
 PAYLOADS = [random.Random(n).randbytes(size) for n, size in enumerate([30, 0, 48, 48, 48, 7])]
 STARTS = starts_of(PAYLOADS)
@@ -149,17 +149,17 @@ def test_fuzz_agrees_with_tensorflow_and_invents_no_record(path, monkeypatch):
         theirs = list(tf.data.TFRecordDataset(str(path), compression).as_numpy_iterator())
         assert read_all(path) == (list(zip(range(30), starts_of(theirs), theirs, strict=False)), [])
         for _ in range(12):
-            monkeypatch.setattr(scan, "STRETCH_BYTES", 2**30)
+            monkeypatch.setattr(scan, "RANGE_BYTES", 2**30)
             records, faults = read_bytes(path, mangled(data, rng))
             kept = [payload for *_, payload in records]
             assert set(kept) <= set(payloads)
             assert faults or kept == payloads
-            monkeypatch.setattr(scan, "STRETCH_BYTES", 1000)
+            monkeypatch.setattr(scan, "RANGE_BYTES", 1000)
             assert read_all(path) == (records, faults)
 
 
-def test_stretches_number_their_records_exactly(path, monkeypatch):
-    monkeypatch.setattr(scan, "STRETCH_BYTES", 20_000)
+def test_ranges_number_their_records_exactly(path, monkeypatch):
+    monkeypatch.setattr(scan, "RANGE_BYTES", 20_000)
     payloads = [b"%084d" % number for number in range(5000)]
     path.write_bytes(flipped(write_shard(path, payloads).read_bytes(), 1000, 30_050, 400_009))
     assert len(list(scan.scan_shard(find_dataset(path).shards[0]))) > 3

@@ -64,8 +64,8 @@ def test_no_flipped_byte_or_cut_goes_unreported(originals, tmp_path, compression
         assert codes(folder) == [("truncated_shard", 1)], place
 
 
-def test_damage_explains_the_hash_in_another_stretch(ours, monkeypatch):
-    monkeypatch.setattr(scan, "STRETCH_BYTES", 100)
+def test_damage_explains_the_hash_in_another_range(ours, monkeypatch):
+    monkeypatch.setattr(scan, "RANGE_BYTES", 100)
     path = shard_paths(ours)[0]
     path.write_bytes(flipped(path.read_bytes(), 0))
     assert codes(ours) == [("damaged_record", 1)]

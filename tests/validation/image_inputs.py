@@ -11,10 +11,10 @@ from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import Duplicates, search_partition, write_fingerprints
 from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 
 SIZES = {"height": "height", "width": "width", "channels": "channels"}
@@ -45,47 +45,49 @@ def serialized(row):
     return b"".join(pieces)
 
 
-def plan_of(roles=ROLES, scratch="", features=None, labels=(), stored_bytes=0):
+def criteria_of(roles=ROLES, scratch="", features=None, labels=(), stored_bytes=0):
     schema = Schema(features or {}, labels)
     manifest = Manifest(schema, {}, "none", 0, {}, {}) if features or labels else None
     return Criteria("shards", manifest, (), roles, stored_bytes, str(scratch))
 
 
-def chunks_of(splits, plan, size):
+def chunks_of(splits, criteria, size):
     for split, rows in splits.items():
         for first in range(0, len(rows), size):
             records = pa.array(map(serialized, rows[first : first + size]), pa.large_binary())
             numbers = np.arange(first, first + len(records))
             chunk = Chunk(ShardFile(split, split, split, 0), records, numbers, numbers * 100)
             parsed = parse_examples(records)
-            yield DecodedChunk(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
+            yield DecodedChunk.of(
+                chunk, criteria.roles, parsed, pictures=decode_pictures(parsed, criteria)
+            )
 
 
-def checked(check, plan, size=3, **splits):
+def checked(check, criteria, size=3, **splits):
     """The check's one finding or None, with each chunk observed apart and merged backwards."""
     total = check()
-    for decoded_chunk in reversed(list(chunks_of(splits, plan, size))):
+    for chunk in reversed(list(chunks_of(splits, criteria, size))):
         part = check()
-        part.observe(decoded_chunk, plan)
+        part.observe(chunk, criteria)
         total = total.merge(part)
-    findings = list(total.findings({}, plan))
+    findings = list(total.findings({}, criteria))
     assert len(findings) <= 1
     return findings[0] if findings else None
 
 
-def places_of(plan, size=1000, **splits):
-    chunks = chunks_of(splits, plan, size)
-    return [pair for decoded_chunk in chunks for pair in write_fingerprints(decoded_chunk, plan)]
+def places_of(criteria, size=1000, **splits):
+    chunks = chunks_of(splits, criteria, size)
+    return [pair for chunk in chunks for pair in write_fingerprints(chunk, criteria)]
 
 
-def duplicates_in(plan, size=1000, direction=1, **splits):
+def duplicates_in(criteria, size=1000, direction=1, **splits):
     """The findings by code."""
     partitions, total = {}, Duplicates()
-    for partition, place in places_of(plan, size, **splits)[::direction]:
+    for partition, place in places_of(criteria, size, **splits)[::direction]:
         partitions.setdefault(partition, []).append(place)
     for partition, places in partitions.items():
-        total.merge(search_partition(partition, places, plan))
-    return {finding.code: finding for finding in total.findings({}, plan)}
+        total.merge(search_partition(partition, places, criteria))
+    return {finding.code: finding for finding in total.findings({}, criteria)}
 
 
 def records_of(finding):

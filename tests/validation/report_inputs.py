@@ -7,8 +7,8 @@ import pyarrow as pa
 from PIL import Image
 
 from shardmill.shards.model import Chunk, Parsed, ShardFile
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 from shardmill.validation.samples import Samples
 
@@ -21,7 +21,7 @@ def encoded(color, size=(200, 100), format="png", mode="RGB"):
     return file.getvalue()
 
 
-def examined_of(rows, roles=ROLES, shard="train-0", first=0, pictures=None, record_size=10):
+def decoded_of(rows, roles=ROLES, shard="train-0", first=0, pictures=None, record_size=10):
     """Each row is a dict of single values, bytes or int."""
     features = {}
     for name, value in {name: value for row in rows for name, value in row.items()}.items():
@@ -31,15 +31,15 @@ def examined_of(rows, roles=ROLES, shard="train-0", first=0, pictures=None, reco
     numbers = np.arange(first, first + len(rows))
     records = pa.array([bytes(record_size)] * len(rows), pa.large_binary())
     chunk = Chunk(ShardFile(shard, shard, "train", 0), records, numbers, numbers * 100)
-    return DecodedChunk(chunk, Parsed(len(rows), features), roles, pictures or {})
+    return DecodedChunk.of(chunk, roles, Parsed(len(rows), features), pictures=pictures or {})
 
 
-def samples_of(decoded_chunk):
-    places = enumerate(decoded_chunk.chunk.numbers.tolist())
-    return Samples({(decoded_chunk.chunk.shard.name, n): (decoded_chunk, row) for row, n in places})
+def samples_of(chunk):
+    places = enumerate(chunk.numbers.tolist())
+    return Samples({(chunk.shard.name, n): (chunk, row) for row, n in places})
 
 
-def plan_of(roles=ROLES, **settings):
+def criteria_of(roles=ROLES, **settings):
     return Criteria("shards", None, (), roles, 1000, "scratch", **{"report": "report", **settings})
 
 

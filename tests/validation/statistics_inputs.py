@@ -12,17 +12,17 @@ from shardmill.shards.model import Chunk, Parsed, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.pictures import decode_pictures
-from shardmill.validation.plan import Criteria
 from shardmill.validation.roles import Roles
 from shardmill.validation.statistics import Statistics
 
-PLAN = Criteria("data", None, (), Roles(), 0, "")
+CRITERIA = Criteria("data", None, (), Roles(), 0, "")
 
 
 def with_roles(**roles):
-    return replace(PLAN, roles=Roles(**roles))
+    return replace(CRITERIA, roles=Roles(**roles))
 
 
 def serialized(row):
@@ -44,16 +44,18 @@ def chunk_of(payloads, split):
     return Chunk(shard, pa.array(payloads, pa.large_binary()), numbers, numbers)
 
 
-def examine(chunk, plan):
+def decode_chunk(chunk, criteria):
     parsed = parse_examples(chunk.records)
-    return DecodedChunk(chunk, parsed, plan.roles, decode_pictures(parsed, plan))
+    return DecodedChunk.of(
+        chunk, criteria.roles, parsed, pictures=decode_pictures(parsed, criteria)
+    )
 
 
-def from_rows(rows, split="train", plan=PLAN):
-    return examine(chunk_of([serialized(row) for row in rows], split), plan)
+def from_rows(rows, split="train", criteria=CRITERIA):
+    return decode_chunk(chunk_of([serialized(row) for row in rows], split), criteria)
 
 
-def from_columns(split="train", plan=PLAN, **columns):
+def from_columns(split="train", criteria=CRITERIA, **columns):
     """A value in each record. Skips the parser, so that large samples are cheap."""
     features = {}
     for name, values in columns.items():
@@ -61,25 +63,27 @@ def from_columns(split="train", plan=PLAN, **columns):
         flat = pa.array(values.tolist(), pa.large_binary()) if kind == "bytes" else pa.array(values)
         features[name] = {kind: pa.LargeListArray.from_arrays(np.arange(len(flat) + 1), flat)}
     count = len(flat)
-    return DecodedChunk(chunk_of([b""] * count, split), Parsed(count, features), plan.roles, {})
+    return DecodedChunk.of(chunk_of([b""] * count, split), criteria.roles, Parsed(count, features))
 
 
 def from_files(location):
     ranges = (part for shard in find_dataset(location).shards for part in scan_shard(shard))
-    return [examine(chunk, PLAN) for shard_range in ranges for chunk in read_range(shard_range)]
+    return [
+        decode_chunk(chunk, CRITERIA) for shard_range in ranges for chunk in read_range(shard_range)
+    ]
 
 
-def observed(observer, chunks, plan=PLAN):
-    for decoded_chunk in chunks:
-        observer.observe(decoded_chunk, plan)
+def observed(observer, chunks, criteria=CRITERIA):
+    for chunk in chunks:
+        observer.observe(chunk, criteria)
     return observer
 
 
-def figures(*chunks, plan=PLAN):
+def figures(*chunks, criteria=CRITERIA):
     """As report.json would give them back."""
-    found = observed(Statistics(), chunks, plan).figures(plan)
+    found = observed(Statistics(), chunks, criteria).figures(criteria)
     return json.loads(json.dumps(found, allow_nan=False))
 
 
-def features(*chunks, plan=PLAN):
-    return figures(*chunks, plan=plan)["train"]["features"]
+def features(*chunks, criteria=CRITERIA):
+    return figures(*chunks, criteria=criteria)["train"]["features"]

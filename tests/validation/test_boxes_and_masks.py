@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from image_inputs import encoded, photo, plan_of, serialized
+from image_inputs import criteria_of, encoded, photo, serialized
 from PIL import Image
 
 from shardmill.records.schema import Feature
@@ -15,7 +15,7 @@ from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.validation.report.overlays import id_color
 from shardmill.validation.roles import find_roles
-from shardmill.validation.summary import Summary, examine
+from shardmill.validation.summary import Summary, decode_chunk
 
 EDGES = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
 LABEL, TEXT = "image/object/class/label", "image/object/class/text"
@@ -46,16 +46,18 @@ def png(ids, palette=None, **settings):
 def validated(rows, size=2, features=None, labels=()):
     """The split's figures and the findings, from chunks that are merged backwards."""
     records = pa.array(map(serialized, rows), pa.large_binary())
-    manifest = plan_of(features=features, labels=labels).manifest
+    manifest = criteria_of(features=features, labels=labels).manifest
     roles = find_roles([parse_examples(records[:1])], manifest)
-    plan, total = plan_of(roles, features=features, labels=labels), Summary()
+    criteria, total = criteria_of(roles, features=features, labels=labels), Summary()
     for first in reversed(range(0, len(rows), size)):
         numbers = np.arange(first, min(first + size, len(rows)))
         shard, part = ShardFile("train", "train", "train", 0), Summary()
-        part.observe(examine(Chunk(shard, records[first:][:size], numbers, numbers), plan), plan)
+        part.observe(
+            decode_chunk(Chunk(shard, records[first:][:size], numbers, numbers), criteria), criteria
+        )
         total.merge(pickle.loads(pickle.dumps(part)))
-    splits = total.statistics.figures(plan)
-    return splits["train"], total.findings(splits, plan)
+    splits = total.statistics.figures(criteria)
+    return splits["train"], total.findings(splits, criteria)
 
 
 def only_finding(rows, **keywords):

@@ -1,13 +1,13 @@
 import pytest
-from image_inputs import checked, plan_of, records_of
+from image_inputs import checked, criteria_of, records_of
 
-from shardmill.validation.checks.classes import ClassBalance
+from shardmill.validation.checks.class_balance import ClassBalance
 from shardmill.validation.checks.labels import InvalidLabel
 from shardmill.validation.roles import Roles
 
 TABLE = Roles(label="label", class_name="class_name")
-OURS = plan_of(TABLE, labels=("cat", None, "café"))
-OTHERS = plan_of(Roles(label="label"))
+OURS = criteria_of(TABLE, labels=("cat", None, "café"))
+OTHERS = criteria_of(Roles(label="label"))
 
 
 def named(*pairs):
@@ -18,9 +18,9 @@ def bare(labels):
     return [{"label": label} for label in labels]
 
 
-def balance(plan, **splits):
+def balance(criteria, **splits):
     figures = {split: {"classes": classes} if classes else {} for split, classes in splits.items()}
-    return {finding.code: finding for finding in ClassBalance().findings(figures, plan)}
+    return {finding.code: finding for finding in ClassBalance().findings(figures, criteria)}
 
 
 def test_labels_against_the_manifest():
@@ -32,8 +32,8 @@ def test_labels_against_the_manifest():
 
 
 def test_a_tables_own_class_name_column_is_not_held_against_its_ids():
-    plan = plan_of(TABLE, labels=("0", "1"))
-    assert checked(InvalidLabel, plan, train=named((0, "first"), (1, "third"))) is None
+    criteria = criteria_of(TABLE, labels=("0", "1"))
+    assert checked(InvalidLabel, criteria, train=named((0, "first"), (1, "third"))) is None
 
 
 @pytest.mark.parametrize(
@@ -65,17 +65,17 @@ def test_an_id_far_beyond_others_class_ids():
     finding = checked(InvalidLabel, OTHERS, train=bare([0, 1, 2] * 10 + [999, -1, 7]))
     assert (finding.count, records_of(finding)) == (3, [30, 31, 32])
     assert finding.examples[0].detail == "it is 999, and the other labels run from 0 to 2"
-    plan, usual = plan_of(TABLE), named((1, "cat"), (2, "dog")) * 15
-    assert records_of(checked(InvalidLabel, plan, train=usual + named((9, "dog")))) == [30]
-    assert checked(InvalidLabel, plan, train=usual + named((255, "unsure"))) is None
+    criteria, usual = criteria_of(TABLE), named((1, "cat"), (2, "dog")) * 15
+    assert records_of(checked(InvalidLabel, criteria, train=usual + named((9, "dog")))) == [30]
+    assert checked(InvalidLabel, criteria, train=usual + named((255, "unsure"))) is None
 
 
 def test_others_ids_and_names():
-    plan, usual = plan_of(TABLE), named((0, "cat"), (1, "dog")) * 15
-    assert records_of(checked(InvalidLabel, plan, train=usual + named((0, "dog")))) == [30]
-    assert checked(InvalidLabel, plan, train=usual + named((2, "dog"), (0, "kitten"))) is None
+    criteria, usual = criteria_of(TABLE), named((0, "cat"), (1, "dog")) * 15
+    assert records_of(checked(InvalidLabel, criteria, train=usual + named((0, "dog")))) == [30]
+    assert checked(InvalidLabel, criteria, train=usual + named((2, "dog"), (0, "kitten"))) is None
     unrelated = usual + named((0, "dog"), (1, "cat")) * 5
-    assert checked(InvalidLabel, plan, train=unrelated) is None
+    assert checked(InvalidLabel, criteria, train=unrelated) is None
 
 
 def test_imbalance_is_judged_in_the_largest_split():

@@ -6,19 +6,20 @@ import pytest
 from statistics_inputs import figures, from_columns, from_rows, with_roles
 
 from shardmill.errors import UsageError
-from shardmill.validation.checks.expectations import Drift, read_baseline
+from shardmill.validation.checks.baseline_file import read_baseline
+from shardmill.validation.checks.drift import Drift
 from shardmill.validation.pictures import Picture
 
-PLAN = with_roles(label="label", images=("image",))
+CRITERIA = with_roles(label="label", images=("image",))
 
 
 def report(*chunks):
-    return json.dumps({"format_version": 1, "splits": figures(*chunks, plan=PLAN)}).encode()
+    return json.dumps({"format_version": 1, "splits": figures(*chunks, criteria=CRITERIA)}).encode()
 
 
 def drift(old, new):
-    plan = replace(PLAN, baseline=report(*old))
-    return list(Drift().findings(figures(*new, plan=PLAN), plan))
+    criteria = replace(CRITERIA, baseline=report(*old))
+    return list(Drift().findings(figures(*new, criteria=CRITERIA), criteria))
 
 
 def population(seed, count):

@@ -2,15 +2,15 @@ import apache_beam as beam
 import numpy as np
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
-from image_inputs import duplicates_in, encoded, photo, places_of, plan_of, records_of
+from image_inputs import criteria_of, duplicates_in, encoded, photo, places_of, records_of
 from PIL import Image, ImageDraw
 from tensorflow.core.example import example_pb2
 
 from shardmill.shards.model import Dataset
 from shardmill.transforms.duplicates import FindDuplicates
+from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.duplicates import looks, spill
 from shardmill.validation.duplicates.fingerprints import EXACT
-from shardmill.validation.plan import ValidationTask
 from shardmill.validation.roles import Roles
 
 
@@ -33,7 +33,7 @@ def test_rows_are_equal_whatever_the_order_of_their_features(tmp_path):
         {"c": 0.5, "b": [b"x", b"y"], "a": 1},
     ]
     for size in (1, 5, 100):
-        found = duplicates_in(plan_of(Roles(), tmp_path), size, train=rows)
+        found = duplicates_in(criteria_of(Roles(), tmp_path), size, train=rows)
         assert counts(found) == {"duplicate": 1}
         (example,) = found["duplicate"].examples
         assert (example.record, example.offset, example.same_as.record) == (11, 1100, 0)
@@ -46,24 +46,27 @@ def test_sequences_that_differ_only_in_their_steps_are_not_duplicates(tmp_path):
         return example_pb2.SequenceExample(feature_lists=lists).SerializeToString()
 
     rows = [sequence([1, 2], [3]), sequence([1], [2, 3]), sequence([1, 2], [3])]
-    assert records_of(duplicates_in(plan_of(Roles(), tmp_path), train=rows)["duplicate"]) == [2]
+    assert records_of(duplicates_in(criteria_of(Roles(), tmp_path), train=rows)["duplicate"]) == [2]
 
 
 def test_counts_of_repeated_rows_are_exact_however_the_work_is_cut(tmp_path, monkeypatch):
     train, test = np.random.default_rng(0).zipf(1.5, (2, 600)).tolist()
     splits = {"test": [{"n": n} for n in test], "train": [{"n": n} for n in train]}
-    found = duplicates_in(plan_of(Roles(), tmp_path), **splits)
+    found = duplicates_in(criteria_of(Roles(), tmp_path), **splits)
     assert counts(found) == {
         "duplicate": 1200 - len(set(train)) - len(set(test)),
         "leakage": sum(n in train for n in test),
     }
     assert records_of(found["leakage"]) == [at for at, n in enumerate(test) if n in train][:10]
     monkeypatch.setattr(spill, "PIECE_BYTES", 2000)
-    assert duplicates_in(plan_of(Roles(), tmp_path, stored_bytes=30_000), 70, -1, **splits) == found
+    assert (
+        duplicates_in(criteria_of(Roles(), tmp_path, stored_bytes=30_000), 70, -1, **splits)
+        == found
+    )
 
 
 def test_a_row_repeated_throughout_takes_little_room(tmp_path):
-    ((_, place),) = places_of(plan_of(Roles(), tmp_path), train=[{"n": 1}] * 1000)
+    ((_, place),) = places_of(criteria_of(Roles(), tmp_path), train=[{"n": 1}] * 1000)
     assert place.span.size == 11 * EXACT.itemsize
 
 
@@ -78,7 +81,7 @@ def test_each_code_counts_each_record_once(tmp_path, monkeypatch):
             for at, (file, label) in enumerate(zip(train, [0, 1, 2, 1, 1, 1], strict=True))
         ],
     }
-    found = duplicates_in(plan_of(scratch=tmp_path), **splits)
+    found = duplicates_in(criteria_of(scratch=tmp_path), **splits)
     assert counts(found) == {
         "duplicate": 2 + 13,
         "near_duplicate": 1,
@@ -92,14 +95,16 @@ def test_each_code_counts_each_record_once(tmp_path, monkeypatch):
         "it is class 1 here, and class 0 there",
     ]
     monkeypatch.setattr(spill, "PIECE_BYTES", 500)
-    assert duplicates_in(plan_of(scratch=tmp_path, stored_bytes=10**5), 3, -1, **splits) == found
+    assert (
+        duplicates_in(criteria_of(scratch=tmp_path, stored_bytes=10**5), 3, -1, **splits) == found
+    )
 
 
 def test_records_without_their_image_and_lists_of_images(tmp_path):
     one, two, three = (encoded(photo(seed)) for seed in range(3))
     rows = [{"label": 0}, {"label": 1}, *({"image": b"", "label": n} for n in (0, 1))]
     rows += images([one, two], [one, three], [one, two], b"broken", b"broken")
-    found = duplicates_in(plan_of(scratch=tmp_path), 2, train=rows)
+    found = duplicates_in(criteria_of(scratch=tmp_path), 2, train=rows)
     assert list(found) == ["duplicate"]
     assert records_of(found["duplicate"]) == [6, 8]
 
@@ -113,7 +118,7 @@ def test_flat_images_and_drawn_shapes_are_not_near_duplicates(tmp_path):
         shape((x, y, x + side, y + side), ("red", "green", "black")[number % 3])
         files.add(encoded(image, "bmp"))
     flat = [encoded(Image.new("L", (20 + level, 20), level // 2)) for level in range(40)]
-    assert duplicates_in(plan_of(scratch=tmp_path), train=images(*sorted(files), *flat)) == {}
+    assert duplicates_in(criteria_of(scratch=tmp_path), train=images(*sorted(files), *flat)) == {}
 
 
 @pytest.mark.parametrize(("noise", "groups"), [(1, 1), (20, 2000)])
@@ -126,13 +131,13 @@ def test_thousands_in_one_band_take_few_comparisons(noise, groups, monkeypatch):
 
 
 def test_the_transform_gives_one_result_also_for_no_input(tmp_path):
-    plan = plan_of(Roles(), tmp_path, stored_bytes=10**8)
-    places = places_of(plan, 7, train=[{"n": n % 20} for n in range(50)])
+    criteria = criteria_of(Roles(), tmp_path, stored_bytes=10**8)
+    places = places_of(criteria, 7, train=[{"n": n % 20} for n in range(50)])
     assert len({partition for partition, _ in places}) > 1
     with beam.Pipeline("FnApiRunner") as pipeline:
-        task = pipeline | beam.Create([ValidationTask(Dataset("", (), None, ()), plan)])
+        task = pipeline | beam.Create([ValidationTask(Dataset("", (), None, ()), criteria)])
         for name, given, expected in ("some", places, [30]), ("none", [], []):
             find = f"find {name}" >> FindDuplicates(task)
             found = pipeline | name >> beam.Create(given) | find
-            totals = beam.Map(lambda merged: [f.count for f in merged.findings({}, plan)])
+            totals = beam.Map(lambda merged: [f.count for f in merged.findings({}, criteria)])
             assert_that(found | f"count {name}" >> totals, equal_to([expected]), f"check {name}")

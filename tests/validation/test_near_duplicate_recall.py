@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import tensorflow as tf
-from image_inputs import SIZES, duplicates_in, encoded, plan_of
+from image_inputs import SIZES, criteria_of, duplicates_in, encoded
 from PIL import Image
 
 from shardmill.imaging.decode import decode_image
@@ -56,17 +56,17 @@ def test_copies_of_real_photos_are_found(kind, least, photos, frames, tmp_path):
     else:
         originals = [encoded(image, quality=92) for image in crops(photos, kind)]
     decoded = [Image.open(io.BytesIO(file)) for file in originals]
-    plan = plan_of(scratch=tmp_path)
-    assert duplicates_in(plan, train=records(originals)) == {}
+    criteria = criteria_of(scratch=tmp_path)
+    assert duplicates_in(criteria, train=records(originals)) == {}
     for name, copy in COPIES.items():
-        found = duplicates_in(plan, train=records(originals), test=records(map(copy, decoded)))
+        found = duplicates_in(criteria, train=records(originals), test=records(map(copy, decoded)))
         print(kind, name, found["leakage"].count, "of", len(originals))
         assert all(e.record == e.same_as.record for e in found["leakage"].examples)
         assert found["leakage"].count >= least * len(originals)
 
 
 def test_frames_from_one_microscope_are_told_apart(frames, tmp_path):
-    found = duplicates_in(plan_of(scratch=tmp_path), train=records(frames))
+    found = duplicates_in(criteria_of(scratch=tmp_path), train=records(frames))
     pairs = [(e.record, e.same_as.record) for f in found.values() for e in f.examples]
     assert pairs == [(36, 35)]  # One field of cells, taken again with another focus.
 
@@ -79,4 +79,4 @@ def test_digits_are_told_apart(real_data, tmp_path):
         digits = np.round(255 * (floats - floats.min()) / np.ptp(floats)).astype(np.uint8)
         rows += [{"image": digit.tobytes(), "height": 28, "width": 28} for digit in digits]
     assert len(rows) == 1000
-    assert duplicates_in(plan_of(Roles(raw_image="image", **SIZES), tmp_path), train=rows) == {}
+    assert duplicates_in(criteria_of(Roles(raw_image="image", **SIZES), tmp_path), train=rows) == {}

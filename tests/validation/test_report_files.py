@@ -1,6 +1,6 @@
 import json
 
-from report_inputs import images, numbers, plan_of, texts
+from report_inputs import criteria_of, images, numbers, texts
 
 from shardmill.config.findings import ERRORS
 from shardmill.validation.findings import Example, Finding
@@ -24,7 +24,7 @@ def shares(chart):
 def test_a_quick_run_removes_the_statistics_of_an_earlier_one(tmp_path):
     def write(features, quick):
         report = report_of({"all": {"records": 4, "features": features}}, quick=quick)
-        write_report(str(tmp_path), report, Gallery(), Samples({}), plan_of(quick=quick))
+        write_report(str(tmp_path), report, Gallery(), Samples({}), criteria_of(quick=quick))
         return {path.name for path in tmp_path.iterdir()} - {"notes.txt"}
 
     (tmp_path / "notes.txt").write_text("mine")

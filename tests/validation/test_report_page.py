@@ -10,7 +10,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from report_inputs import encoded, examined_of, images, numbers, plan_of, samples_of, texts
+from report_inputs import criteria_of, decoded_of, encoded, images, numbers, samples_of, texts
 
 from shardmill.config.findings import ERRORS
 from shardmill.validation.findings import Example, Finding
@@ -56,11 +56,9 @@ def page_with_markup():
         {"image": image, "class_name": name.encode(), "path": markup("path").encode()}
         for image in (encoded("red"), encoded("blue", (20, 30)), b"no image")
     ]
-    decoded_chunk, gallery = examined_of(rows, shard=markup("shard")), Gallery()
-    gallery.observe(decoded_chunk, plan_of())
-    first, second, third = (
-        decoded_chunk.example(row, markup("detail"), "image") for row in range(3)
-    )
+    chunk, gallery = decoded_of(rows, shard=markup("shard")), Gallery()
+    gallery.observe(chunk, criteria_of())
+    first, second, third = (chunk.example(row, markup("detail"), "image") for row in range(3))
     pair = Example(**vars(first) | {"same_as": second})
     findings = [
         Finding("undecodable_image", 1, markup("message"), (third,)),
@@ -69,12 +67,12 @@ def page_with_markup():
     features = {markup("feature"): texts({value: 3}), "x": numbers([1, 2]), "image": images(2)}
     splits = {markup("split"): {"records": 3, "features": features, "classes": {name: 3}}}
     report = Report(markup("location"), 1, splits, findings, frozenset(ERRORS), False)
-    return render_page(report, gallery, samples_of(decoded_chunk), plan_of())
+    return render_page(report, gallery, samples_of(chunk), criteria_of())
 
 
 def plain_page(splits, quick=False):
     report = Report("long" * 60, 1, splits, [], frozenset(ERRORS), quick)
-    return render_page(report, Gallery(), Samples({}), plan_of(quick=quick))
+    return render_page(report, Gallery(), Samples({}), criteria_of(quick=quick))
 
 
 def large_page():

@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import pytest
 from google.protobuf import text_format
-from statistics_inputs import PLAN, figures, from_files, from_rows, observed, with_roles
+from statistics_inputs import CRITERIA, figures, from_files, from_rows, observed, with_roles
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
 from shardmill.errors import UsageError
-from shardmill.validation.checks.expectations import SchemaViolation, read_schema
+from shardmill.validation.checks.schema_file import read_schema
+from shardmill.validation.checks.schema_violation import SchemaViolation
 from shardmill.validation.metadata import schema_text, stats_proto
 
 
 def violations(schema, *chunks):
-    plan = replace(PLAN, schema=schema)
+    criteria = replace(CRITERIA, schema=schema)
     check = SchemaViolation()
     for chunk in chunks:
-        check.merge(pickle.loads(pickle.dumps(observed(SchemaViolation(), [chunk], plan))))
-    return list(check.findings(figures(*chunks), plan))
+        check.merge(pickle.loads(pickle.dumps(observed(SchemaViolation(), [chunk], criteria))))
+    return list(check.findings(figures(*chunks), criteria))
 
 
 def trips(first, count=60):

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from statistics_inputs import (
-    PLAN,
+    CRITERIA,
     chunk_of,
-    examine,
+    decode_chunk,
     features,
     figures,
     from_columns,
@@ -33,9 +33,9 @@ from shardmill.validation.statistics.numbers import Numbers, shared_edges
 DECILES = np.linspace(0, 1, 11)
 
 
-def with_manifest(plan, schema, splits=()):
+def with_manifest(criteria, schema, splits=()):
     manifest = Manifest(schema, dict.fromkeys(splits, Split(())), "none", 0, {}, {})
-    return replace(plan, manifest=manifest)
+    return replace(criteria, manifest=manifest)
 
 
 def png(pixels):
@@ -89,7 +89,7 @@ def test_every_route_of_merging_gives_the_same_exact_figures():
         return [pickle.loads(pickle.dumps(observed(Statistics(), [chunk]))) for chunk in chunks]
 
     def exact(merged):
-        found = merged.figures(PLAN)["train"]["features"]
+        found = merged.figures(CRITERIA)["train"]["features"]
         return [
             {k: v for k, v in f.items() if k not in f.get("estimated", ())} for f in found.values()
         ]
@@ -165,9 +165,9 @@ def test_long_and_binary_values_are_told_apart_but_listed_short():
 
 
 def test_float64_features_get_numeric_figures():
-    plan = with_manifest(PLAN, Schema({"x": FLOAT64}))
+    criteria = with_manifest(CRITERIA, Schema({"x": FLOAT64}))
     rows = [{"x": np.float64(value).tobytes()} for value in (0.1, 1e300, -3)]
-    found = features(from_rows(rows), plan=plan)["x"]
+    found = features(from_rows(rows), criteria=criteria)["x"]
     assert found.items() >= {"type": "bytes", "min": -3, "median": 0.1, "max": 1e300}.items()
 
 
@@ -177,7 +177,7 @@ def test_a_feature_list_has_steps():
         for step in range(steps):
             record.feature_lists.feature_list["x"].feature.add().int64_list.value.extend([step, 9])
     chunk = chunk_of([record.SerializeToString() for record in records], "train")
-    found = features(examine(chunk, PLAN))["x"]
+    found = features(decode_chunk(chunk, CRITERIA))["x"]
     assert (found["steps"], found["values"]) == ({"min": 1, "max": 4, "mean": 2.5}, 10)
 
 
@@ -188,9 +188,11 @@ def test_image_figures_count_grey_as_rgb_and_scale_sixteen_bits():
         random.integers(0, 99, (6, 8, 4), np.uint8),
         random.integers(0, 65536, (9, 4), np.uint16),
     ]
-    plan = with_roles(images=("image",))
+    criteria = with_roles(images=("image",))
     values = [*map(png, arrays), b"broken"]
-    found = features(*(from_rows([{"image": v}], plan=plan) for v in values), plan=plan)["image"]
+    found = features(
+        *(from_rows([{"image": v}], criteria=criteria) for v in values), criteria=criteria
+    )["image"]
     rgb = [a[..., :3] / 255 if a.ndim == 3 else np.dstack([a / 65535] * 3) for a in arrays]
     pixels = np.concatenate([array.reshape(-1, 3) for array in rgb])
     image = found["image"]
@@ -204,14 +206,14 @@ def test_image_figures_count_grey_as_rgb_and_scale_sixteen_bits():
     assert "top" not in found
 
 
-def classes(rows, plan):
-    return figures(from_rows(rows, plan=plan), plan=plan)["train"].get("classes")
+def classes(rows, criteria):
+    return figures(from_rows(rows, criteria=criteria), criteria=criteria)["train"].get("classes")
 
 
 def test_classes_are_counted_by_name_and_once_a_record():
-    plan = with_manifest(with_roles(label="label"), Schema({}, ("cat", None, "dog")))
+    criteria = with_manifest(with_roles(label="label"), Schema({}, ("cat", None, "dog")))
     rows = [{"label": ids} for ids in ([0, 2], [2, 2], [1], [-1], [7], [])]
-    assert classes(rows, plan) == {"cat": 1, "dog": 2}
+    assert classes(rows, criteria) == {"cat": 1, "dog": 2}
 
 
 def test_classes_in_anyones_shards():
@@ -233,9 +235,9 @@ def test_labels_that_are_free_text_are_no_classes():
 
 
 def test_a_quick_run_gives_only_records_and_an_empty_split_is_listed():
-    plan = with_manifest(replace(PLAN, quick=True), Schema(), ["train", "val"])
+    criteria = with_manifest(replace(CRITERIA, quick=True), Schema(), ["train", "val"])
     unparsed = replace(from_rows([{"x": 1}] * 3), parsed=Parsed(3, {}))
-    assert figures(unparsed, plan=plan) == {
+    assert figures(unparsed, criteria=criteria) == {
         "train": {"records": 3, "features": {}},
         "val": {"records": 0, "features": {}},
     }

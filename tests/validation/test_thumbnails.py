@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from PIL import Image, ImageFile
-from report_inputs import encoded, examined_of
+from report_inputs import decoded_of, encoded
 from support import save_image
 
 from shardmill.records.schema import Feature, Schema
@@ -18,12 +18,12 @@ RAW = Roles(raw_image="image", height="height", width="width", channels="channel
 
 
 def of_file(data):
-    return thumbnail(examined_of([{"image": data}]), 0, "image", 64)
+    return thumbnail(decoded_of([{"image": data}]), 0, "image", 64)
 
 
 def of_raw(pixels, manifest=None, **sizes):
-    decoded_chunk = examined_of([{"image": pixels.tobytes(), **sizes}], RAW)
-    return thumbnail(decoded_chunk, 0, "image", 64, manifest)
+    chunk = decoded_of([{"image": pixels.tobytes(), **sizes}], RAW)
+    return thumbnail(chunk, 0, "image", 64, manifest)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_there_is_none_of_what_is_no_image_or_over_the_pixel_limit():
     huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
     for data in (b"", b"<html>", b"\xff\xd8\xff\xe0", encoded("red", format="eps"), huge):
         assert of_file(data) is None
-    assert thumbnail(examined_of([{"image": small}]), 0, None, 64) is None
+    assert thumbnail(decoded_of([{"image": small}]), 0, None, 64) is None
 
 
 def test_raw_pixels_take_the_stated_sizes():

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Self
 
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
-from shardmill.validation.plan import Criteria
 
 
 class Check(ABC):
@@ -16,11 +16,11 @@ class Check(ABC):
     A check that needs only the statistics leaves `observe` and `merge` as they are.
     """
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:  # noqa: B027
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:  # noqa: B027
         """Look at one chunk."""
 
     def merge(self, other: Self) -> Self:
         return self
 
     @abstractmethod
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]: ...
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]: ...

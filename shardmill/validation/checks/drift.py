@@ -15,10 +15,10 @@ from shardmill.validation.checks.differences import (
     mean_moved,
     moved_share,
 )
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import FeatureFigures, ImageFigures, SplitFigures, Splits, Spread
 from shardmill.validation.findings import Finding
-from shardmill.validation.identifiers import is_identifier
-from shardmill.validation.plan import Criteria
+from shardmill.validation.roles import is_identifier
 from shardmill.validation.statistics.top import lists_every_value
 
 _LEAST_STDS = 0.2  # That a mean must move.
@@ -27,10 +27,10 @@ _LEAST_LEVEL = 0.05  # Of a channel's full scale.
 
 
 class Drift(Check):
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
-        if plan.baseline is None or plan.quick:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        if criteria.baseline is None or criteria.quick:
             return
-        changes = _changes(json.loads(plan.baseline)["splits"], splits, plan)
+        changes = _changes(json.loads(criteria.baseline)["splits"], splits, criteria)
         if changes:
             yield Finding(
                 "drift",
@@ -41,7 +41,7 @@ class Drift(Check):
             )
 
 
-def _changes(baseline: Splits, splits: Splits, plan: Criteria) -> dict[str, str]:
+def _changes(baseline: Splits, splits: Splits, criteria: Criteria) -> dict[str, str]:
     """The first change of each feature, from the first split that shows one."""
     baseline = {name: split for name, split in baseline.items() if split["records"]}
     splits = {name: split for name, split in splits.items() if split["records"]}
@@ -52,12 +52,12 @@ def _changes(baseline: Splits, splits: Splits, plan: Criteria) -> dict[str, str]
     )
     names = {name for split in splits.values() for name in split["features"]}
     identifiers = {
-        n for n in names if any(is_identifier(n, s, plan.roles) for s in (splits, baseline))
+        n for n in names if any(is_identifier(n, s, criteria.roles) for s in (splits, baseline))
     }
     largest = max(baseline.values(), key=lambda split: split["records"])
     for split, new in splits.items():
         old = baseline.get(split, largest)
-        found = list(_of_split(old, new, plan, identifiers))
+        found = list(_of_split(old, new, criteria, identifiers))
         if split in baseline:  # Another split may well lack its labels.
             found += _of_presence(old, new, {*old["features"]} ^ {*new["features"]})
         for name, how in found:
@@ -79,12 +79,12 @@ def _only_in(these: Splits, those: Splits, how: str) -> Iterator[tuple[str, str]
 
 
 def _of_split(
-    old: SplitFigures, new: SplitFigures, plan: Criteria, identifiers: set[str]
+    old: SplitFigures, new: SplitFigures, criteria: Criteria, identifiers: set[str]
 ) -> Iterator[tuple[str, str]]:
     skipped = set(identifiers)
     if "classes" in old and "classes" in new:  # By name, since a new class renumbers the ids.
-        label = plan.roles.label or plan.roles.class_name or "label"
-        skipped |= {label, plan.roles.class_name or label}
+        label = criteria.roles.label or criteria.roles.class_name or "label"
+        skipped |= {label, criteria.roles.class_name or label}
         shares = (_shares(split["classes"], split["records"]) for split in (old, new))
         yield from ((label, how) for how in _of_shares("class ", *shares))
     both = old["features"].keys() & new["features"].keys()

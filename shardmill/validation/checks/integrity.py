@@ -11,10 +11,10 @@ from shardmill.messages import counted
 from shardmill.shards.model import Fault
 from shardmill.shards.names import MANIFEST
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
 
 # By code: one, several, and what to do.
 _WORDS = {
@@ -37,12 +37,12 @@ class ShardDamage(Check):
     mismatches: dict[str, Fault] = field(default_factory=dict)
     records: int = 0
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        faults = decoded_chunk.chunk.faults
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        faults = chunk.faults
         damage = [fault for fault in faults if fault.code != "manifest_mismatch"]
         self.mismatches |= {f.shard: f for f in faults if f.code == "manifest_mismatch"}
         self.damaged |= {fault.shard for fault in damage}
-        self.records += len(decoded_chunk.chunk)
+        self.records += len(chunk)
         merge_evidence(self.evidence, _by_code(damage))
 
     def merge(self, other: Self) -> Self:
@@ -52,27 +52,32 @@ class ShardDamage(Check):
         self.records += other.records
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
-        faults = [*plan.faults, *(f for s, f in self.mismatches.items() if s not in self.damaged)]
-        if not (faults or self.damaged or plan.quick):
-            causes = chain(_other_features(splits, plan), _other_classes(splits, plan))
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        faults = [
+            *criteria.faults,
+            *(f for s, f in self.mismatches.items() if s not in self.damaged),
+        ]
+        if not (faults or self.damaged or criteria.quick):
+            causes = chain(_other_features(splits, criteria), _other_classes(splits, criteria))
             # The shards are as they were written, so here it is the manifest that changed.
             faults += (Fault("manifest_mismatch", MANIFEST, cause) for cause in islice(causes, 1))
         found = _by_code(faults)
         merge_evidence(found, self.evidence)
-        rescue = self._rescue(sum(evidence.count for evidence in found.values()), plan)
+        rescue = self._rescue(sum(evidence.count for evidence in found.values()), criteria)
         for code, (one, several, advice) in _WORDS.items():
             if evidence := found.get(code):
                 count = counted(evidence.count, one, several)
                 yield evidence.finding(code, f"{count}. {advice}{rescue}")
 
-    def _rescue(self, faults: int, plan: Criteria) -> str:
+    def _rescue(self, faults: int, criteria: Criteria) -> str:
         """The command comes last, with no full stop, so that it can be copied."""
         if not self.records:
             return "."
-        location = f"./{plan.location}" if plan.location.startswith("-") else plan.location
+        location = (
+            f"./{criteria.location}" if criteria.location.startswith("-") else criteria.location
+        )
         command = f"shardmill convert {shlex.quote(location)} NEW"
-        if not plan.manifest:  # Other files may lie beside anyone's shards.
+        if not criteria.manifest:  # Other files may lie beside anyone's shards.
             command += " --format tfrecord"
         if faults > ConvertOptions.max_rejects.of(self.records):
             command += f" --max-rejects {faults}"
@@ -87,29 +92,29 @@ def _by_code(faults: Iterable[Fault]) -> dict[str, Evidence]:
     return {code: Evidence().add(len(found), found) for code, found in examples.items()}
 
 
-def _other_features(splits: Splits, plan: Criteria) -> Iterator[str]:
-    if plan.manifest is None:
+def _other_features(splits: Splits, criteria: Criteria) -> Iterator[str]:
+    if criteria.manifest is None:
         return
-    for name, feature in plan.manifest.schema.features.items():
+    for name, feature in criteria.manifest.schema.features.items():
         if feature.optional or feature.is_list or feature.encoding == "list":
             continue
-        for split, listed in plan.manifest.splits.items():
+        for split, listed in criteria.manifest.splits.items():
             figures = splits.get(split)
             if figures and name not in figures["features"] and name not in listed.lacks:
                 yield f"it lists the feature {name!r}, which no record of {split} has"
     for split, found in splits.items():
-        for name in sorted(found["features"].keys() - plan.manifest.schema.features.keys()):
+        for name in sorted(found["features"].keys() - criteria.manifest.schema.features.keys()):
             if found["features"][name]["present"]:
                 yield f"it doesn't list the feature {name!r}, which records of {split} have"
 
 
-def _other_classes(splits: Splits, plan: Criteria) -> Iterator[str]:
+def _other_classes(splits: Splits, criteria: Criteria) -> Iterator[str]:
     """A manifest counts classes only where a record has one label."""
-    if not (plan.manifest and plan.labels and plan.roles.label):
+    if not (criteria.manifest and criteria.labels and criteria.roles.label):
         return
-    if plan.manifest.schema.features[plan.roles.label].is_list:
+    if criteria.manifest.schema.features[criteria.roles.label].is_list:
         return
-    for split, listed in plan.manifest.splits.items():
+    for split, listed in criteria.manifest.splits.items():
         found = splits[split].get("classes", {}) if split in splits else {}
         # A copy of others' shards counts a nameless id by its number. It is an invalid label.
         names = {*found, *(name for name in listed.classes if not name.lstrip("-").isdigit())}

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from shardmill.messages import as_text, counted
 from shardmill.records.binary import offsets_of
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
 
 _UNLABELLED = -1
 _MOST_PAIRS = 5_000  # Beyond which others' labels are taken for a target, and not judged.
@@ -39,16 +39,16 @@ class InvalidLabel(Check):
     # Without a list of classes, only the whole data set shows what is wrong. None: too many.
     pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        if plan.labels:
-            self._compare(decoded_chunk, plan.labels)
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        if criteria.labels:
+            self._compare(chunk, criteria.labels)
         elif self.pairs is not None:
-            self._gather(decoded_chunk)
+            self._gather(chunk)
 
-    def _compare(self, decoded_chunk: DecodedChunk, labels: tuple[str | None, ...]) -> None:
+    def _compare(self, chunk: DecodedChunk, labels: tuple[str | None, ...]) -> None:
         wrong: dict[int, str] = {}
         foreign: dict[int, str] = {}
-        for (_, label, name), rows in _rows_by_pair(decoded_chunk):
+        for (_, label, name), rows in _rows_by_pair(chunk):
             wanted = labels[label] if 0 <= label < len(labels) else None
             if wanted is None:
                 wrong |= dict.fromkeys(rows, f"no class has the id {label}")
@@ -60,14 +60,12 @@ class InvalidLabel(Check):
         foreign = {row: detail for row, detail in foreign.items() if row not in wrong}
         for evidence, found in (self.wrong, wrong), (self.foreign_names, foreign):
             first = sorted(found)[:MOST_EXAMPLES]
-            examples = (
-                decoded_chunk.example(row, found[row], decoded_chunk.roles.image) for row in first
-            )
+            examples = (chunk.example(row, found[row], chunk.roles.image) for row in first)
             evidence.add(len(found), examples)
 
-    def _gather(self, decoded_chunk: DecodedChunk) -> None:
-        chunk, found = decoded_chunk.chunk, dict[_Pair, Evidence]()
-        for pair, rows in _rows_by_pair(decoded_chunk, single=True):
+    def _gather(self, chunk: DecodedChunk) -> None:
+        found: dict[_Pair, Evidence] = {}
+        for pair, rows in _rows_by_pair(chunk, single=True):
             if len(found) > _MOST_PAIRS:
                 break
             # Few, and without their paths, since nearly all of them will prove to be right.
@@ -92,36 +90,33 @@ class InvalidLabel(Check):
         self._add_pairs(other.pairs)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         wrong = Evidence().merge(self.wrong)
         if self.names_agree:
             wrong.merge(self.foreign_names)
         pairs = self.pairs or {}
         counts = {pair: evidence.count for pair, evidence in pairs.items()}
-        far = _far_ids(counts, plan)
+        far = _far_ids(counts, criteria)
         near = {pair: count for pair, count in counts.items() if pair not in far}
-        for pair, detail in (_misnamed(counts) | far | _stray_negatives(near, plan)).items():
-            places = ((e.shard, e.record, e.offset) for e in pairs[pair].examples)
-            wrong.add(counts[pair], (Example(*at, None, detail, plan.roles.image) for at in places))
+        for pair, detail in (_misnamed(counts) | far | _stray_negatives(near, criteria)).items():
+            wrong.merge(pairs[pair].with_detail(detail, criteria.roles.image))
         if wrong.count:
             yield wrong.finding(
                 "invalid_label",
-                f"In {counted(wrong.count, 'record')}, {plan.roles.label!r} is no class's id, or "
-                "not that of the class named beside it. An id out of range makes the loss fail or "
-                "go NaN: correct the labels, and write the shards again.",
+                f"In {counted(wrong.count, 'record')}, {criteria.roles.label!r} is no class's id, "
+                "or not that of the class named beside it. An id out of range makes the loss fail "
+                "or go NaN: correct the labels, and write the shards again.",
             )
 
 
-def _rows_by_pair(
-    decoded_chunk: DecodedChunk, single: bool = False
-) -> Iterator[tuple[_Pair, list[int]]]:
+def _rows_by_pair(chunk: DecodedChunk, single: bool = False) -> Iterator[tuple[_Pair, list[int]]]:
     """Each distinct id and name, with its rows. `single` leaves out records with several ids."""
-    column = decoded_chunk.column(decoded_chunk.roles.label, "int64")
+    column = chunk.column(chunk.roles.label, "int64")
     if column is None:
         return
     rows, ids = pc.list_parent_indices(column).to_numpy(), column.flatten().to_numpy()
     starts, codes, names = offsets_of(column), np.full(len(ids), -1), []
-    if (named := decoded_chunk.column(decoded_chunk.roles.class_name, "bytes")) is not None:
+    if (named := chunk.column(chunk.roles.class_name, "bytes")) is not None:
         encoded, name_starts = named.flatten().dictionary_encode(), offsets_of(named)
         names = [unicodedata.normalize("NFC", as_text(n)) for n in encoded.dictionary.to_pylist()]
         paired = (np.diff(starts) == np.diff(name_starts))[rows]
@@ -133,7 +128,7 @@ def _rows_by_pair(
     cuts = (np.flatnonzero((ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(ids)], strict=True) if len(ids) else ():
         name = names[codes[start]] if codes[start] >= 0 else None
-        yield _Pair(decoded_chunk.split, int(ids[start]), name), rows[start:stop].tolist()
+        yield _Pair(chunk.split, int(ids[start]), name), rows[start:stop].tolist()
 
 
 def _misnamed(counts: Mapping[_Pair, int]) -> dict[_Pair, str]:
@@ -159,13 +154,13 @@ def _misnamed(counts: Mapping[_Pair, int]) -> dict[_Pair, str]:
     }
 
 
-def _may_be_classes(distinct: int, plan: Criteria) -> bool:
+def _may_be_classes(distinct: int, criteria: Criteria) -> bool:
     has_few = distinct <= _MOST_BARE_CLASSES
-    is_target = (plan.roles.label or "").lower() == "target"
-    return bool(plan.roles.image or plan.roles.class_name or has_few) and not is_target
+    is_target = (criteria.roles.label or "").lower() == "target"
+    return bool(criteria.roles.image or criteria.roles.class_name or has_few) and not is_target
 
 
-def _far_ids(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
+def _far_ids(counts: Mapping[_Pair, int], criteria: Criteria) -> dict[_Pair, str]:
     """Rare ids far beyond an unbroken run of common ones. A tail that thins out is no such run."""
     records: Counter[int] = Counter()
     for pair, count in counts.items():
@@ -173,7 +168,7 @@ def _far_ids(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
     first = stop = 0 if 0 in records else 1
     while stop in records:
         stop += 1
-    if stop - first < 2 or not _may_be_classes(stop - first, plan):
+    if stop - first < 2 or not _may_be_classes(stop - first, criteria):
         return {}
     beyond = [pair for pair in counts if pair.label >= stop]
     names = {None, *(pair.name for pair in counts if first <= pair.label < stop)}
@@ -186,7 +181,7 @@ def _far_ids(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
     return {pair: f"it is {pair.label}, and {others}" for pair in beyond if pair.name in names}
 
 
-def _stray_negatives(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair, str]:
+def _stray_negatives(counts: Mapping[_Pair, int], criteria: Criteria) -> dict[_Pair, str]:
     """One rare negative value, among what are plainly class ids."""
     labelled = {pair.split for pair in counts if pair.label != _UNLABELLED}
     counts = {pair: count for pair, count in counts.items() if pair.split in labelled}
@@ -197,7 +192,7 @@ def _stray_negatives(counts: Mapping[_Pair, int], plan: Criteria) -> dict[_Pair,
         len(ids) > 1
         and max(ids) <= len(ids)
         and values != {-1, 0, 1}
-        and _may_be_classes(len(ids), plan)
+        and _may_be_classes(len(ids), criteria)
     )
     is_rare = sum(counts[pair] for pair in strays) <= _STRAY_SHARE * sum(counts.values())
     if not (are_classes and is_rare and len(values - ids) == 1):

@@ -8,10 +8,10 @@ from typing import Self
 
 from shardmill.messages import as_text, counted
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import lists
 
 _IMAGENET_LABEL, _SYNSET = "image/class/label", "image/class/synset"
@@ -31,24 +31,24 @@ class LayoutLabels(Check):
     pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)  # None: too many.
     has_boxes: bool = False
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         rows: dict[tuple[int, str | None], list[int]] = {}
-        for row, label, name in _labels(decoded_chunk, plan):
+        for row, label, name in _labels(chunk, criteria):
             rows.setdefault((label, name), []).append(row)
-        self.has_boxes |= bool(rows) and not _is_imagenet(decoded_chunk, plan)
-        chunk, pairs = decoded_chunk.chunk, dict[_Pair, Evidence]()
+        self.has_boxes |= bool(rows) and not _is_imagenet(chunk, criteria)
+        pairs: dict[_Pair, Evidence] = {}
         for (label, name), found in rows.items():
-            wanted = plan.labels[label] if 0 <= label < len(plan.labels) else None
+            wanted = criteria.labels[label] if 0 <= label < len(criteria.labels) else None
             said = f" ({name!r})" if name else ""
             if label < 1:
                 detail, evidence = f"it has the id {label}{said}", self.below_one
-            elif plan.labels and wanted is None:
+            elif criteria.labels and wanted is None:
                 detail, evidence = f"no class has the id {label}{said}", self.unlisted
-            elif plan.labels and name not in (None, wanted):
+            elif criteria.labels and name not in (None, wanted):
                 detail = f"the id {label} is {wanted!r}, and the record says {name!r}"
                 evidence = self.unlisted
             else:
-                if name and not plan.labels:
+                if name and not criteria.labels:
                     # Without their paths, since nearly all of them will prove to be right.
                     places = [
                         Example(chunk.shard.name, int(chunk.numbers[row]), int(chunk.offsets[row]))
@@ -56,7 +56,7 @@ class LayoutLabels(Check):
                     ]
                     pairs[label, name] = Evidence(len(found), places)
                 continue
-            evidence.add(len(found), decoded_chunk.evidence(sorted(set(found)), detail).examples)
+            evidence.add(len(found), chunk.evidence(sorted(set(found)), detail).examples)
         self._add_pairs(pairs)
 
     def _add_pairs(self, found: dict[_Pair, Evidence] | None) -> None:
@@ -74,7 +74,7 @@ class LayoutLabels(Check):
         self._add_pairs(other.pairs)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         words = ("box has", "boxes have") if self.has_boxes else ("record has", "records have")
         if self.below_one.count:
             yield self.below_one.finding(
@@ -84,7 +84,7 @@ class LayoutLabels(Check):
             )
         wrong, pairs = Evidence().merge(self.unlisted), self.pairs or {}
         for pair, detail in _clashes({pair: found.count for pair, found in pairs.items()}):
-            wrong.merge(pairs[pair].with_detail(detail, plan.roles.image))
+            wrong.merge(pairs[pair].with_detail(detail, criteria.roles.image))
         if wrong.count:
             yield wrong.finding(
                 "invalid_label",
@@ -93,22 +93,22 @@ class LayoutLabels(Check):
             )
 
 
-def _is_imagenet(decoded_chunk: DecodedChunk, plan: Criteria) -> bool:
+def _is_imagenet(chunk: DecodedChunk, criteria: Criteria) -> bool:
     """Others use `image/class/label` too, from 0. A list of classes is InvalidLabel's to apply."""
-    has_synsets = _SYNSET in decoded_chunk.parsed.features
-    return has_synsets and decoded_chunk.roles.label == _IMAGENET_LABEL and not plan.labels
+    has_synsets = _SYNSET in chunk.parsed.features
+    return has_synsets and chunk.roles.label == _IMAGENET_LABEL and not criteria.labels
 
 
-def _labels(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterator[tuple[int, int, str | None]]:
+def _labels(chunk: DecodedChunk, criteria: Criteria) -> Iterator[tuple[int, int, str | None]]:
     """Each label's row, id and name."""
-    if _is_imagenet(decoded_chunk, plan):
-        parsed = decoded_chunk.parsed
+    if _is_imagenet(chunk, criteria):
+        parsed = chunk.parsed
         both = zip(lists(parsed, _IMAGENET_LABEL), lists(parsed, _SYNSET, "bytes"), strict=True)
         for row, (ids, synsets) in enumerate(both):
             # A synset, because two of ImageNet's classes share the text "crane".
             if ids and synsets and _WORDNET_ID.fullmatch(synset := as_text(synsets[0])):
                 yield row, ids[0], synset
-    elif boxes := decoded_chunk.boxes:
+    elif boxes := chunk.boxes:
         every = zip(boxes.rows.tolist(), boxes.labels, boxes.names, strict=True)
         yield from ((row, label, name) for row, label, name in every if label is not None)
 

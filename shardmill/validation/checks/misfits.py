@@ -10,40 +10,40 @@ from shardmill.records import binary, tensors
 from shardmill.records.schema import Feature, Shape
 from shardmill.shards.numbers import tensor_shape
 from shardmill.validation import shapes
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import each_value, fits, size_of, spelled, stated_shapes
 
 Misfit = tuple[str, int, str]  # The feature, the row, and a clause that follows the feature's name.
 
 
-def misfits(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterator[Misfit]:
-    yield from _against_stated_sizes(decoded_chunk, plan)
-    yield from _masks(decoded_chunk)
-    if plan.manifest is None:
-        yield from _against_shape_features(decoded_chunk)
+def misfits(chunk: DecodedChunk, criteria: Criteria) -> Iterator[Misfit]:
+    yield from _against_stated_sizes(chunk, criteria)
+    yield from _masks(chunk)
+    if criteria.manifest is None:
+        yield from _against_shape_features(chunk)
         return
-    keeps_depth = plan.manifest.options.get("image_encoding") == "original"
-    for name, feature in plan.manifest.schema.features.items():
+    keeps_depth = criteria.manifest.options.get("image_encoding") == "original"
+    for name, feature in criteria.manifest.schema.features.items():
         if feature.encoding == "image":
-            yield from _images(decoded_chunk, name, feature, keeps_depth)
+            yield from _images(chunk, name, feature, keeps_depth)
         elif feature.encoding == "tensor":
-            yield from _tensors(decoded_chunk, name, feature)
+            yield from _tensors(chunk, name, feature)
         elif feature.encoding in ("raw", "list", "float64"):
-            yield from _flat_arrays(decoded_chunk, name, feature)
+            yield from _flat_arrays(chunk, name, feature)
 
 
-def _against_stated_sizes(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterator[Misfit]:
-    name = plan.roles.image or ""
-    pictures = [p for p in decoded_chunk.pictures.get(name, ()) if not p.problem]
+def _against_stated_sizes(chunk: DecodedChunk, criteria: Criteria) -> Iterator[Misfit]:
+    name = criteria.roles.image or ""
+    pictures = [p for p in chunk.pictures.get(name, ()) if not p.problem]
     # Beside a raw array, a `height` on its own may be anything's.
-    if not pictures or not (plan.roles.height and plan.roles.width):
+    if not pictures or not (criteria.roles.height and criteria.roles.width):
         return
-    stated = shapes.stated_sizes(decoded_chunk.parsed, plan)
+    stated = shapes.stated_sizes(chunk.parsed, criteria)
     # With several images in a record, the sizes may be those of any one.
-    every = (picture for pictures in decoded_chunk.pictures.values() for picture in pictures)
+    every = (picture for pictures in chunk.pictures.values() for picture in pictures)
     explained = {p.row for p in every if p.problem or fits(p.shape, stated[p.row])}
-    if plan.roles.channels == "image/channels":
+    if criteria.roles.channels == "image/channels":
         # ImageNet's builder writes 3 for its gray JPEGs too, and its readers decode them to RGB.
         gray = (p for p in pictures if p.channels == 1)
         explained |= {p.row for p in gray if fits((p.height, p.width, 3), stated[p.row])}
@@ -52,14 +52,10 @@ def _against_stated_sizes(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterat
         yield name, picture.row, f"is {spelled(picture.shape)}, and the record says {said}"
 
 
-def _masks(decoded_chunk: DecodedChunk) -> Iterator[Misfit]:
-    pictures = (
-        decoded_chunk.pictures.get(decoded_chunk.roles.image or "", ())
-        if decoded_chunk.masks
-        else ()
-    )
+def _masks(chunk: DecodedChunk) -> Iterator[Misfit]:
+    pictures = chunk.pictures.get(chunk.roles.image or "", ()) if chunk.masks else ()
     sizes = {p.row: (p.height, p.width) for p in pictures if not p.problem}
-    for name, masks in decoded_chunk.masks.items():
+    for name, masks in chunk.masks.items():
         for mask in (mask for mask in masks if not mask.problem and mask.row in sizes):
             if (size := (mask.height, mask.width)) != sizes[mask.row]:
                 yield (
@@ -70,20 +66,20 @@ def _masks(decoded_chunk: DecodedChunk) -> Iterator[Misfit]:
 
 
 def _images(
-    decoded_chunk: DecodedChunk, name: str, feature: Feature, keeps_depth: bool
+    chunk: DecodedChunk, name: str, feature: Feature, keeps_depth: bool
 ) -> Iterator[Misfit]:
-    for picture in (p for p in decoded_chunk.pictures.get(name, ()) if not p.problem):
+    for picture in (p for p in chunk.pictures.get(name, ()) if not p.problem):
         if not fits(picture.shape, feature.shape):
             yield name, picture.row, _not_as_listed(spelled(picture.shape), feature)
         elif picture.full_scale > 255 and feature.dtype == "uint8" and not keeps_depth:
             yield name, picture.row, "has 16 bits a sample, and the manifest says uint8"
 
 
-def _tensors(decoded_chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:
-    column = decoded_chunk.column(name, "bytes")
+def _tensors(chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:
+    column = chunk.column(name, "bytes")
     if column is None or feature.dtype not in tensors.DTYPES or _all_as_written(column, feature):
         return
-    for row, value in each_value(decoded_chunk.parsed, name):
+    for row, value in each_value(chunk.parsed, name):
         found = tensor_shape(value)
         if found is None:
             yield name, row, "is not a whole serialized tensor"
@@ -102,8 +98,8 @@ def _all_as_written(column: pa.Array, feature: Feature) -> bool:
     return bool(has_size.all() and pc.all(pc.starts_with(values, header), min_count=0).as_py())
 
 
-def _flat_arrays(decoded_chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:
-    column = decoded_chunk.column(name, feature.type)
+def _flat_arrays(chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:
+    column = chunk.column(name, feature.type)
     if column is None:
         return
     if feature.encoding == "list":
@@ -118,7 +114,7 @@ def _flat_arrays(decoded_chunk: DecodedChunk, name: str, feature: Feature) -> It
         return
     if not feature.shape_from and (size := size_of(feature.shape)) is not None:
         rows, counts = rows[counts != size * each], counts[counts != size * each]
-    stated = stated_shapes(decoded_chunk.parsed, feature)
+    stated = stated_shapes(chunk.parsed, feature)
     for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
         shape = stated[row]
         if shape is None:
@@ -135,18 +131,18 @@ def _not_as_listed(found: str, feature: Feature) -> str:
     return f"is {found}, and the manifest says {feature.dtype}{shape}"
 
 
-def _against_shape_features(decoded_chunk: DecodedChunk) -> Iterator[Misfit]:
+def _against_shape_features(chunk: DecodedChunk) -> Iterator[Misfit]:
     """Others' shards: NAME, or the image NAME/encoded, against NAME/shape."""
-    parsed = decoded_chunk.parsed
+    parsed = chunk.parsed
     for name, kinds in parsed.features.items():
-        stem = name.removesuffix("/encoded") if name in decoded_chunk.pictures else name
+        stem = name.removesuffix("/encoded") if name in chunk.pictures else name
         is_sparse = f"{stem}/indices" in parsed.features
         if f"{stem}/shape" not in parsed.features or is_sparse or name in parsed.steps:
             continue
         stated = stated_shapes(parsed, Feature("bytes", shape_from=(f"{stem}/shape",)))
         wrong: list[tuple[int, str]] = []
-        if name in decoded_chunk.roles.images:
-            for p in (p for p in decoded_chunk.pictures.get(name, ()) if not p.problem):
+        if name in chunk.roles.images:
+            for p in (p for p in chunk.pictures.get(name, ()) if not p.problem):
                 if stated[p.row] not in (None, p.shape, p.shape[:2], (p.channels, *p.shape[:2])):
                     wrong.append((p.row, f"is {spelled(p.shape)}"))
         else:

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
 from shardmill.validation.checks.schema_file import Range, Rule, Rules, parse_rules
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics import top
 
 _ADVICE = "Mend the data, or the schema if the change is meant."
@@ -31,32 +31,26 @@ class SchemaViolation(Check):
     unexpected: dict[str, Evidence] = field(default_factory=dict)
     strays: Counter[str] = field(default_factory=Counter)  # Values outside each domain.
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        if plan.schema is None or plan.quick:
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        if criteria.schema is None or criteria.quick:
             return
-        rules = parse_rules(plan.schema)
-        for name in decoded_chunk.parsed.features.keys() - rules.features.keys():
-            rows = np.flatnonzero(_has(name, decoded_chunk))
-            evidence = decoded_chunk.evidence(rows, f"{name} is not in the schema")
+        rules = parse_rules(criteria.schema)
+        for name in chunk.parsed.features.keys() - rules.features.keys():
+            rows = np.flatnonzero(_has(name, chunk))
+            evidence = chunk.evidence(rows, f"{name} is not in the schema")
             merge_evidence(self.unexpected, {name: evidence})
         for name, rule in rules.features.items():
-            if (rule.min_fraction or rule.min_count) and rules.expects(name, decoded_chunk.split):
-                lacks = ~_has(name, decoded_chunk)
-                lacks[decoded_chunk.parsed.not_examples] = (
-                    False  # They have a finding of their own.
-                )
-                evidence = decoded_chunk.evidence(np.flatnonzero(lacks), f"{name} is missing")
-                merge_evidence(self.absent, {(name, decoded_chunk.split): evidence})
-            for key, rows, detail in (
-                self._broken(name, rule, decoded_chunk) if rule.is_checked else ()
-            ):
-                first = (
-                    decoded_chunk.example(row, detail(row)) for row in rows[:MOST_EXAMPLES].tolist()
-                )
+            if (rule.min_fraction or rule.min_count) and rules.expects(name, chunk.split):
+                lacks = ~_has(name, chunk)
+                lacks[chunk.parsed.not_examples] = False  # They have a finding of their own.
+                evidence = chunk.evidence(np.flatnonzero(lacks), f"{name} is missing")
+                merge_evidence(self.absent, {(name, chunk.split): evidence})
+            for key, rows, detail in self._broken(name, rule, chunk) if rule.is_checked else ():
+                first = (chunk.example(row, detail(row)) for row in rows[:MOST_EXAMPLES].tolist())
                 merge_evidence(self.broken, {(name, key): Evidence().add(len(rows), first)})
 
-    def _broken(self, name: str, rule: Rule, decoded_chunk: DecodedChunk) -> Iterator[_Broken]:
-        for kind, column in decoded_chunk.parsed.features.get(name, {}).items():
+    def _broken(self, name: str, rule: Rule, chunk: DecodedChunk) -> Iterator[_Broken]:
+        for kind, column in chunk.parsed.features.get(name, {}).items():
             lengths = pc.list_value_length(column).fill_null(-1).to_numpy()
             if rule.type not in (None, kind):
                 yield _wrong_type(name, kind, lengths)
@@ -75,10 +69,10 @@ class SchemaViolation(Check):
         self.strays.update(other.strays)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
-        if plan.schema is None or plan.quick:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        if criteria.schema is None or criteria.quick:
             return
-        rules = parse_rules(plan.schema)
+        rules = parse_rules(criteria.schema)
         yield from self._presence(splits, rules)
         yield from _together(self.unexpected, "Features that the schema doesn't list are there")
         for (name, key), evidence in sorted(self.broken.items()):
@@ -135,10 +129,10 @@ def _together(by_feature: dict[str, Evidence], what: str) -> Iterator[Finding]:
         yield together.finding("schema_violation", f"{what}: {listed(each, 10)}. {_ADVICE}")
 
 
-def _has(name: str, decoded_chunk: DecodedChunk) -> NDArray[np.bool_]:
+def _has(name: str, chunk: DecodedChunk) -> NDArray[np.bool_]:
     """As in TFDV, an empty list is there, with no values."""
-    found = np.zeros(decoded_chunk.parsed.count, bool)
-    for column in decoded_chunk.parsed.features.get(name, {}).values():
+    found = np.zeros(chunk.parsed.count, bool)
+    for column in chunk.parsed.features.get(name, {}).values():
         found |= column.is_valid().to_numpy(zero_copy_only=False)
     return found
 

@@ -9,24 +9,24 @@ import pyarrow.compute as pc
 
 from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
 
 
 @dataclass
 class NotAnExample(Check):
     evidence: Evidence = field(default_factory=Evidence)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        self.evidence.merge(decoded_chunk.evidence(decoded_chunk.parsed.not_examples.tolist()))
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        self.evidence.merge(chunk.evidence(chunk.parsed.not_examples.tolist()))
 
     def merge(self, other: Self) -> Self:
         self.evidence.merge(other.evidence)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if self.evidence.count:
             yield self.evidence.finding(
                 "not_an_example",
@@ -40,23 +40,23 @@ class NotAnExample(Check):
 class TypeMismatch(Check):
     seen: dict[tuple[str, str], Evidence] = field(default_factory=dict)  # By feature and type.
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        for name, kinds in decoded_chunk.parsed.features.items():
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        for name, kinds in chunk.parsed.features.items():
             for kind, column in kinds.items():
                 # An empty list counts too: TensorFlow refuses one of the wrong type.
                 rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
-                evidence = decoded_chunk.evidence(rows, f"{name} is {kind}", most=3)
+                evidence = chunk.evidence(rows, f"{name} is {kind}", most=3)
                 merge_evidence(self.seen, {(name, kind): evidence})
 
     def merge(self, other: Self) -> Self:
         merge_evidence(self.seen, other.seen)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         by_name: dict[str, dict[str, Evidence]] = {}
         for (name, kind), evidence in sorted(self.seen.items()):
             by_name.setdefault(name, {})[kind] = evidence
-        stated = plan.manifest.schema.features if plan.manifest else {}
+        stated = criteria.manifest.schema.features if criteria.manifest else {}
         for name, kinds in by_name.items():
             usual = (
                 stated[name].type if name in stated else max(kinds, key=lambda k: kinds[k].count)
@@ -78,25 +78,23 @@ class TypeMismatch(Check):
 class NonFinite(Check):
     seen: dict[str, Evidence] = field(default_factory=dict)  # By feature.
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        edges = (
-            decoded_chunk.roles.boxes.edges if decoded_chunk.roles.boxes else ()
-        )  # InvalidBox has these.
-        for name in (name for name in decoded_chunk.parsed.features if name not in edges):
-            column = decoded_chunk.numbers(name, plan.manifest)
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        edges = chunk.roles.boxes.edges if chunk.roles.boxes else ()  # InvalidBox has these.
+        for name in (name for name in chunk.parsed.features if name not in edges):
+            column = chunk.number_lists(name, criteria.manifest)
             if column is None or column.type.value_type == "int64":
                 continue
             is_odd = ~np.isfinite(column.flatten().to_numpy())
             if is_odd.any():
                 rows = np.unique(pc.list_parent_indices(column).to_numpy()[is_odd])
-                evidence = decoded_chunk.evidence(rows, f"{name} holds NaN or infinity")
+                evidence = chunk.evidence(rows, f"{name} holds NaN or infinity")
                 merge_evidence(self.seen, {name: evidence})
 
     def merge(self, other: Self) -> Self:
         merge_evidence(self.seen, other.seen)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if self.seen:
             each = (
                 f"{name!r} in {counted(e.count, 'record')}" for name, e in sorted(self.seen.items())

@@ -16,25 +16,25 @@ _SHORT_VALUE = 64  # Bytes. Such values tend to repeat, and are then hashed only
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def record_digests(decoded_chunk: DecodedChunk) -> tuple[Hashes, NDArray[np.bool_]]:
+def record_digests(chunk: DecodedChunk) -> tuple[Hashes, NDArray[np.bool_]]:
     """The main image's hash, or else the whole record's; and which records have an image."""
-    has_image = np.zeros(decoded_chunk.parsed.count, bool)
-    images = decoded_chunk.column(decoded_chunk.roles.image, "bytes")
+    has_image = np.zeros(chunk.parsed.count, bool)
+    images = chunk.column(chunk.roles.image, "bytes")
     if images is None:
-        return _whole_records(decoded_chunk), has_image
+        return _whole_records(chunk), has_image
     has_image = np.diff(offsets_of(images.flatten())[_starts(images)]) > 0
     digests = _lists(images, b"image")
     if not has_image.all():
-        digests = np.where(has_image, digests, _whole_records(decoded_chunk))
+        digests = np.where(has_image, digests, _whole_records(chunk))
     return digests, has_image
 
 
-def label_digests(decoded_chunk: DecodedChunk) -> NDArray[np.int64]:
+def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:
     """A lone class id as itself; several, in any order, or a name as a hash."""
-    ids = decoded_chunk.column(decoded_chunk.roles.label, "int64")
-    column = decoded_chunk.column(decoded_chunk.roles.class_name, "bytes") if ids is None else ids
+    ids = chunk.column(chunk.roles.label, "int64")
+    column = chunk.column(chunk.roles.class_name, "bytes") if ids is None else ids
     if column is None:
-        return np.full(decoded_chunk.parsed.count, NO_LABEL)
+        return np.full(chunk.parsed.count, NO_LABEL)
     starts, values = _starts(column), _values(column.flatten())
     labels = _sum_by_row(reseed(values, b"label"), starts)
     lengths = np.diff(starts)
@@ -42,9 +42,9 @@ def label_digests(decoded_chunk: DecodedChunk) -> NDArray[np.int64]:
     return np.where(lengths > 0, labels.view(np.int64), NO_LABEL)
 
 
-def _whole_records(decoded_chunk: DecodedChunk) -> Hashes:
+def _whole_records(chunk: DecodedChunk) -> Hashes:
     """A sum over the features, since protobuf writes them in no fixed order."""
-    parsed = decoded_chunk.parsed
+    parsed = chunk.parsed
     digests = np.zeros(parsed.count, np.uint64)
     for name, kinds in parsed.features.items():
         for kind, column in kinds.items():
@@ -55,7 +55,7 @@ def _whole_records(decoded_chunk: DecodedChunk) -> Hashes:
     for steps in parsed.steps.values():
         by_bytes |= steps >= 0
     if by_bytes.any():
-        digests[by_bytes] = _bytes(decoded_chunk.chunk.records, np.flatnonzero(by_bytes).tolist())
+        digests[by_bytes] = _bytes(chunk.records, np.flatnonzero(by_bytes).tolist())
     return digests
 
 

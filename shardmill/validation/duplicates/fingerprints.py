@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import spill
 from shardmill.validation.duplicates.digests import NO_LABEL, label_digests, record_digests
 from shardmill.validation.duplicates.looks import BANDS, LOOK, describe
 from shardmill.validation.duplicates.spill import Rows, SpilledRange, run_starts, write_spans
 from shardmill.validation.findings import MOST_EXAMPLES
-from shardmill.validation.plan import Criteria
 
 # `copies` is how many records the row stands for: itself, and later ones just like it.
 _RECORD = [("number", "i8"), ("offset", "i8"), ("label", "i8"), ("copies", "u4"), ("image", "?")]
@@ -34,34 +34,36 @@ class Place(NamedTuple):
     span: SpilledRange
 
 
-def write_fingerprints(decoded_chunk: DecodedChunk, plan: Criteria) -> list[tuple[int, Place]]:
-    if not len(decoded_chunk.chunk):
+def write_fingerprints(chunk: DecodedChunk, criteria: Criteria) -> list[tuple[int, Place]]:
+    if not len(chunk):
         return []
-    exact, chunk_rows = _exact_rows(decoded_chunk)
-    parts = _by_partition(exact, _partition_count(plan, EXACT.itemsize), 0)
-    if decoded_chunk.pictures:
-        near = _near_rows(decoded_chunk, exact, chunk_rows.tolist())
-        parts |= _by_partition(near, _partition_count(plan, BANDS * NEAR.itemsize), MOST_PARTITIONS)
-    spans = write_spans(plan.scratch, list(parts.values()))
-    chunk = decoded_chunk.split, decoded_chunk.chunk.shard.name, int(decoded_chunk.chunk.numbers[0])
-    return [(number, Place(*chunk, span)) for number, span in zip(parts, spans, strict=True)]
+    exact, chunk_rows = _exact_rows(chunk)
+    parts = _by_partition(exact, _partition_count(criteria, EXACT.itemsize), 0)
+    if chunk.pictures:
+        near = _near_rows(chunk, exact, chunk_rows.tolist())
+        parts |= _by_partition(
+            near, _partition_count(criteria, BANDS * NEAR.itemsize), MOST_PARTITIONS
+        )
+    spans = write_spans(criteria.scratch, list(parts.values()))
+    origin = chunk.split, chunk.shard.name, int(chunk.numbers[0])
+    return [(number, Place(*origin, span)) for number, span in zip(parts, spans, strict=True)]
 
 
-def _partition_count(plan: Criteria, bytes_per_record: int) -> int:
-    usual = _USUAL_IMAGE_BYTES if plan.roles.image else _USUAL_ROW_BYTES
-    records = plan.manifest.records if plan.manifest else plan.stored_bytes // usual
+def _partition_count(criteria: Criteria, bytes_per_record: int) -> int:
+    usual = _USUAL_IMAGE_BYTES if criteria.roles.image else _USUAL_ROW_BYTES
+    records = criteria.manifest.records if criteria.manifest else criteria.stored_bytes // usual
     # With room to spare, as a partition that is just over a piece is read twice.
     return min(MOST_PARTITIONS, 1 + int(1.2 * records * bytes_per_record / spill.PIECE_BYTES))
 
 
-def _exact_rows(decoded_chunk: DecodedChunk) -> tuple[Rows, Rows]:
+def _exact_rows(chunk: DecodedChunk) -> tuple[Rows, Rows]:
     """In record order, and with each one's row in the chunk."""
-    rows = np.zeros(len(decoded_chunk.chunk), EXACT)
-    keys, has_image = record_digests(decoded_chunk)
+    rows = np.zeros(len(chunk), EXACT)
+    keys, has_image = record_digests(chunk)
     rows["key"], rows["image"] = keys, has_image
-    rows["number"], rows["offset"] = decoded_chunk.chunk.numbers, decoded_chunk.chunk.offsets
+    rows["number"], rows["offset"] = chunk.numbers, chunk.offsets
     rows["label"] = (
-        np.where(has_image, label_digests(decoded_chunk), NO_LABEL) if has_image.any() else NO_LABEL
+        np.where(has_image, label_digests(chunk), NO_LABEL) if has_image.any() else NO_LABEL
     )
     rows["copies"] = _copies(keys, rows["label"])
     kept = np.flatnonzero(rows["copies"])
@@ -83,8 +85,8 @@ def _copies(keys: Rows, labels: Rows) -> Rows:
     return copies
 
 
-def _near_rows(decoded_chunk: DecodedChunk, exact: Rows, chunk_rows: list[int]) -> Rows:
-    pictures = decoded_chunk.pictures.get(decoded_chunk.roles.image or "", [])
+def _near_rows(chunk: DecodedChunk, exact: Rows, chunk_rows: list[int]) -> Rows:
+    pictures = chunk.pictures.get(chunk.roles.image or "", [])
     counts = Counter(picture.row for picture in pictures)
     # Two clips may well share a frame, so a list of images is compared only by its bytes.
     lone = {p.row: p for p in pictures if not p.problem and counts[p.row] == 1}

@@ -8,19 +8,19 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardmill.records.hashing import reseed
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates.digests import NO_LABEL
 from shardmill.validation.duplicates.fingerprints import EXACT, MOST_PARTITIONS, NEAR, Place
 from shardmill.validation.duplicates.looks import BANDS, group_alike
 from shardmill.validation.duplicates.spill import Rows, read_pieces, run_starts, write_spans
 from shardmill.validation.duplicates.tally import COUNTED, CopyCounts, Duplicates
 from shardmill.validation.findings import MOST_EXAMPLES, Example
-from shardmill.validation.plan import Criteria
 
 Indices = NDArray[np.intp]
 _LARGEST_ID = 2**31  # A label beyond it is a hash.
 
 
-def search_partition(partition: int, places: Iterable[Place], plan: Criteria) -> Duplicates:
+def search_partition(partition: int, places: Iterable[Place], criteria: Criteria) -> Duplicates:
     # The training split comes first, so that it is the held-out records that count as leaked.
     ordered = sorted(places, key=lambda place: (not place.split.startswith("train"), place))
     split_numbers = {split: n for n, split in enumerate(dict.fromkeys(p.split for p in ordered))}
@@ -28,8 +28,8 @@ def search_partition(partition: int, places: Iterable[Place], plan: Criteria) ->
     is_near = partition >= MOST_PARTITIONS
     spans = [place.span for place in ordered]
     found = Duplicates()
-    for rows, sources in read_pieces(plan.scratch, spans, NEAR if is_near else EXACT):
-        piece = _Piece(rows, sources, ordered, plan)
+    for rows, sources in read_pieces(criteria.scratch, spans, NEAR if is_near else EXACT):
+        piece = _Piece(rows, sources, ordered, criteria)
         for code, later, earlier in _matches(rows, splits[sources], is_near):
             if len(later):
                 found.merge(Duplicates({code: piece.tally(code, later, earlier)}))
@@ -77,7 +77,7 @@ class _Piece:
     rows: Rows
     sources: Indices  # Each row's place.
     places: Sequence[Place]
-    plan: Criteria
+    criteria: Criteria
 
     def tally(self, code: str, later: Indices, earlier: Indices) -> CopyCounts:
         shards = [place.shard for place in self.places]
@@ -88,13 +88,15 @@ class _Piece:
         most = min(len(positions), BANDS * MOST_EXAMPLES) - 1
         near_top = np.flatnonzero(positions <= np.partition(positions, most)[most])
         examples = [self._example(code, later[at], earlier[at]) for at in near_top]
-        if not self.plan.roles.image:  # Then a record has one row in all, and can be counted now.
+        if (
+            not self.criteria.roles.image
+        ):  # Then a record has one row in all, and can be counted now.
             return CopyCounts(int(copies.sum())).merge(CopyCounts(examples=examples))
         names = [xxhash.xxh3_64_intdigest(s.encode("utf-8", "backslashreplace")) for s in shards]
         counted = np.zeros(len(later), COUNTED)
         records = np.array(names, np.uint64)[self.sources[later]] + numbers.view(np.uint64)
         counted["key"], counted["copies"] = reseed(records, b"record"), copies
-        spans = write_spans(self.plan.scratch, [counted])
+        spans = write_spans(self.criteria.scratch, [counted])
         return CopyCounts(uncounted=spans).merge(CopyCounts(examples=examples))
 
     def _example(self, code: str, row: int, twin: int) -> Example:
@@ -113,12 +115,12 @@ class _Piece:
             int(found["number"]),
             int(found["offset"]),
             detail=detail,
-            feature=self.plan.roles.image if found["image"] else None,
+            feature=self.criteria.roles.image if found["image"] else None,
             same_as=twin,
         )
 
     def _label(self, row: int) -> str | None:
-        label, names = int(self.rows["label"][row]), self.plan.labels
+        label, names = int(self.rows["label"][row]), self.criteria.labels
         if 0 <= label < len(names) and names[label]:
             return repr(names[label])
         return f"class {label}" if abs(label) < _LARGEST_ID else None

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shardmill.messages import counted
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates.spill import SpilledRange, read_pieces
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Example, Finding
-from shardmill.validation.plan import Criteria
 
 COUNTED = np.dtype([("key", "u8"), ("copies", "u4")])  # The key stands for a record.
 
@@ -63,14 +63,14 @@ class Duplicates:
             self.tallies.setdefault(code, CopyCounts()).merge(tally)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         """Reads the working files, so it comes before they are deleted."""
         for code, message in _MESSAGES.items():
             if tally := self.tallies.get(code):
-                count = tally.total(plan.scratch)
+                count = tally.total(criteria.scratch)
                 text = message.format(
                     records=counted(count, "record has", "records have"),
-                    content="image" if plan.roles.image else "values",
-                    or_near=", or nearly," if plan.roles.image else "",
+                    content="image" if criteria.roles.image else "values",
+                    or_near=", or nearly," if criteria.roles.image else "",
                 )
                 yield Finding(code, count, text, tuple(tally.examples))

@@ -3,7 +3,7 @@
 import json
 
 from shardmill import storage
-from shardmill.validation.plan import Criteria
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.samples import Samples
@@ -15,16 +15,16 @@ SCHEMA = "schema.pbtxt"
 
 
 def write_report(
-    folder: str, report: Report, gallery: Gallery, samples: Samples, plan: Criteria
+    folder: str, report: Report, gallery: Gallery, samples: Samples, criteria: Criteria
 ) -> None:
     # Imported late, so that a run without a report loads neither Jinja nor the protocol buffers.
     from shardmill.validation.metadata import schema_text, stats_proto
     from shardmill.validation.report.page import render_page
 
-    contents = {PAGE: render_page(report, gallery, samples, plan).encode()}
+    contents = {PAGE: render_page(report, gallery, samples, criteria).encode()}
     if not report.quick:
         contents[STATISTICS] = stats_proto(report.splits)
-        contents[SCHEMA] = schema_text(report.splits, plan).encode()
+        contents[SCHEMA] = schema_text(report.splits, criteria).encode()
     contents[JSON] = json.dumps(report.to_json(), indent=1, allow_nan=False).encode() + b"\n"
 
     # An earlier run's files go first, so that the folder never holds a mix of two runs.

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.messages import as_text
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
-from shardmill.validation.plan import Criteria
 
 MOST_CLASSES = 30
 IMAGES_PER_CLASS = 6
@@ -43,15 +43,15 @@ class _Choice(NamedTuple):
 class Gallery:
     _choices: dict[Group, list[_Choice]] = field(default_factory=dict)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        if not plan.report:
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        if not criteria.report:
             return
         rows: dict[Group, list[int]] = {}
-        for row, group in _grouped_rows(decoded_chunk, plan):
+        for row, group in _grouped_rows(chunk, criteria):
             if len(rows.setdefault(group, [])) < group.room:
                 rows[group].append(row)
         groups = sorted(rows)[:MOST_CLASSES]
-        self.merge(Gallery({g: [_choice(decoded_chunk, row) for row in rows[g]] for g in groups}))
+        self.merge(Gallery({g: [_choice(chunk, row) for row in rows[g]] for g in groups}))
 
     def merge(self, other: "Gallery") -> "Gallery":
         merged = {}
@@ -78,21 +78,21 @@ class Gallery:
         return [example for examples in self.groups.values() for example in examples]
 
 
-def _choice(decoded_chunk: DecodedChunk, row: int) -> _Choice:
-    example = decoded_chunk.example(row, feature=decoded_chunk.roles.image)
-    size = decoded_chunk.chunk.records[row].as_buffer().size
+def _choice(chunk: DecodedChunk, row: int) -> _Choice:
+    example = chunk.example(row, feature=chunk.roles.image)
+    size = chunk.records[row].as_buffer().size
     return _Choice(example.record or 0, example.shard, size, example)
 
 
-def _grouped_rows(decoded_chunk: DecodedChunk, plan: Criteria) -> Iterator[tuple[int, Group]]:
+def _grouped_rows(chunk: DecodedChunk, criteria: Criteria) -> Iterator[tuple[int, Group]]:
     """Each row that has a sound image, with its class."""
-    roles, labels = decoded_chunk.roles, plan.labels
-    images = decoded_chunk.column(roles.image, "bytes")
+    roles, labels = chunk.roles, criteria.labels
+    images = chunk.column(roles.image, "bytes")
     if images is None:
         return
-    broken = {p.row for p in decoded_chunk.pictures.get(roles.image or "", ()) if p.problem}
-    ids = _first_values(decoded_chunk.column(roles.label, "int64"))
-    names = _first_values(decoded_chunk.column(roles.class_name, "bytes"))
+    broken = {p.row for p in chunk.pictures.get(roles.image or "", ()) if p.problem}
+    ids = _first_values(chunk.column(roles.label, "int64"))
+    names = _first_values(chunk.column(roles.class_name, "bytes"))
     for row in np.flatnonzero(images.value_lengths().fill_null(0).to_numpy()).tolist():
         if row in broken:
             continue

@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.source import Pixels
+from shardmill.validation.annotations import IGNORED, read_ids
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.masks import IGNORED, read_ids
 
 Color = tuple[int, int, int]
 _OPACITY = 0.5
@@ -45,7 +45,7 @@ def in_ascii(text: str) -> str:
 
 def annotated(
     thumbnail: Image.Image,
-    decoded_chunk: DecodedChunk,
+    chunk: DecodedChunk,
     row: int,
     side: int,
     labels: tuple[str | None, ...],
@@ -54,23 +54,23 @@ def annotated(
     scale = side / max(thumbnail.size)
     size = max(1, round(thumbnail.width * scale)), max(1, round(thumbnail.height * scale))
     pixels = np.array(thumbnail.resize(size, Image.Resampling.NEAREST))
-    for ids in _planes(decoded_chunk, decoded_chunk.roles.mask, row, size, has_ids=True):
+    for ids in _planes(chunk, chunk.roles.mask, row, size, has_ids=True):
         present, places = np.unique(ids, return_inverse=True)
         colors = np.array([mask_color(id) for id in present.tolist()])[places.reshape(ids.shape)]
         _tint(pixels, ids != 0, colors[ids != 0])
-    masks = decoded_chunk.roles.boxes.masks if decoded_chunk.roles.boxes else None
-    for number, plane in enumerate(_planes(decoded_chunk, masks, row, size, has_ids=False), 1):
+    masks = chunk.roles.boxes.masks if chunk.roles.boxes else None
+    for number, plane in enumerate(_planes(chunk, masks, row, size, has_ids=False), 1):
         _tint(pixels, plane != 0, np.array(id_color(number)))
     image = Image.fromarray(pixels)
-    _draw_boxes(image, list(_boxes(decoded_chunk, row, labels)))
+    _draw_boxes(image, list(_boxes(chunk, row, labels)))
     return image
 
 
 def _planes(
-    decoded_chunk: DecodedChunk, feature: str | None, row: int, size: tuple[int, int], has_ids: bool
+    chunk: DecodedChunk, feature: str | None, row: int, size: tuple[int, int], has_ids: bool
 ) -> Iterator[Pixels]:
     """Each mask that decodes, sampled at the thumbnail's pixels."""
-    column = decoded_chunk.column(feature, "bytes")
+    column = chunk.column(feature, "bytes")
     for data in (None if column is None else column[row].as_py()) or ():
         try:
             source = open_image(data)
@@ -89,10 +89,8 @@ def _tint(pixels: Pixels, where: Pixels, colors: Pixels) -> None:
     pixels[where] = pixels[where] * (1 - _OPACITY) + colors * _OPACITY
 
 
-def _boxes(
-    decoded_chunk: DecodedChunk, row: int, labels: tuple[str | None, ...]
-) -> Iterator[_Drawn]:
-    boxes = decoded_chunk.boxes
+def _boxes(chunk: DecodedChunk, row: int, labels: tuple[str | None, ...]) -> Iterator[_Drawn]:
+    boxes = chunk.boxes
     if not boxes:
         return
     for box in np.flatnonzero((boxes.rows == row) & np.isfinite(boxes.edges).all(axis=1)).tolist():

@@ -5,8 +5,8 @@ from typing import Any
 import jinja2
 
 from shardmill import messages
-from shardmill.validation.plan import Criteria
-from shardmill.validation.report import annotations, charts, wording
+from shardmill.validation.criteria import Criteria
+from shardmill.validation.report import charts, wording
 from shardmill.validation.report.cards import feature_cards
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
@@ -20,7 +20,7 @@ _MOST_SPLITS = 6  # Side by side in a chart. The style sheet has a colour for ea
 _USUAL_ORDER = ("train", "val", "validation", "eval", "test")
 
 
-def render_page(report: Report, gallery: Gallery, samples: Samples, plan: Criteria) -> str:
+def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Criteria) -> str:
     largest = sorted(report.splits, key=lambda name: -report.splits[name]["records"])
     charted = sorted(largest[:_MOST_SPLITS], key=_split_order)
     splits = {name: report.splits[name] for name in charted}
@@ -30,19 +30,19 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, plan: Criter
         .get_template("report.html")
         .render(
             report=report,
-            plan=plan,
+            criteria=criteria,
             splits=splits,
             other_splits=sorted(largest[_MOST_SPLITS:]),
             classes=charts.class_balance(splits),
-            box_classes=annotations.box_balance(splits),
-            box_sizes=annotations.box_sizes(splits),
-            mask_ids=annotations.mask_ids(splits),
+            box_classes=charts.box_balance(splits),
+            box_sizes=charts.box_sizes(splits),
+            mask_ids=charts.mask_ids(splits),
             mask_color=mask_color,
             most_classes=MOST_CLASSES,
             groups=gallery.groups,
             cards=cards,
             most_cards=MOST_CARDS,
-            photos=Photos(samples, plan.manifest),
+            photos=Photos(samples, criteria.manifest),
         )
     )
 

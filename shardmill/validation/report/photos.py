@@ -43,22 +43,19 @@ class Photos:
 
 
 def _photo(
-    decoded_chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None
+    chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None
 ) -> Photo | None:
-    is_annotated = feature == decoded_chunk.roles.image and decoded_chunk.is_annotated(row)
+    is_annotated = feature == chunk.roles.image and chunk.is_annotated(row)
     side = _ANNOTATED_SIDE if is_annotated else _SIDE
-    image = thumbnail(decoded_chunk, row, feature, side, manifest)
+    image = thumbnail(chunk, row, feature, side, manifest)
     if not image:
         return None
     if is_annotated:
-        image = annotated(
-            image, decoded_chunk, row, side, manifest.schema.labels if manifest else ()
-        )
+        image = annotated(image, chunk, row, side, manifest.schema.labels if manifest else ())
     is_tiny = max(image.size) <= _SIDE // 2
     format = "png" if is_tiny else "jpeg"
     file = io.BytesIO()
-    image.save(
-        file, format, quality=82, subsampling=0 if is_annotated else -1
-    )  # Thin lines keep colour.
+    # Without subsampling, thin lines keep their colour.
+    image.save(file, format, quality=82, subsampling=0 if is_annotated else -1)
     content = base64.b64encode(file.getvalue()).decode()
     return Photo(f"data:image/{format};base64,{content}", is_tiny, is_annotated)

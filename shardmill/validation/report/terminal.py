@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardmill import storage
 from shardmill.messages import counted, listed, printable
 from shardmill.validation.findings import Example, Finding
-from shardmill.validation.report import annotations, wording
+from shardmill.validation.report import charts, wording
 from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
 
@@ -92,13 +92,13 @@ def _annotations(report: Report) -> Iterator[str]:
         )
         classes = (
             f"{wording.shortened(row.label, 40)} ({sum(bar.number or 0 for bar in row.bars):,})"
-            for row in annotations.box_balance(report.splits).rows
+            for row in charts.box_balance(report.splits).rows
         )
         total = f"{counted(count, 'box', 'boxes')} in {counted(records, 'record')}"
         yield f"{total}: {listed(classes, _MOST_CLASSES) or 'too many classes to list'}."
         if small + medium + large:
             yield f"  By area: {small:,} small, {medium:,} medium, {large:,} large."
-    if ids := annotations.mask_ids(report.splits):
+    if ids := charts.mask_ids(report.splits):
         pixels = {row.label: sum(bar.number or 0 for bar in row.bars) for row in ids}
         every = sum(pixels.values())
         shares = (f"{label} ({wording.percent(n / every)})" for label, n in pixels.items())

@@ -22,18 +22,18 @@ _NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
 
 def thumbnail(
-    decoded_chunk: DecodedChunk,
+    chunk: DecodedChunk,
     row: int,
     feature: str | None,
     side: int,
     manifest: Manifest | None = None,
 ) -> Image.Image | None:
     """A feature's first image in RGB, shrunk to fit a square. None if there is nothing to see."""
-    data = decoded_chunk.first_value(feature, "bytes", row)
+    data = chunk.first_value(feature, "bytes", row)
     if not data:
         return None
-    if feature == decoded_chunk.roles.raw_image:
-        image = _from_raw(_raw_samples(data, decoded_chunk, row, manifest))
+    if feature == chunk.roles.raw_image:
+        image = _from_raw(_raw_samples(data, chunk, row, manifest))
     else:
         image = _from_encoded(data, side)
     if image is None:
@@ -68,16 +68,16 @@ def _from_encoded(data: bytes, side: int) -> Image.Image | None:
 
 
 def _raw_samples(
-    data: bytes, decoded_chunk: DecodedChunk, row: int, manifest: Manifest | None
+    data: bytes, chunk: DecodedChunk, row: int, manifest: Manifest | None
 ) -> NDArray[Any] | None:
-    roles = decoded_chunk.roles
+    roles = chunk.roles
     if manifest:
         feature = manifest.schema.features[roles.raw_image or ""]
-        shape = stated_shapes(decoded_chunk.parsed, feature)[row]
+        shape = stated_shapes(chunk.parsed, feature)[row]
         readings = [(feature.dtype or "uint8", shape)]
     else:
         names = roles.height, roles.width, roles.channels
-        height, width, channels = (decoded_chunk.first_value(name, "int64", row) for name in names)
+        height, width, channels = (chunk.first_value(name, "int64", row) for name in names)
         depths = (channels,) if channels else (1, 3, 4)
         readings = [(name, (height, width, depth)) for name in _USUAL_TYPES for depth in depths]
     fitting = [

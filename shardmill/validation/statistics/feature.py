@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.records.schema import WireType
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import FeatureFigures
-from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics.extent import Extent
-from shardmill.validation.statistics.images import Images
+from shardmill.validation.statistics.image_figures import Images
 from shardmill.validation.statistics.numbers import Numbers
 from shardmill.validation.statistics.strings import Strings
 
@@ -45,13 +45,13 @@ class FeatureStatistics:
     images: Images | None = None
 
     @classmethod
-    def of(cls, name: str, decoded_chunk: DecodedChunk, plan: Criteria) -> "FeatureStatistics":
-        columns = decoded_chunk.parsed.features[name]
-        found = cls({kind: _measure(name, kind, decoded_chunk, plan) for kind in columns})
-        if (steps := decoded_chunk.parsed.steps.get(name)) is not None:
+    def of(cls, name: str, chunk: DecodedChunk, criteria: Criteria) -> "FeatureStatistics":
+        columns = chunk.parsed.features[name]
+        found = cls({kind: _measure(name, kind, chunk, criteria) for kind in columns})
+        if (steps := chunk.parsed.steps.get(name)) is not None:
             found.steps = Extent.of(steps[steps >= 0])
-        if name in decoded_chunk.pictures:
-            found.images = Images.of(decoded_chunk.pictures[name])
+        if name in chunk.pictures:
+            found.images = Images.of(chunk.pictures[name])
         return found
 
     def merge(self, other: "FeatureStatistics") -> None:
@@ -99,10 +99,8 @@ class FeatureStatistics:
         return cast(FeatureFigures, found)
 
 
-def _measure(
-    name: str, kind: WireType, decoded_chunk: DecodedChunk, plan: Criteria
-) -> ValueStatistics:
-    column = decoded_chunk.parsed.features[name][kind]
+def _measure(name: str, kind: WireType, chunk: DecodedChunk, criteria: Criteria) -> ValueStatistics:
+    column = chunk.parsed.features[name][kind]
     lengths = pc.list_value_length(column).drop_null().to_numpy()
     filled = lengths[lengths > 0]
     found = ValueStatistics(len(lengths) - len(filled), Extent.of(filled))
@@ -111,12 +109,12 @@ def _measure(
         return found
     values = column.flatten()
     found.sizes = Extent.of(pc.binary_length(values).to_numpy())
-    if name in (*plan.roles.images, *plan.roles.masks, plan.roles.raw_image):
+    if name in (*criteria.roles.images, *criteria.roles.masks, criteria.roles.raw_image):
         return found
-    # `numbers` falls back on the records of another type, which are not the ones meant here.
-    unpacked = decoded_chunk.numbers(name, plan.manifest)
+    # That falls back on the records of another type, which are not the ones meant here.
+    unpacked = chunk.number_lists(name, criteria.manifest)
     if unpacked is not None and all(
-        unpacked is not c for c in decoded_chunk.parsed.features[name].values()
+        unpacked is not c for c in chunk.parsed.features[name].values()
     ):
         found.numbers = _numbers(unpacked)
     else:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field
 
 from shardmill.config.values import split_order
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.plan import Criteria
-from shardmill.validation.statistics.boxes import BoxCounts, box_figures
-from shardmill.validation.statistics.classes import Classes, class_counts
+from shardmill.validation.statistics.annotation_counts import BoxCounts, MaskCounts, box_figures
+from shardmill.validation.statistics.class_counts import Classes, class_counts
 from shardmill.validation.statistics.feature import FeatureStatistics
-from shardmill.validation.statistics.masks import MaskCounts
 from shardmill.validation.statistics.numbers import Numbers, shared_edges
 
 
@@ -34,14 +33,12 @@ class _Split:
 class Statistics:
     _splits: dict[str, _Split] = field(default_factory=dict)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        names = (name for name, kinds in decoded_chunk.parsed.features.items() if kinds)
-        features = {name: FeatureStatistics.of(name, decoded_chunk, plan) for name in names}
-        annotations = BoxCounts.of(decoded_chunk), MaskCounts.of(decoded_chunk)
-        seen = _Split(
-            len(decoded_chunk.chunk), features, Classes.of(decoded_chunk, plan), *annotations
-        )
-        self._splits.setdefault(decoded_chunk.split, _Split()).merge(seen)
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        names = (name for name, kinds in chunk.parsed.features.items() if kinds)
+        features = {name: FeatureStatistics.of(name, chunk, criteria) for name in names}
+        annotations = BoxCounts.of(chunk), MaskCounts.of(chunk)
+        seen = _Split(len(chunk), features, Classes.of(chunk, criteria), *annotations)
+        self._splits.setdefault(chunk.split, _Split()).merge(seen)
 
     def merge(self, other: "Statistics") -> "Statistics":
         """Leaves `other` as it is, as Beam requires."""
@@ -49,12 +46,12 @@ class Statistics:
             self._splits.setdefault(name, _Split()).merge(split)
         return self
 
-    def figures(self, plan: Criteria) -> Splits:
-        listed = {name: _Split() for name in plan.manifest.splits} if plan.manifest else {}
+    def figures(self, criteria: Criteria) -> Splits:
+        listed = {name: _Split() for name in criteria.manifest.splits} if criteria.manifest else {}
         splits = listed | self._splits
         edges = self._edges()
-        classes = class_counts({name: split.classes for name, split in splits.items()}, plan)
-        boxes = box_figures({name: split.boxes for name, split in splits.items()}, plan)
+        classes = class_counts({name: split.classes for name, split in splits.items()}, criteria)
+        boxes = box_figures({name: split.boxes for name, split in splits.items()}, criteria)
         found: Splits = {}
         for name in sorted(splits, key=split_order):
             records, features = splits[name].records, splits[name].features
@@ -70,7 +67,7 @@ class Statistics:
             if name in boxes:
                 found[name]["boxes"] = boxes[name]
             if splits[name].masks.count:
-                found[name]["masks"] = splits[name].masks.figures(plan)
+                found[name]["masks"] = splits[name].masks.figures(criteria)
         return found
 
     def _edges(self) -> dict[str, list[float]]:

@@ -24,7 +24,7 @@ from shardmill.output.destination import open_destination
 from shardmill.pipelines.launch.staleness import refuse_stale_conversion, renew_validation
 from shardmill.pipelines.launch.wheel import build_wheel
 from shardmill.shards.find import find_dataset
-from shardmill.validation.preparation import make_plan
+from shardmill.validation.preparation import make_criteria
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -94,9 +94,9 @@ def test_a_template_refuses_an_output_that_has_changed(shards, tmp_path):
 def test_a_template_validates_the_same_shards_afresh_and_no_others(shards, tmp_path):
     dataset = find_dataset(shutil.copytree(shards, tmp_path / "shards"))
     (earlier := tmp_path / "result.json").write_text("{}")
-    plan = replace(make_plan(dataset, ValidateOptions(), ""), handover=str(earlier))
-    renew_validation(dataset, plan)
+    criteria = replace(make_criteria(dataset, ValidateOptions(), ""), handover=str(earlier))
+    renew_validation(dataset, criteria)
     assert not earlier.exists()
     Path(dataset.shards[0].path).unlink()
     with pytest.raises(UsageError, match="has changed since"):
-        renew_validation(dataset, plan)
+        renew_validation(dataset, criteria)

@@ -1,4 +1,4 @@
-"""How many boxes each class has, and how large they are."""
+"""How many boxes each class has and how large they are, and the ids in the class masks."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,10 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardmill.validation.boxes import SOUND
+from shardmill.validation.annotations import SOUND
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.figures import BoxClassFigures, BoxFigures, Spread
-from shardmill.validation.plan import Criteria
+from shardmill.validation.figures import (
+    BoxClassFigures,
+    BoxFigures,
+    MaskFigures,
+    MaskIdFigures,
+    Spread,
+)
 from shardmill.validation.statistics.extent import Extent
 
 _MOST_CLASSES = 50_000  # More are identifiers.
@@ -59,8 +65,8 @@ class BoxCounts:
     too_many: bool = False
 
     @classmethod
-    def of(cls, decoded_chunk: DecodedChunk) -> "BoxCounts":
-        boxes = decoded_chunk.boxes
+    def of(cls, chunk: DecodedChunk) -> "BoxCounts":
+        boxes = chunk.boxes
         if not boxes:
             return cls()
         is_sound = boxes.faults() == SOUND
@@ -68,7 +74,7 @@ class BoxCounts:
         sides = edges[:, 2:] - edges[:, :2]
         steps, sizes = (
             np.rint(sides * _STEPS).astype(np.int64),
-            _image_sizes(decoded_chunk)[boxes.rows],
+            _image_sizes(chunk)[boxes.rows],
         )
         # Rounded, since a side of 32 pixels comes back from float32 as 31.999998.
         areas = np.round(sides * sizes, 2).prod(axis=1)
@@ -104,9 +110,9 @@ class BoxCounts:
             self.classes, self.names = {}, Counter()
 
 
-def box_figures(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[str, BoxFigures]:
+def box_figures(splits: Mapping[str, BoxCounts], criteria: Criteria) -> dict[str, BoxFigures]:
     """For the splits that have boxes."""
-    names = _class_names(splits, plan)
+    names = _class_names(splits, criteria)
     found: dict[str, BoxFigures] = {}
     for split, counts in splits.items():
         classes: dict[str, _Tally] = {}
@@ -119,10 +125,10 @@ def box_figures(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[str, Bo
     return found
 
 
-def _class_names(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[_Key, str]:
+def _class_names(splits: Mapping[str, BoxCounts], criteria: Criteria) -> dict[_Key, str]:
     """The manifest's name for each id, or else its commonest. Ids that share one stay apart."""
     pairs = sum((counts.names for counts in splits.values()), Counter[tuple[int, str]]())
-    listed = [(label, name) for label, name in enumerate(plan.labels) if name]
+    listed = [(label, name) for label, name in enumerate(criteria.labels) if name]
     names: dict[_Key, str] = {}
     owners: dict[str, int] = {}
     for label, name in [*listed, *sorted(pairs, key=lambda pair: (-pairs[pair], pair))]:
@@ -133,10 +139,10 @@ def _class_names(splits: Mapping[str, BoxCounts], plan: Criteria) -> dict[_Key, 
     return names
 
 
-def _image_sizes(decoded_chunk: DecodedChunk) -> np.ndarray:
+def _image_sizes(chunk: DecodedChunk) -> np.ndarray:
     """Each row's width and height, or zeros where its image doesn't decode."""
-    sizes = np.zeros((decoded_chunk.parsed.count, 2))
-    for picture in decoded_chunk.pictures.get(decoded_chunk.roles.image or "", ()):
+    sizes = np.zeros((chunk.parsed.count, 2))
+    for picture in chunk.pictures.get(chunk.roles.image or "", ()):
         sizes[picture.row] = picture.width, picture.height
     return sizes
 
@@ -144,3 +150,33 @@ def _image_sizes(decoded_chunk: DecodedChunk) -> np.ndarray:
 def _shares(steps: Extent) -> Spread:
     mean = steps.total / (steps.count * _STEPS)
     return {"min": steps.least / _STEPS, "max": steps.most / _STEPS, "mean": mean}
+
+
+@dataclass
+class MaskCounts:
+    count: int = 0
+    pixels: Counter[int] = field(default_factory=Counter)  # By id, of which 16 bits allow few.
+    records: Counter[int] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, chunk: DecodedChunk) -> "MaskCounts":
+        found = cls()
+        for mask in chunk.masks.get(chunk.roles.mask or "", ()):
+            found.count += bool(mask.pixels)
+            found.pixels.update(mask.pixels)
+            found.records.update(mask.pixels.keys())
+        return found
+
+    def merge(self, other: "MaskCounts") -> None:
+        self.count += other.count
+        self.pixels.update(other.pixels)
+        self.records.update(other.records)
+
+    def figures(self, criteria: Criteria) -> MaskFigures:
+        names = criteria.roles.mask_names(criteria.labels)
+        ids: dict[str, MaskIdFigures] = {}
+        for id, pixels in sorted(self.pixels.items()):
+            ids[str(id)] = {"pixels": pixels, "records": self.records[id]}
+            if name := names.get(id):
+                ids[str(id)]["name"] = name
+        return {"count": self.count, "ids": ids}

@@ -1,18 +1,18 @@
-"""Images that don't decode, and images and arrays that haven't the shape stated for them."""
+"""Images and masks that don't decode as they should, or haven't the shape stated for them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from shardmill.messages import counted, listed
+from shardmill.validation.annotations import Mask
 from shardmill.validation.checks.base import Check
 from shardmill.validation.checks.misfits import Misfit, misfits
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
-from shardmill.validation.masks import Mask
 from shardmill.validation.pictures import Picture
-from shardmill.validation.plan import Criteria
 from shardmill.validation.shapes import raw_images
 
 
@@ -23,13 +23,13 @@ class _Faults:
     evidence: Evidence = field(default_factory=Evidence)
     features: set[str] = field(default_factory=set)
 
-    def add(self, decoded_chunk: DecodedChunk, faults: Iterable[Misfit]) -> set[int]:
+    def add(self, chunk: DecodedChunk, faults: Iterable[Misfit]) -> set[int]:
         by_row: dict[int, tuple[str, str]] = {}
         for name, row, clause in sorted(faults):
             self.features.add(name)
             by_row.setdefault(row, (name, clause))
         examples = (
-            decoded_chunk.example(row, f"{name}{clause}", _shown_beside(name, decoded_chunk))
+            chunk.example(row, f"{name}{clause}", _shown_beside(name, chunk))
             for row, (name, clause) in sorted(by_row.items())[:MOST_EXAMPLES]
         )
         self.evidence.add(len(by_row), examples)
@@ -43,20 +43,20 @@ class _Faults:
         return listed(map(repr, sorted(self.features)))
 
 
-def _shown_beside(name: str, decoded_chunk: DecodedChunk) -> str | None:
-    if name in decoded_chunk.masks:  # A mask is drawn over its image.
-        return decoded_chunk.roles.image
-    return name if name in decoded_chunk.pictures else None
+def _shown_beside(name: str, chunk: DecodedChunk) -> str | None:
+    if name in chunk.masks:  # A mask is drawn over its image.
+        return chunk.roles.image
+    return name if name in chunk.pictures else None
 
 
 @dataclass
 class UndecodableImage(Check):
     faults: _Faults = field(default_factory=_Faults)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         decoded: dict[str, Sequence[Picture | Mask]] = {
-            **decoded_chunk.pictures,
-            **decoded_chunk.masks,
+            **chunk.pictures,
+            **chunk.masks,
         }
         broken = (
             (name, picture.row, f": {picture.problem}")
@@ -64,13 +64,13 @@ class UndecodableImage(Check):
             for picture in pictures
             if picture.problem
         )
-        self.faults.add(decoded_chunk, broken)
+        self.faults.add(chunk, broken)
 
     def merge(self, other: Self) -> Self:
         self.faults.merge(other.faults)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if count := self.faults.evidence.count:
             yield self.faults.evidence.finding(
                 "undecodable_image",
@@ -87,35 +87,59 @@ class ShapeMismatch(Check):
     # Others' raw images, by the bytes that a sample seems to take. Only one size can be right.
     by_sample_bytes: dict[int, Evidence] = field(default_factory=dict)
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        name = plan.roles.raw_image or ""
-        raw = list(raw_images(decoded_chunk.parsed, plan)) if name and not plan.manifest else []
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        name = criteria.roles.raw_image or ""
+        raw = list(raw_images(chunk.parsed, criteria)) if name and not criteria.manifest else []
         found = [
-            *misfits(decoded_chunk, plan),
+            *misfits(chunk, criteria),
             *((name, r.row, r.problem) for r in raw if r.problem),
         ]
-        known = self.faults.add(decoded_chunk, ((n, row, f" {clause}") for n, row, clause in found))
+        known = self.faults.add(chunk, ((n, row, f" {clause}") for n, row, clause in found))
         sizes = {r.row: r.sample_bytes for r in raw if r.sample_bytes and r.row not in known}
         for size in set(sizes.values()):
             rows = [row for row in sizes if sizes[row] == size]
             detail = f"{name} has {counted(size, 'byte')} for each sample stated, unlike the others"
-            merge_evidence(self.by_sample_bytes, {size: decoded_chunk.evidence(rows, detail)})
+            merge_evidence(self.by_sample_bytes, {size: chunk.evidence(rows, detail)})
 
     def merge(self, other: Self) -> Self:
         self.faults.merge(other.faults)
         merge_evidence(self.by_sample_bytes, other.by_sample_bytes)
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         faults = _Faults()
         faults.merge(self.faults)
         by_count = sorted(self.by_sample_bytes.items(), key=lambda pair: (-pair[1].count, pair[0]))
         for _, evidence in by_count[1:]:
-            faults.merge(_Faults(evidence, {plan.roles.raw_image or ""}))
+            faults.merge(_Faults(evidence, {criteria.roles.raw_image or ""}))
         if count := faults.evidence.count:
             yield faults.evidence.finding(
                 "shape_mismatch",
                 f"In {counted(count, 'record')}, {faults.names()} differs from the shape or dtype "
                 "that is stated for it, so reshaping or batching would fail. Write those records "
                 "again, with sizes taken from the stored value.",
+            )
+
+
+@dataclass
+class MisreadMask(Check):
+    evidence: Evidence = field(default_factory=Evidence)
+
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        masks = chunk.masks.get(chunk.roles.mask or "", ())
+        found = list({mask.row: mask.misread for mask in masks if mask.misread}.items())
+        examples = (chunk.example(*each, chunk.roles.image) for each in found[:MOST_EXAMPLES])
+        self.evidence.add(len(found), examples)
+
+    def merge(self, other: Self) -> Self:
+        self.evidence.merge(other.evidence)
+        return self
+
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        if count := self.evidence.count:
+            yield self.evidence.finding(
+                "undecodable_image",
+                f"{counted(count, 'record has', 'records have')} a mask in {criteria.roles.mask!r} "
+                "that TensorFlow decodes to wrong class ids, with no error. Store the ids as an "
+                "8-bit grey PNG, as `shardmill convert --masks` does.",
             )

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
-from shardmill.validation.plan import Criteria
 
 _IMBALANCE = 10  # The largest class over a rare one.
 
@@ -14,11 +14,11 @@ _Counts = dict[str, dict[str, int]]  # By split, then by class.
 
 
 class ClassBalance(Check):
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
-        if counts := _labelled_splits(splits, plan):
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        if counts := _labelled_splits(splits, criteria):
             yield from _imbalance(counts)
             advice = "add some, or split again with --stratify"
-            yield from _missing(counts, set(filter(None, plan.labels)), advice)
+            yield from _missing(counts, set(filter(None, criteria.labels)), advice)
         elif counts := _splits_with_boxes(splits):
             # A label map often lists classes that no box has, so only those in use are missed.
             yield from _imbalance(counts)
@@ -35,8 +35,8 @@ def _splits_with_boxes(splits: Splits) -> _Counts:
     return counts
 
 
-def _labelled_splits(splits: Splits, plan: Criteria) -> _Counts:
-    known, counts = set(plan.labels), {}
+def _labelled_splits(splits: Splits, criteria: Criteria) -> _Counts:
+    known, counts = set(criteria.labels), {}
     for split, figures in sorted(splits.items()):
         classes = figures.get("classes", {})
         # An id that the manifest doesn't list is an invalid label, and no class.

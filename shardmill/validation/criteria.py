@@ -1,4 +1,4 @@
-"""What every step of one validation knows beforehand."""
+"""What the records are judged against, which every step of a validation knows beforehand."""
 
 from dataclasses import dataclass
 
@@ -34,4 +34,4 @@ class ValidationTask:
     """What to validate, and how. It is an element, since a gate learns it only as the job runs."""
 
     dataset: Dataset
-    plan: Criteria
+    criteria: Criteria

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.plan import Criteria
 from shardmill.validation.statistics import top
 
 _MOST_CLASSES = 100_000  # More are measurements or identifiers.
@@ -26,16 +26,16 @@ class Classes:
     too_many: bool = False
 
     @classmethod
-    def of(cls, decoded_chunk: DecodedChunk, plan: Criteria) -> "Classes":
-        ids = decoded_chunk.column(plan.roles.label, "int64")
-        names = decoded_chunk.column(plan.roles.class_name, "bytes")
+    def of(cls, chunk: DecodedChunk, criteria: Criteria) -> "Classes":
+        ids = chunk.column(criteria.roles.label, "int64")
+        names = chunk.column(criteria.roles.class_name, "bytes")
         found = cls()
         if ids is not None:
             counts = _records_by_value(ids).items()
-            found.ids.update({n: count for n, count in counts if _is_known(n, plan)})
-            if names is not None and not plan.labels:
+            found.ids.update({n: count for n, count in counts if _is_known(n, criteria)})
+            if names is not None and not criteria.labels:
                 found.pairs = _pairs(ids, names)
-        elif names is not None and not plan.roles.label:
+        elif names is not None and not criteria.roles.label:
             counts = _records_by_value(names).items()
             found.names.update({top.shortened(name): count for name, count in counts})
         return found
@@ -50,14 +50,14 @@ class Classes:
             self.ids, self.names, self.pairs = Counter(), Counter(), Counter()
 
 
-def class_counts(splits: Mapping[str, Classes], plan: Criteria) -> dict[str, dict[str, int]]:
+def class_counts(splits: Mapping[str, Classes], criteria: Criteria) -> dict[str, dict[str, int]]:
     """By split and class name, for the splits that have labels."""
     if any(classes.too_many for classes in splits.values()):
         return {}
     ids = {n for classes in splits.values() for n in classes.ids}
     names = _names(sum((classes.pairs for classes in splits.values()), Counter()))
-    names |= {n: name for n, name in enumerate(plan.labels) if name is not None}
-    if ids and not names and not _look_like_classes(ids, plan):
+    names |= {n: name for n, name in enumerate(criteria.labels) if name is not None}
+    if ids and not names and not _look_like_classes(ids, criteria):
         return {}
     texts = sum((classes.names for classes in splits.values()), Counter[bytes]())
     if len(texts) > max(_MOST_UNNAMED, texts.total() / 2):  # Captions or transcripts.
@@ -74,15 +74,15 @@ def class_counts(splits: Mapping[str, Classes], plan: Criteria) -> dict[str, dic
     return found
 
 
-def _is_known(class_id: int, plan: Criteria) -> bool:
+def _is_known(class_id: int, criteria: Criteria) -> bool:
     """An id outside the label map is no class. It is reported as an invalid label."""
-    labels = plan.labels
+    labels = criteria.labels
     return not labels or (0 <= class_id < len(labels) and labels[class_id] is not None)
 
 
-def _look_like_classes(ids: Collection[int], plan: Criteria) -> bool:
+def _look_like_classes(ids: Collection[int], criteria: Criteria) -> bool:
     """Class ids are few, and count up from 0 or 1. An age or a price doesn't."""
-    if plan.roles.image:
+    if criteria.roles.image:
         return max(ids) < max(2 * len(ids), 1024)
     return len(ids) <= _MOST_UNNAMED and -1 <= min(ids) <= 1 and max(ids) < 2 * len(ids) + 8
 

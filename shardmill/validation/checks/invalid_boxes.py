@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from shardmill.messages import counted, listed
-from shardmill.validation.annotation_roles import EDGES, BoxRoles
-from shardmill.validation.boxes import FAULTS, Boxes, list_lengths
+from shardmill.validation.annotations import FAULTS, Boxes, list_lengths
 from shardmill.validation.checks.base import Check
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
-from shardmill.validation.plan import Criteria
+from shardmill.validation.roles import EDGES, BoxRoles
 
 # By fault: what the records have, and what to do.
 _WORDS = {
@@ -44,11 +44,11 @@ class InvalidBox(Check):
     lacking: dict[tuple[str, tuple[str, ...]], Evidence] = field(default_factory=dict)
     filled: set[tuple[str, str]] = field(default_factory=set)  # Splits and features.
 
-    def observe(self, decoded_chunk: DecodedChunk, plan: Criteria) -> None:
-        roles = decoded_chunk.roles.boxes
-        if roles and any(name in decoded_chunk.parsed.features for name in roles.features):
-            self._compare_lengths(decoded_chunk, roles)
-        if boxes := decoded_chunk.boxes:
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        roles = chunk.roles.boxes
+        if roles and any(name in chunk.parsed.features for name in roles.features):
+            self._compare_lengths(chunk, roles)
+        if boxes := chunk.boxes:
             faults = boxes.faults()
             # A box in the corner of a record in pixels is small enough to pass for another fault.
             in_pixels = np.isin(boxes.rows, boxes.rows[faults == FAULTS.index("pixels")])
@@ -56,16 +56,14 @@ class InvalidBox(Check):
                 found = np.flatnonzero((faults == index) & ~(in_pixels & (fault == "outside")))
                 rows, firsts = np.unique(boxes.rows[found], return_index=True)
                 examples = (
-                    decoded_chunk.example(
-                        int(boxes.rows[box]), _told(boxes, box), decoded_chunk.roles.image
-                    )
+                    chunk.example(int(boxes.rows[box]), _told(boxes, box), chunk.roles.image)
                     for box in found[firsts[:MOST_EXAMPLES]].tolist()
                 )
                 merge_evidence(self.by_fault, {fault: Evidence().add(len(rows), examples)})
 
-    def _compare_lengths(self, decoded_chunk: DecodedChunk, roles: BoxRoles) -> None:
-        lengths = {name: list_lengths(decoded_chunk.parsed, name) for name in roles.features}
-        if decoded_chunk.column(roles.masks, "bytes") is None:  # As numbers, they are one a pixel.
+    def _compare_lengths(self, chunk: DecodedChunk, roles: BoxRoles) -> None:
+        lengths = {name: list_lengths(chunk.parsed, name) for name in roles.features}
+        if chunk.column(roles.masks, "bytes") is None:  # As numbers, they are one a pixel.
             lengths |= {name: lengths[name] * 0 for name in filter(None, [roles.masks])}
         counts = lengths[roles.edges[0]]
         odd = {
@@ -77,21 +75,17 @@ class InvalidBox(Check):
         for row in np.flatnonzero(is_odd)[:MOST_EXAMPLES].tolist():
             others = (f"{name} has {lengths[name][row]:,}" for name in odd if odd[name][row])
             detail = f"{roles.edges[0]} has {counted(counts[row], 'value')}, but {listed(others)}"
-            examples.append(decoded_chunk.example(row, detail, decoded_chunk.roles.image))
+            examples.append(chunk.example(row, detail, chunk.roles.image))
         merge_evidence(self.by_fault, {"lengths": Evidence().add(int(is_odd.sum()), examples)})
 
         needed = list(filter(None, (roles.label, roles.masks)))
-        self.filled |= {(decoded_chunk.split, name) for name in needed if lengths[name].any()}
+        self.filled |= {(chunk.split, name) for name in needed if lengths[name].any()}
         rows: dict[tuple[str, ...], list[int]] = {}
         for row in np.flatnonzero((counts > 0) & ~is_odd).tolist():
             rows.setdefault(tuple(name for name in needed if not lengths[name][row]), []).append(
                 row
             )
-        found = {
-            (decoded_chunk.split, names): decoded_chunk.evidence(rows[names])
-            for names in rows
-            if names
-        }
+        found = {(chunk.split, names): chunk.evidence(rows[names]) for names in rows if names}
         merge_evidence(self.lacking, found)
 
     def merge(self, other: Self) -> Self:
@@ -100,7 +94,7 @@ class InvalidBox(Check):
         self.filled |= other.filled
         return self
 
-    def findings(self, splits: Splits, plan: Criteria) -> Iterator[Finding]:
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         by_fault: dict[str, Evidence] = {}
         merge_evidence(by_fault, self.by_fault)
         for (split, names), evidence in self.lacking.items():
