@@ -1,4 +1,7 @@
+import contextlib
+import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,14 +15,14 @@ from storage.store_fixtures import (  # noqa: F401
 )
 from support import Finished
 
-from shardmill.startup import collect_garbage_rarely
+from shardmill.workers import helpers
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # No test may look for cloud credentials on the network.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["NO_GCE_CHECK"] = "true"
 
-collect_garbage_rarely()  # With TensorFlow and Beam loaded, each full collection is slow.
+gc.set_threshold(400_000, 20, 100)  # With TensorFlow and Beam loaded, each full collection is slow.
 
 settings.register_profile(
     "seeded",
@@ -41,6 +44,29 @@ def real_data():
             pytest.fail(f"{folder} is missing")
         pytest.skip(f"{folder} is missing")
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def kept_helpers(request):
+    """Starting helpers is most of a small run's cost, so a module's runs share theirs.
+
+    They are replaced when what they inherit has changed. Tests of the helpers themselves keep none.
+    """
+    started, inherited = helpers.started, None
+
+    def start_or_keep(count, preload):
+        nonlocal inherited
+        now = os.environ | {"PYTEST_CURRENT_TEST": ""}, os.getcwd(), list(sys.path)
+        if now != inherited:
+            inherited = now
+            kept.close()
+            kept.enter_context(started(0, ""))
+        return started(0, preload)
+
+    with contextlib.ExitStack() as kept, pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name not in ("workers", "crashes"):
+            patch.setattr(helpers, "started", start_or_keep)
+        yield
 
 
 @pytest.fixture

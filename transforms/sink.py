@@ -1,27 +1,35 @@
-"""A WriteToTFRecord in which one element is one whole, planned shard.
+"""Beam's WriteToTFRecord, for shards that have been planned.
 
-The stock transform sends every record through a GroupByKey to reach a fixed shard count, writes
-them in no fixed order, and pads with empty shards. This one gets each shard's plan instead, and
-merges the shard from staged parts.
+Its own sink opens and closes every shard, and every byte goes through the handle that it opened.
+The subclass is for what the stock transform can't do:
+
+- It reaches a fixed shard count by shuffling every record, in no fixed order, and pads with empty
+  shards. Here one element is one shard's plan, merged from staged parts that are framed already.
+- It gives no hash of a file, so compression is done before the handle, where it can be hashed.
+- Its last step never syncs, and takes paths for globs, so it fails under a folder named `a[1]`.
+  Renaming is left to the publish step.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 from apache_beam.io import iobase
-from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystem import CompressionTypes, FileSystem
 from apache_beam.io.tfrecordio import WriteToTFRecord
 
 from shardmill import storage
 from shardmill.messages import as_text
 from shardmill.output.destination import Destination
-from shardmill.output.merge import ShardMerge, ShardPlan, write_shard
+from shardmill.output.merge import ShardPlan, write_shard
 from shardmill.output.sidecars import Sidecar, StagedFile, open_sidecars
 from shardmill.shards.manifest import Shard
+from shardmill.storage.upload import Upload
 from shardmill.workers import monitor
+
+_SCHEME = "shardmill"
 
 
 class WritePlannedShards(WriteToTFRecord):
@@ -30,7 +38,6 @@ class WritePlannedShards(WriteToTFRecord):
     _sink: Any
 
     def __init__(self, destination: Destination) -> None:
-        # Compression is ours, because the manifest needs a hash of the compressed bytes.
         super().__init__(  # type: ignore[no-untyped-call]
             as_text(storage.join(destination.staging, "shard")),
             compression_type=CompressionTypes.UNCOMPRESSED,
@@ -52,12 +59,28 @@ def read_sidecars(receipts: Iterable[str]) -> dict[str, StagedFile]:
     return {name: StagedFile(*file) for files in staged for name, file in files.items()}
 
 
-class _PlannedSink(iobase.Sink):
-    """Opens files through the stock sink, and leaves their renaming to the publish step.
+class _StoreFileSystem(FileSystem):
+    """How the sink reaches a store: `shardmill://s3://...` is written through `shardmill.storage`.
 
-    The stock finalize step treats paths as globs, and so fails under a folder named `a[1]`.
+    Beam's own S3 and GCS streams have other settings and retries, make a client for each file, and
+    publish one that is cut short.
     """
 
+    @classmethod
+    def scheme(cls) -> str:
+        return _SCHEME
+
+    def create(self, path: str, mime_type: Any = None, compression_type: Any = None) -> Any:
+        return Upload(path.removeprefix(f"{_SCHEME}://"))
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise NotImplementedError(f"{_SCHEME}:// only creates files.")
+
+    join = split = mkdirs = has_dirs = _list = open = copy = rename = _refuse
+    exists = size = last_updated = checksum = metadata = delete = _refuse
+
+
+class _PlannedSink(iobase.Sink):
     def __init__(self, stock: Any, destination: Destination) -> None:
         self.stock = stock
         self.destination = destination
@@ -86,9 +109,8 @@ class _ShardWriter(iobase.Writer):
 
     def write(self, plan: ShardPlan) -> None:
         sidecars, staged = open_sidecars(plan.name), {}
-        write = self._upload if storage.is_remote(self._path) else self._save
         with self._sink.monitor.working(), storage.naming(self._path):
-            shard = write(plan, sidecars.values())
+            shard = self._save(plan, sidecars.values())
             for name, sidecar in sidecars.items():
                 if sidecar.chunks:
                     staged[name] = self._stage(sidecar)
@@ -101,28 +123,19 @@ class _ShardWriter(iobase.Writer):
             digest.update(chunk)
         return StagedFile(path, digest.hexdigest())
 
-    def _upload(self, plan: ShardPlan, sidecars: Iterable[Sidecar]) -> Shard:
-        """Beam's own streams make a client for each file, and publish one that is cut short."""
-
-        def chunks() -> Iterator[bytes | memoryview]:
-            for chunk in merge.chunks():
-                self._sink.monitor.check()
-                yield chunk
-
-        merge = ShardMerge(plan, sidecars)
-        storage.write(self._path, chunks())
-        return merge.shard()
-
-    def _save(self, plan: ShardPlan, sidecars: Iterable[Sidecar]) -> Shard:
+    def _save(self, plan: ShardPlan, sidecars: Collection[Sidecar]) -> Shard:
         def write_chunk(chunk: bytes | memoryview) -> None:
             self._sink.monitor.check()
             file.write(chunk)
 
-        file = self._sink.stock.open(self._path)
+        stock, is_remote = self._sink.stock, storage.is_remote(self._path)
+        file = stock.open(f"{_SCHEME}://{self._path}" if is_remote else self._path)
         try:
             shard = write_shard(plan, write_chunk, sidecars)
-        finally:
-            self._sink.stock.close(file)
+        except BaseException:
+            file.abandon() if is_remote else stock.close(file)
+            raise
+        stock.close(file)
         storage.flush(self._path)  # Here it overlaps with the other workers' merging.
         return shard
 

@@ -10,6 +10,7 @@ from apache_beam.options.pipeline_options_validator import PipelineOptionsValida
 from shardmill import storage
 from shardmill.config.call import SHARED_MOUNT
 from shardmill.errors import UsageError
+from shardmill.pipelines.launch.quiet import quietly
 from shardmill.pipelines.launch.target import Target
 
 _DATAFLOW_CLIENT = "apache_beam.runners.dataflow.internal.apiclient"
@@ -33,6 +34,7 @@ def check(target: Target, places: Mapping[str, str], *, needs_result: bool) -> N
         _check_can_leave(target, needs_result)
 
 
+@quietly()
 def _check_dataflow(target: Target) -> None:
     try:
         importlib.import_module(_DATAFLOW_CLIENT)

@@ -1,5 +1,6 @@
 """Choosing the runner, and running a graph on it."""
 
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,7 @@ from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
 
 from shardmill.config.run import RunOptions
-from shardmill.pipelines.launch.logs import hide_stopped_workers, quiet_loopback_workers, quietly
-from shardmill.pipelines.launch.shortcuts import taking_shortcuts, while_any_runs
+from shardmill.pipelines.launch.quiet import quietly
 from shardmill.pipelines.launch.target import Target
 from shardmill.result import Launched
 from shardmill.workers import stopping
@@ -26,22 +26,23 @@ def run(
     build: Callable[[beam.Pipeline], None], target: Target, options: RunOptions, monitor: Monitor
 ) -> Launched | None:
     """Run the graph to its end, unless nobody waits. A worker's failure is raised as it met it."""
-    with monitor.watching(), while_any_runs(taking_shortcuts, quietly):
+    with monitor.watching(), quietly():
         try:
             if not target.is_in_process:
                 from shardmill.pipelines.launch import remote
 
-                quiet_loopback_workers()
                 stopping.allow(_SECONDS_TO_CANCEL)
                 return remote.run(build, target, options.quiet)
             runner = _local_runner(target.beam_options, options)
             pipeline = beam.Pipeline(runner, target.beam_options)
-            build(pipeline)
-            pipeline.run().wait_until_finish()
+            try:
+                build(pipeline)
+                pipeline.run().wait_until_finish()
+            finally:  # Beam leaves it behind in a notebook.
+                shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
             return None
         except BaseException as error:
             # Beam leaves its other local workers running, and they would go on writing.
-            hide_stopped_workers()
             monitor.stop()
             has_failed = isinstance(error, Exception)
             monitor.wait_until_idle(_SECONDS_TO_STOP if has_failed else _SECONDS_AFTER_A_SIGNAL)

@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from shardmill.config.run import RunOptions
 from shardmill.errors import UsageError
 from shardmill.pipelines.launch import beam_flags
-from shardmill.pipelines.launch.shortcuts import CachedViews
+from shardmill.pipelines.launch.quiet import quietly
 
 _IN_PROCESS = ("", "direct", "fnapi")
 _STARTED_BY_BEAM = ("[auto]", "[local]", "local[")
@@ -86,6 +86,17 @@ class Target:
         return _unless_started_by_beam(self.flags[flag]) if flag else None
 
 
+class CachedViews(PipelineOptions):
+    """Beam builds an argument parser for every view, and asks for hundreds of them."""
+
+    def view_as(self, cls: Any) -> Any:
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
+@quietly()  # Making Beam's options configures the root logger.
 def find_target(options: RunOptions) -> Target:
     stray, flags = beam_flags.separate(options.beam_args, ()) if options.beam_args else ([], [])
     if stray:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import gc
 import json
+import logging
 import os
 import signal
 import sys
@@ -22,7 +24,6 @@ from shardmill.errors import (
 )
 from shardmill.messages import as_text
 from shardmill.result import Launched
-from shardmill.startup import start_lean
 from shardmill.workers import stopping
 
 
@@ -30,7 +31,10 @@ def main() -> NoReturn:
     words = sys.argv[1:]
     try:
         stopping.listen(lambda code: _stopped(code, words))
-        start_lean()
+        # Importing Beam makes many objects and no garbage, so Python's default collects in vain.
+        gc.set_threshold(400_000, 20, 100)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused here, and slow to start.
+        logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It repeats each failure.
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         code = run(words)

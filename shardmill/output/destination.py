@@ -3,9 +3,8 @@
 import contextlib
 import contextvars
 import re
-import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
@@ -23,24 +22,14 @@ _opened = contextvars.ContextVar[list["Destination"] | None]("opened", default=N
 
 
 @dataclass(frozen=True)
-class Destination:
-    folder: str
+class Destination(staging.StagingArea):
     options: ConvertOptions
     replaces: Manifest | None  # The data set that is there now.
-    run_id: str = field(default_factory=staging.new_run_id)
 
     @property
     def continues(self) -> Manifest | None:
         """The data set whose class ids and splits this run keeps."""
         return None if self.options.overwrite else self.replaces
-
-    @property
-    def staging(self) -> str:
-        return storage.join(self.folder, names.STAGING, self.run_id)
-
-    def fresh_path(self, suffix: str) -> str:
-        """Every attempt writes under a new name, so a retry never touches another's file."""
-        return storage.join(self.staging, f"{uuid.uuid4().hex}.{suffix}")
 
 
 def open_destination(folder: str, options: ConvertOptions) -> Destination:

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,49 +25,34 @@ class ShardPlan:
     slices: Sequence[tuple[Span, Slice]]
 
 
-class ShardMerge:
-    """A shard's bytes, and once they have all been taken, its entry in the manifest."""
+def write_shard(
+    plan: ShardPlan,
+    write: Callable[[bytes | memoryview], object],
+    sidecars: Collection[Sidecar] = (),
+) -> Shard:
+    """Hands the shard's bytes to `write`, and gives its entry in the manifest."""
+    digest, count, size = hashlib.sha256(), 0, 0
 
-    def __init__(self, plan: ShardPlan, sidecars: Iterable[Sidecar] = ()) -> None:
-        self._sidecars = list(sidecars)
-        self._plan = plan
-        self._digest = hashlib.sha256()
-        self._records = self._size = 0
-
-    def chunks(self) -> Iterator[bytes | memoryview]:
-        framed = self._framed()
-        for chunk in _gzipped(framed) if self._plan.name.endswith(".gz") else framed:
-            self._digest.update(chunk)
-            self._size += len(chunk)
-            yield chunk
-
-    def shard(self) -> Shard:
-        return Shard(self._plan.name, self._records, self._size, self._digest.hexdigest())
-
-    def _framed(self) -> Iterator[memoryview]:
+    def framed() -> Iterator[memoryview]:
+        nonlocal count
         by_span: dict[Span, list[Slice]] = {}
-        for span, piece in self._plan.slices:
+        for span, piece in plan.slices:
             by_span.setdefault(span, []).append(piece)
         offset = 0
         for span in sorted(by_span, key=lambda span: span.number):
             for records, cache_entries in _windows(span, by_span[span]):
                 ends = offset + np.cumsum(binary.sizes_of(records))
-                for sidecar in self._sidecars:
+                for sidecar in sidecars:
                     sidecar.add(ends, cache_entries)
-                self._records += len(records)
+                count += len(records)
                 offset += len(window := binary.contents(records))
                 yield window
 
-
-def write_shard(
-    plan: ShardPlan,
-    write: Callable[[bytes | memoryview], object],
-    sidecars: Iterable[Sidecar] = (),
-) -> Shard:
-    merge = ShardMerge(plan, sidecars)
-    for chunk in merge.chunks():
+    for chunk in _gzipped(framed()) if plan.name.endswith(".gz") else framed():
+        digest.update(chunk)
+        size += len(chunk)
         write(chunk)
-    return merge.shard()
+    return Shard(plan.name, count, size, digest.hexdigest())
 
 
 def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, pa.Array | None]]:

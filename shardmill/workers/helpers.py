@@ -29,6 +29,8 @@ _START = (
 )
 # The workers already fill the cores, and an idle thread pool slows the start.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# glibc would hand each batch's buffers back to the kernel, and then fault them in again.
+_KEEP_BUFFERS = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 * 2**20))
 _SENT_BY_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 Ending = Literal["crashed", "stalled", "disturbed"]  # The last is never the input's doing.
@@ -48,6 +50,8 @@ class _NoStart(SurroundingsError):
 class Stopped(Exception):
     """Ends a worker's work, because the run as a whole is ending. It is never tried again."""
 
+    _tagged_with_step = True  # Or Beam logs it as a failure, perhaps after the run has returned.
+
 
 class _Helper:
     def __init__(self, preload: str) -> None:
@@ -64,7 +68,7 @@ class _Helper:
                 stdout=subprocess.PIPE,
                 stderr=self._log,  # C decoders chatter here about files that we report properly.
                 pass_fds=[watched],
-                env=os.environ | _ONE_THREAD,
+                env={**_KEEP_BUFFERS, "MALLOC_ARENA_MAX": "1", **os.environ, **_ONE_THREAD},
             )
         except OSError as error:
             self._log.close()

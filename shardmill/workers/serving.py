@@ -1,6 +1,7 @@
 """A helper process's own side of the pipe. `shardmill.workers.helpers` is the caller's."""
 
 import fcntl
+import gc
 import os
 import pickle
 import signal
@@ -8,7 +9,6 @@ import sys
 import threading
 from typing import Any
 
-from shardmill.startup import start_lean
 from shardmill.workers import stalls
 
 
@@ -19,7 +19,7 @@ def serve() -> None:
     signal.signal(stalls.OUT_OF_TIME, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [stalls.OUT_OF_TIME])
     _end_with(lifeline)
-    start_lean()
+    gc.set_threshold(400_000, 20, 100)  # Imports make many objects and no garbage.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A stray print must not reach the pipe.
     if preload:

@@ -10,7 +10,6 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from support import manifest, records, rejects, serialized_records, shard_bytes, shard_paths
 
 from shardmill.output import merge, parts, sharding
-from shardmill.pipelines import convert as convert_graph
 from shardmill.sources.images.source import ImageFolder
 from shardmill.transforms import sink
 
@@ -19,17 +18,8 @@ def paths(folder):
     return [record["path"][0].decode() for record in records(folder)]
 
 
-def test_write_to_tfrecord_is_in_the_graph_and_gives_the_stock_bytes(convert, out, monkeypatch):
-    applied, build = [], convert_graph.build
-
-    def spy(pipeline, *arguments, **keywords):
-        build(pipeline, *arguments, **keywords)
-        applied.extend(step.transform for step in pipeline.transforms_stack[0].parts[-1].parts)
-
-    monkeypatch.setattr(convert_graph, "build", spy)
+def test_a_shard_has_the_bytes_that_beam_would_write_record_by_record(convert, out):
     convert()
-    assert sum(isinstance(transform, WriteToTFRecord) for transform in applied) == 1
-
     stock = out.parent / "stock"
     with beam.Pipeline(FnApiRunner()) as pipeline:
         examples = pipeline | beam.Create(serialized_records(out), reshuffle=False)

@@ -52,7 +52,8 @@ def finish(process, code=0):
     finally:
         process.kill()
     assert process.returncode == code, err
-    assert not re.search("Traceback|INFO:|WARNING:|ERROR:", err), err
+    assert not re.search("INFO:|WARNING:|ERROR:", err), err
+    assert code or "Traceback" not in err, err  # Beam's LOOPBACK worker prints a step's failure.
     return Finished(code, out, err)
 
 
