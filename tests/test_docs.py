@@ -37,7 +37,7 @@ from shardmill.pipelines.launch import preflight
 from shardmill.records.schema import Feature
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PETS = [(name, number) for name in ("cat", "dog") for number in range(20)]
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -67,12 +67,6 @@ def make_breeds(folder):
     (folder / "labels.csv").write_text("id,breed\na1,pug\nb2,collie\n")
 
 
-def make_spectra(folder):
-    for name, number in PETS:
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        np.save(folder / name / f"{number}.npy", np.full((number + 1, 8), number, np.float32))
-
-
 def make_street(folder):
     save_images(folder, "a.jpg", "b.jpg")
     rows = ["a.jpg,car,4,3,20,15", "a.jpg,bus,10,10,10,20", "b.jpg,bus,30,20,42,30"]
@@ -81,10 +75,9 @@ def make_street(folder):
 
 def make_roadside(folder):
     save_images(folder, "images/a.jpg")
-    ids = np.tri(30, 40, dtype=np.uint8)
-    for name, pixels in {"ids": ids, "colors": ids[..., None] * np.uint8([128, 64, 128])}.items():
-        (folder / name).mkdir()
-        Image.fromarray(pixels).save(folder / name / "a.png")
+    (folder / "colors").mkdir()
+    road = np.tri(30, 40, dtype=np.uint8)[..., None] * np.uint8([128, 64, 128])
+    Image.fromarray(road).save(folder / "colors/a.png")
 
 
 def make_coco(folder):
@@ -100,14 +93,6 @@ def make_coco(folder):
         (folder / f"annotations/instances_{split}2017.json").write_text(json.dumps(content))
 
 
-def make_voc_pets(folder):
-    save_images(folder, "a.jpg")
-    box = "<bndbox><xmin>4</xmin><ymin>3</ymin><xmax>30</xmax><ymax>20</ymax></bndbox>"
-    (folder / "a.xml").write_text(
-        f"<annotation><object><name>cat</name>{box}</object></annotation>"
-    )
-
-
 # What the examples may read, by path. Each is made for the pages that mention it.
 SAMPLES = {
     "photos": make_photos,
@@ -116,8 +101,6 @@ SAMPLES = {
     "people.csv": lambda path: path.write_text("id,emails\n1,a@example.com;b@example.com\n"),
     "breeds": make_breeds,
     "kaggle": make_kaggle,
-    "spectra": make_spectra,
-    "voc-pets": make_voc_pets,
     "coco": make_coco,
     "street": make_street,
     "roadside": make_roadside,
@@ -198,16 +181,17 @@ def test_links_and_paths_lead_somewhere(page):
         headings = re.findall(r"^#+ (.*)", linked.lower(), re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w-]", "", h.replace(" ", "-")) for h in headings
-        ]
+        ], f"{target}#{anchor}"
     for path in re.findall(
-        r"`((?:shardmill|pipelines|transforms|tests|configs|deploy)/[\w/.-]*)`", text
+        r"`((?:shardmill|pipelines|transforms|tests|configs|deploy|examples|benchmarks)/[\w/.-]*)`",
+        text,
     ):
         assert (ROOT / path).exists(), path
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
+    assert [page for page in PAGES[1:] if f"]({page.relative_to(ROOT)})" not in readme] == []
 
 
 def undocumented(names, *pages):
@@ -216,18 +200,19 @@ def undocumented(names, *pages):
     return sorted(name for name in names if not re.search(f"`{re.escape(name)}[` ]", rows))
 
 
-def test_every_option_is_documented():
+def flags():
     parsers = (convert_parser(), validate_parser(), inspect_parser())
-    flags = {flag for parser in parsers for flag in parser.flags} - {"-h", "--help"}
+    return {flag for parser in parsers for flag in parser.flags} - {"-h", "--help"}
+
+
+def test_every_option_is_documented():
     keys = {name for name, option in options_of(ConvertOptions).items() if option.flag == "none"}
-    assert undocumented(flags | keys, *PAGES) == []
+    assert undocumented(flags() | keys, ROOT / "docs/options.md") == []
 
 
 def test_every_documented_option_exists():
-    documented = re.findall(
-        r"^\| `(--[\w-]+)", (ROOT / "docs/convert.md").read_text(), re.MULTILINE
-    )
-    assert set(documented) - set(convert_parser().flags) == set()
+    documented = re.findall(r"`(--[\w-]+)", (ROOT / "docs/options.md").read_text())
+    assert set(documented) - flags() == set()
 
 
 def test_every_keyword_of_load_is_documented():
