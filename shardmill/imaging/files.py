@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 import xxhash
 
@@ -28,8 +28,7 @@ def prepare_files(
     """
     prepared: list[Prepared] = []
     size = 0
-    place = files[0] if files and isinstance(files[0], str) else ""
-    with contextlib.closing(storage.overlapped(place, _content, files)) as contents:
+    with contextlib.closing(read_files(files)) as contents:
         for content in contents:
             if isinstance(content, tuple):
                 prepared.append(content)
@@ -45,6 +44,11 @@ def prepare_files(
             if size >= _ANSWER_BYTES:
                 break
     return prepared
+
+
+def read_files(files: Sequence[str | bytes]) -> Generator[bytes | Problem, None, None]:
+    place = files[0] if files and isinstance(files[0], str) else ""
+    return storage.overlapped(place, _content, files)
 
 
 def hash_content(content: bytes) -> bytes:

@@ -1,10 +1,4 @@
-"""Where an annotation's coordinates land in the stored image.
-
-After the image step, a batch with annotations has the fields `source_width`, `source_height` (the
-file's pixels, before any turn) and `orientation`. `records.annotations.frames_of` makes a Frame for
-each row from those, and from the size that its `annotation` states. A mask's size is its stated
-size: pass it to `Frame.stating`.
-"""
+"""Where an annotation's coordinates land in the stored image."""
 
 from dataclasses import dataclass, replace
 from typing import Any

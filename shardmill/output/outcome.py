@@ -8,7 +8,6 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import listed
 from shardmill.output.tally import Tally
-from shardmill.records.dropped import DROPPED
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
 from shardmill.shards import names
@@ -70,7 +69,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         first_rejections={reason: str(r) for reason, r in sorted(tally.first_rejections.items())},
         skipped=dict(sorted(plan.skipped.items())) if plan else {},
         reencoded=notes("re-encoded"),
-        dropped_boxes=notes(DROPPED),
+        dropped_boxes=dict(sorted(tally.dropped.items())),
         first_dropped=list(map(str, tally.first_dropped)),
         source_bytes=plan.bytes if plan else 0,
         warnings=warnings,

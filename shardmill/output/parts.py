@@ -23,7 +23,6 @@ from shardmill.output.image_formats import note_formats
 from shardmill.output.tally import BUCKET_BITS, Tally, buckets_of
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch, Rejection, rows_by_value
-from shardmill.records.dropped import take_listed
 from shardmill.records.hashing import Hashes, reseed
 from shardmill.steps import catalog
 
@@ -65,6 +64,7 @@ class PartBuffer:
         self._records: dict[str, list[pa.Array]] = {}
         self._indexes: dict[str, list[Index]] = {}
         self._rejections: list[Rejection] = []
+        self._dropped: list[Rejection] = []
         self._tally = Tally()
         self._size = 0
 
@@ -75,7 +75,8 @@ class PartBuffer:
     def add(self, batch: Batch) -> None:
         self._tally.add(batch)
         self._rejections += batch.rejections
-        self._size += _REJECTION_BYTES * len(batch.rejections)
+        self._dropped += (dropped := batch.dropped_boxes())
+        self._size += _REJECTION_BYTES * (len(batch.rejections) + len(dropped))
         if not len(batch):
             return
         self._tally.notes.update(note_formats(batch))
@@ -84,11 +85,9 @@ class PartBuffer:
         index["rank"], index["checksum"] = self._ranks(batch), checksums
         index["cache_entry"] = 0
         if batch.origin["cache_entry"].null_count < len(batch):
-            cache_entries = batch.origin["cache_entry"].cast(pa.large_binary())
-            records, index["cache_entry"] = (
-                binary.join([records, cache_entries]),
-                binary.sizes_of(cache_entries),
-            )
+            entries = batch.origin["cache_entry"].cast(pa.large_binary())
+            records = binary.join([records, entries])
+            index["cache_entry"] = binary.sizes_of(entries)
         index["size"] = binary.sizes_of(records)
         self._size += records.nbytes + index.nbytes
         for split, rows in rows_by_value(batch.origin["split"]):
@@ -101,10 +100,9 @@ class PartBuffer:
         if self._rejections:
             self._tally.reject_files.append(self._destination.fresh_path("rejects"))
             rejects.write(self._tally.reject_files[-1], self._rejections)
-        if dropped := take_listed(self._tally.notes):
-            self._tally.show_dropped(dropped)
+        if self._dropped:
             self._tally.dropped_files.append(self._destination.fresh_path("dropped"))
-            rejects.write(self._tally.dropped_files[-1], dropped)
+            rejects.write(self._tally.dropped_files[-1], self._dropped)
         if unfit := catalog.pack((0, r.cache_entry) for r in self._rejections if r.cache_entry):
             self._tally.reject_catalogs.append(self._destination.fresh_path("catalog"))
             storage.write(self._tally.reject_catalogs[-1], [unfit])
@@ -140,10 +138,10 @@ class PartBuffer:
                 data, index = binary.contents(records.take(rows)), indexes[split][rows]
                 if index["cache_entry"].any():
                     ends = offset + np.cumsum(index["size"], dtype=np.int64) - index["cache_entry"]
-                    cache_entries = records_and_cache_entries(data, index).take(
+                    marks = records_and_cache_entries(data, index).take(
                         2 * np.arange(len(rows)) + 1
                     )
-                    entries += catalog.placed(ends.tolist(), cache_entries.to_pylist())
+                    entries += catalog.placed(ends.tolist(), marks.to_pylist())
                 offset += len(data)
                 yield data
         yield catalog.as_tail(catalog.pack(entries) + unfit)

@@ -63,7 +63,8 @@ class Tally:
     first_rejections: dict[str, Rejection] = field(default_factory=dict)  # One for each reason.
     reject_files: list[str] = field(default_factory=list)
     reject_catalogs: list[str] = field(default_factory=list)
-    first_dropped: list[Rejection] = field(default_factory=list)  # Boxes, for the summary.
+    dropped: Counter[str] = field(default_factory=Counter)  # Boxes, by reason.
+    first_dropped: list[Rejection] = field(default_factory=list)  # For the summary.
     dropped_files: list[str] = field(default_factory=list)
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -82,6 +83,8 @@ class Tally:
     def add(self, batch: Batch) -> "Tally":
         self.schema = self.schema.merge(batch.schema)
         self.notes.update(batch.notes)
+        self.dropped.update(box.reason for box in batch.dropped_boxes())
+        self._keep_first_dropped(batch.dropped_boxes())
         for rejection in batch.rejections:
             self.rejected[rejection.reason] += 1
             self._keep_if_first(rejection)
@@ -105,8 +108,9 @@ class Tally:
         self.schema = self.schema.merge(other.schema)
         self.notes.update(other.notes)
         self.rejected.update(other.rejected)
+        self.dropped.update(other.dropped)
         self.dropped_files += other.dropped_files
-        self.show_dropped(other.first_dropped)
+        self._keep_first_dropped(other.first_dropped)
         self.reject_files += other.reject_files
         self.reject_catalogs += other.reject_catalogs
         for rejection in other.first_rejections.values():
@@ -115,7 +119,7 @@ class Tally:
             self.split(name).merge(split)
         return self
 
-    def show_dropped(self, boxes: list[Rejection]) -> None:
+    def _keep_first_dropped(self, boxes: list[Rejection]) -> None:
         boxes = self.first_dropped + boxes
         self.first_dropped = sorted(boxes, key=Rejection.sort_key)[:_DROPPED_TO_SHOW]
 

@@ -1,10 +1,55 @@
-"""What every annotation format is read into, before its image is opened."""
+"""What every annotation format is read into, and the columns in which a batch carries that."""
 
-from collections.abc import Mapping
+import os
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import pyarrow as pa
+
+from shardmill.imaging.frames import Frame
 from shardmill.imaging.geometry import Box
-from shardmill.imaging.settings import Size
+from shardmill.imaging.masks.colors import ColorMap
+from shardmill.imaging.settings import ImageSettings, Size
+from shardmill.records.batch import Batch
+from shardmill.records.schema import WORKING, Feature
+
+# Working columns. The dot keeps them apart from a user's own.
+BOXES, ANNOTATION, MASK, GEOMETRY = ".boxes", ".annotation", ".mask", ".geometry"
+
+# BOXES is a list of structs. Each has the sides, then values that are stored under their names,
+# and where instance masks are wanted, an `outline`: a PNG, or COCO's segmentation, deflated.
+SIDES = ("xmin", "ymin", "xmax", "ymax")
+BOX_TYPES = {
+    **dict.fromkeys(SIDES, pa.float64()),
+    "box_label": pa.int64(),
+    "box_class_name": pa.string(),
+    "is_crowd": pa.int64(),
+    "area": pa.float64(),
+    "difficult": pa.int64(),
+    "truncated": pa.int64(),
+    "view": pa.string(),
+    "outline": pa.large_binary(),
+}
+_SIZE = {"width": pa.int64(), "height": pa.int64()}
+# The file that gave the boxes, the size that it states if any, and whether they are shares of it.
+ANNOTATION_TYPE = pa.struct({"file": pa.binary(), **_SIZE, "in_fractions": pa.bool_()})
+# A class mask: its name for messages, and its path or else its content.
+MASK_TYPE = pa.struct({"name": pa.binary(), "path": pa.binary(), "content": pa.large_binary()})
+# From the image step: the file's pixels before any turn, and its EXIF orientation.
+GEOMETRY_TYPE = pa.struct({**_SIZE, "orientation": pa.int8(), "is_left_unturned": pa.bool_()})
+
+Columns = dict[str, tuple[Feature, pa.Array]]
+
+_NO_OUTLINE = (None, b"", b"null", b"[]", b"[[]]", b"{}")
+
+
+@dataclass(frozen=True)
+class MaskFeature(Feature):
+    """Declares MASK, with how its files are read: `dtype` is that of the ids."""
+
+    color_map: ColorMap | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -28,3 +73,54 @@ class AnnotatedImage:
     source_id: int | None = None  # The format's own number for it.
     mask: str | None = None  # Where its class mask is.
     problem: tuple[str, str] | None = None  # A reason and a message, to reject it with.
+
+
+def box_columns(
+    images: Sequence[AnnotatedImage], ids: Mapping[str, int], extras: Collection[str]
+) -> Columns:
+    """`extras` are the values that any box of the source has, which may include `outline`."""
+
+    def struct(box: LabelledBox) -> dict[str, Any]:
+        # Deflated, since outlines are most of a COCO file and a local shuffle is held in memory.
+        outline = None if box.outline in _NO_OUTLINE else zlib.compress(box.outline or b"", 1)
+        return {
+            **dict(zip(SIDES, map(float, box.box), strict=True)),
+            "box_label": ids.get(box.class_name),
+            "box_class_name": box.class_name,
+            "outline": outline,
+            **dict.fromkeys(("is_crowd", "difficult", "truncated"), 0),
+            "view": "Unspecified",
+            **box.extras,
+            "area": float(box.extras.get("area", box.box.area)),
+        }
+
+    def annotation(image: AnnotatedImage) -> tuple[Any, ...]:
+        size = [min(side, 2**63 - 1) for side in image.stated_size or ()] or (None, None)
+        return os.fsencode(image.annotation), *size, image.in_fractions
+
+    names = (*SIDES, "box_label", "box_class_name", *sorted(extras))
+    kind = pa.list_(pa.struct({name: BOX_TYPES[name] for name in names}))
+    boxes = [[] if image.problem else list(map(struct, image.boxes)) for image in images]
+    return {
+        BOXES: (WORKING, pa.array(boxes, kind)),
+        ANNOTATION: (WORKING, pa.array(map(annotation, images), ANNOTATION_TYPE)),
+    }
+
+
+def mask_column(
+    masks: Sequence[tuple[bytes, bytes | None, bytes | None]],
+    dtype: str,
+    color_map: ColorMap | None = None,
+) -> Columns:
+    feature = MaskFeature(WORKING.type, WORKING.encoding, dtype, color_map=color_map)
+    return {MASK: (feature, pa.array(masks, MASK_TYPE))}
+
+
+def upright_frames(batch: Batch, settings: ImageSettings) -> list[Frame]:
+    """Each row's frame, whatever size its annotation states."""
+    rows = batch.fields[GEOMETRY].to_pylist()
+    return [Frame(Size(r["width"], r["height"]), r["orientation"], settings) for r in rows]
+
+
+def stated_size(annotation: Mapping[str, Any]) -> Size | None:
+    return None if annotation["width"] is None else Size(annotation["width"], annotation["height"])

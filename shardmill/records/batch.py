@@ -1,7 +1,7 @@
 """The one element type between reading and staging, for every kind of source."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,6 +28,8 @@ ORIGIN = pa.schema(
         "cache_entry": pa.binary(),  # What a rerun needs to reuse its image.
     }
 )
+# Parts of records that were left out, such as boxes, while the records themselves are kept.
+DROPPED = pa.schema({"source": pa.string(), "reason": pa.string(), "message": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,7 @@ class Rejection:
     line: int | None = None
     record: int | None = None  # In a shard, with the byte at which it starts.
     offset: int | None = None
-    cache_entry: bytes = field(
-        default=b"", repr=False, compare=False
-    )  # Spares a rerun the decoding.
+    cache_entry: bytes = field(default=b"", repr=False, compare=False)  # Spares a rerun the work.
 
     def __post_init__(self) -> None:
         # A message may quote a cell, and a cell may be a signed URL.
@@ -78,6 +78,7 @@ class Batch:
     # Counts for the summary, by (topic, detail), such as ("re-encoded", "CMYK").
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: pa.Array | None = None  # Each record's tf.train.Example, once built.
+    dropped: pa.Table | None = None  # Of the schema DROPPED.
 
     def __len__(self) -> int:
         return int(self.origin.num_rows)
@@ -93,12 +94,31 @@ class Batch:
             schema=self.schema.with_features({name: f for name, (f, _) in added.items()}),
         )
 
+    def without(self, names: Collection[str]) -> "Batch":
+        features = {name: f for name, f in self.schema.features.items() if name not in names}
+        fields = {name: values for name, values in self.fields.items() if name not in names}
+        return replace(self, fields=fields, schema=replace(self.schema, features=features))
+
     def with_origin(self, **columns: Any) -> "Batch":
         kept = {name: self.origin[name] for name in ORIGIN.names}
         return replace(self, origin=origins(len(self), **(kept | columns)))
 
-    def reject(self, problems: Mapping[int, tuple[str, str]]) -> "Batch":
-        """Turn records into rejections. `problems` maps a row to its reason and message."""
+    def with_dropped(self, rows: Sequence[Mapping[str, str]]) -> "Batch":
+        if not rows:
+            return self
+        tables = (self.dropped, pa.Table.from_pylist(rows, DROPPED))
+        return replace(self, dropped=pa.concat_tables(filter(None, tables)))
+
+    def dropped_boxes(self) -> list[Rejection]:
+        return [Rejection(**row) for row in self.dropped.to_pylist()] if self.dropped else []
+
+    def reject(
+        self, problems: Mapping[int, tuple[str, str]], *, for_image: bool = False
+    ) -> "Batch":
+        """Turn records into rejections. `problems` maps a row to its reason and message.
+
+        Only where the image is at fault does the rejection take its cache entry, for a rerun.
+        """
         if not problems:
             return self
         sources, lines = self.origin["source"], self.origin["line"]
@@ -108,7 +128,7 @@ class Batch:
                 as_text(sources[row].as_py()),
                 *problem,
                 line=lines[row].as_py(),
-                cache_entry=cache_entries[row].as_py() or b"",
+                cache_entry=(for_image and cache_entries[row].as_py()) or b"",
             )
             for row, problem in problems.items()
         ]
@@ -146,6 +166,7 @@ class Batch:
             self.schema,
             () if start else self.rejections,
             Counter() if start else self.notes,
+            dropped=None if start else self.dropped,
         )
 
 

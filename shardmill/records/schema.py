@@ -61,6 +61,7 @@ TEXT = Feature("bytes", "text")
 BYTES = Feature("bytes")
 IMAGE_DATA = Feature("bytes", "unchecked")  # An image file's content, until that step checks it.
 IMAGE_FILE = Feature("bytes", "file")  # An image's path, until the image step reads it.
+WORKING = Feature("bytes", "working")  # For the steps alone, and never stored.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ def merge_features(name: str, first: Feature, second: Feature) -> Feature:
     if first == second:
         return first
     dtype = first.dtype
-    if first.encoding == second.encoding == "image":
+    # A decoder rescales 8 bits to 16, which would turn a mask's ids into others.
+    if first.encoding == second.encoding == "image" and first.field != "mask":
         dtype = "uint16" if "uint16" in (first.dtype, second.dtype) else "uint8"
     elif (first.type, first.encoding, first.dtype) != (second.type, second.encoding, second.dtype):
         one, another = sorted([first.describe(), second.describe()])

@@ -1,99 +1,111 @@
-"""The box step: after the image step, each annotation's boxes are taken to the stored image."""
+"""The box step: each annotation's boxes are taken to the stored image."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from shardmill.imaging.frames import WrongSize
+from shardmill.imaging.frames import Frame, WrongSize
+from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import ImageSettings
 from shardmill.messages import as_text
-from shardmill.records.annotations import AnnotatedImage
-from shardmill.records.batch import Batch, Rejection
-from shardmill.records.dropped import as_notes
-from shardmill.records.schema import FLOAT, INT, TEXT, Feature
-from shardmill.steps.annotations import annotations_of, frame_of, upright_frames
-from shardmill.steps.placement import Kept, describe_drop, place_boxes
+from shardmill.records.annotations import ANNOTATION, BOXES, SIDES, stated_size, upright_frames
+from shardmill.records.batch import Batch
+from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, WORKING
 
-_SIDES = {"xmin": "left", "ymin": "top", "xmax": "right", "ymax": "bottom"}
-# A format's own values, each with what a box that lacks it gets.
-_EXTRAS: dict[str, tuple[Feature, Any]] = {
-    "is_crowd": (INT, 0),
-    "area": (FLOAT, None),
-    "difficult": (INT, 0),
-    "truncated": (INT, 0),
-    "view": (TEXT, "Unspecified"),
+_THINNEST = 2**-23  # float32 can't tell the sides of a thinner box apart.
+_CAUSES = {
+    "non_finite": "has a coordinate that isn't a finite number",
+    "inverted": "is inverted",
+    "empty": "is empty",
+    "outside": "lies outside the image",
+    "cropped": "is cut away by --fit crop",
 }
-_TYPES = {INT: pa.int64(), FLOAT: pa.float32(), TEXT: pa.string()}
+_FEATURES = {pa.int64(): INT, pa.float64(): FLOAT, pa.string(): TEXT, pa.large_binary(): BYTES}
+
+
+@dataclass(frozen=True)
+class BoxStep:
+    """Leaves in BOXES those that are kept, as shares of the stored image, and adds their fields."""
+
+    settings: ImageSettings
+
+    @property
+    def fingerprint(self) -> object:
+        return self.settings
+
+    def __call__(self, batch: Batch) -> Iterator[Batch]:
+        yield with_boxes(batch, self.settings) if BOXES in batch.fields else batch
 
 
 def with_boxes(batch: Batch, settings: ImageSettings) -> Batch:
-    if len(batch) and (problems := dict(_wrong_sizes(batch, settings))):
-        # A rejection's cache entry would tell a rerun that the image itself was at fault.
-        cache_entries = enumerate(batch.origin["cache_entry"].to_pylist())
-        batch = batch.with_origin(
-            cache_entry=[
-                b"" if row in problems else cache_entry for row, cache_entry in cache_entries
-            ]
-        )
-        batch = batch.reject(problems)
     if not len(batch):
         return batch
-    images, labels = annotations_of(batch), batch.fields["annotation_labels"].to_pylist()
-    frames = map(frame_of, images, upright_frames(batch, settings))
-    placed = list(map(place_boxes, images, frames))
-    kept = [boxes for boxes, _ in placed]
-    given = [
-        [image.boxes[k.number] for k in boxes] for image, boxes in zip(images, kept, strict=True)
-    ]
-    columns = {
-        name: (FLOAT, [[getattr(k.box, side) for k in boxes] for boxes in kept])
-        for name, side in _SIDES.items()
-    }
-    columns["box_label"] = (
-        INT,
-        [[labels[row][k.number] for k in boxes] for row, boxes in enumerate(kept)],
-    )
-    columns["box_class_name"] = TEXT, [[box.class_name for box in boxes] for boxes in given]
-    for name in filter(None, batch.fields["box_extras"][0].as_py().split(",")):
-        values = [_extras(name, image, boxes) for image, boxes in zip(images, kept, strict=True)]
-        columns[name] = _EXTRAS[name][0], values
-    batch = batch.with_fields(
-        {
-            name: (replace(kind, is_list=True), pa.array(values, pa.list_(_TYPES[kind])))
-            for name, (kind, values) in columns.items()
-        }
-    )
-    outlines = pa.array(
-        [[box.outline for box in boxes] for boxes in given], pa.list_(pa.large_binary())
-    )
-    drops = (
-        Rejection(as_text(image.path), drop.reason, as_text(describe_drop(image, drop)))
-        for image, (_, dropped) in zip(images, placed, strict=True)
-        for drop in dropped
-    )
-    return replace(
-        batch, fields={**batch.fields, "outlines": outlines}, notes=batch.notes + as_notes(drops)
-    )
-
-
-def _wrong_sizes(batch: Batch, settings: ImageSettings) -> Iterator[tuple[int, tuple[str, str]]]:
-    rows = zip(annotations_of(batch), upright_frames(batch, settings), strict=True)
-    for row, (image, frame) in enumerate(rows):
-        try:
-            frame_of(image, frame)
+    columns = (batch.fields[BOXES], batch.fields[ANNOTATION], batch.origin["source"])
+    rows = zip(*(c.to_pylist() for c in columns), upright_frames(batch, settings), strict=True)
+    kept: list[list[dict[str, Any]]] = []
+    problems, dropped = {}, []
+    for row, (boxes, annotation, source, upright) in enumerate(rows):
+        file = as_text(annotation["file"])
+        try:  # With no box, a wrong size can misplace nothing.
+            frame = upright.stating(stated_size(annotation) if boxes else None)
         except WrongSize as error:
             message = (
-                f"{image.annotation} gives its size as {error}, so the boxes can't be placed; "
+                f"{file} gives its size as {error}, so the boxes can't be placed; "
                 "use the image that was annotated, or correct the annotation"
             )
-            yield row, ("size_mismatch", as_text(message))
+            problems[row] = "size_mismatch", message
+            continue
+        kept.append([])
+        for box in boxes:
+            placed = place_box(Box(*map(box.get, SIDES)), frame, annotation["in_fractions"])
+            if isinstance(placed, str):
+                message = f"{file}: {_describe(box)} {_CAUSES[placed]}"
+                dropped.append({"source": as_text(source), "reason": placed, "message": message})
+                continue
+            box.update(zip(SIDES, placed[0], strict=True))
+            if "area" in box:
+                box["area"] *= placed[1]
+            kept[-1].append(box)
+    column = pa.array(kept, batch.fields[BOXES].type)
+    added = {BOXES: (WORKING, column)}
+    for field, values in zip(column.type.value_type, column.values.flatten(), strict=True):
+        if field.name != "outline":
+            feature = _FEATURES[field.type]
+            stored = values.cast(pa.float32(), safe=False) if feature == FLOAT else values
+            lists = pa.ListArray.from_arrays(column.offsets, stored)
+            added[field.name] = replace(feature, is_list=True), lists
+    return batch.reject(problems).with_fields(added).with_dropped(dropped)
 
 
-def _extras(name: str, image: AnnotatedImage, kept: Sequence[Kept]) -> list[Any]:
-    boxes = [image.boxes[k.number] for k in kept]
-    if name != "area":
-        return [box.extras.get(name, _EXTRAS[name][1]) for box in boxes]
-    areas = (float(box.extras.get(name, box.box.area)) for box in boxes)
-    return [area * k.area_scale for area, k in zip(areas, kept, strict=True)]
+def place_box(box: Box, frame: Frame, in_fractions: bool = False) -> tuple[Box, float] | str:
+    """The box in shares of the stored image and the factor for its area, or why it is dropped."""
+    if in_fractions:
+        width, height = frame.annotated
+        box = Box(box.left * width, box.top * height, box.right * width, box.bottom * height)
+    if not all(map(math.isfinite, box)):
+        return "non_finite"
+    if box.right < box.left or box.bottom < box.top:
+        return "inverted"
+    if not box.area:
+        return "empty"
+    if (clipped := box.within(Box(0, 0, *frame.annotated))) is None:
+        return "outside"
+    if (stored := frame.map_box(clipped)) is None:
+        return "cropped"
+    width, height = frame.output
+    shares = Box(
+        stored.left / width, stored.top / height, stored.right / width, stored.bottom / height
+    )
+    if min(shares.right - shares.left, shares.bottom - shares.top) < _THINNEST:
+        return "empty"
+    # An object is taken to lose as much of its area to a crop as its box does.
+    return Box(*(min(max(side, 0.0), 1.0) for side in shares)), stored.area / clipped.area
+
+
+def _describe(box: Mapping[str, Any]) -> str:
+    corners = "from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g})".format_map(box)
+    name = f" of {box['box_class_name']!r}" if "box_class_name" in box else ""
+    return f"the box{name} {corners}"

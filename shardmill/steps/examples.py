@@ -8,16 +8,19 @@ import numpy as np
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
 from shardmill.records.examples import map_entries, serialize
+from shardmill.records.schema import WORKING
 from shardmill.steps.catalog import marked
 
 
 def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Batch:
     """Serialize a batch's records. `stored` maps each stored name to its field."""
     if not len(batch):
-        schema = replace(batch.schema, features={})
-        return Batch(batch.origin, {}, schema, batch.rejections, batch.notes)
+        return replace(batch, fields={}, schema=replace(batch.schema, features={}), examples=None)
     if batch.examples is not None:  # Records that are copied as they are.
         return batch
+    features = batch.schema.features
+    if working := [name for name in features if features[name].encoding == WORKING.encoding]:
+        batch = batch.without(working)
     if stored is not None:
         fields = {name: batch.fields.get(field) for name, field in stored.items()}
         batch = replace(batch, schema=batch.schema.select(stored), fields=fields)

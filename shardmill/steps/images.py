@@ -2,29 +2,53 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import pyarrow as pa
 
-from shardmill.imaging.files import Prepared
+from shardmill import storage
+from shardmill.imaging.files import Prepared, prepare_files
 from shardmill.imaging.prepare import StoredImage
 from shardmill.imaging.settings import ImageSettings
 from shardmill.messages import as_text
+from shardmill.records.annotations import BOXES, GEOMETRY, GEOMETRY_TYPE, MASK
 from shardmill.records.batch import Batch
-from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, INT, TEXT, Feature, merge_features
+from shardmill.records.schema import (
+    IMAGE_DATA,
+    IMAGE_FILE,
+    INT,
+    TEXT,
+    WORKING,
+    Feature,
+    merge_features,
+)
 from shardmill.steps.cache import keys_of, remember
-from shardmill.steps.decoders import prepare_in_helper
+from shardmill.workers import suspects
 
 # Topics of a batch's notes.
 REUSED = ("reused", "")
 MAY_PASS = ("rejected for a cause that may pass", "")
 
 _SIZES = ("height", "width", "channels")
-_FRAME = ("source_width", "source_height", "orientation")
 _PATHS_PER_CALL, _CONTENTS_PER_CALL = 1024, 256
 _ON_REQUEST = ("pixels", "format", "sha256")
+
+
+@dataclass(frozen=True)
+class ResizeStep:
+    """Reads, checks, resizes and encodes each image."""
+
+    settings: ImageSettings
+    wanted: frozenset[str] = frozenset()  # The fields that the layout or `features` lists.
+
+    @property
+    def fingerprint(self) -> object:
+        return self.settings
+
+    def __call__(self, batch: Batch) -> Iterator[Batch]:
+        return load_images(batch, self.settings, self.wanted)
 
 
 def load_images(batch: Batch, settings: ImageSettings, wanted: Collection[str]) -> Iterator[Batch]:
@@ -45,6 +69,15 @@ def load_images(batch: Batch, settings: ImageSettings, wanted: Collection[str]) 
         at_once = min(len(prepared) + 1, most)
 
 
+def prepare_in_helper(
+    files: Sequence[str | bytes], settings: ImageSettings, digest: bool
+) -> list[Prepared]:
+    """Prepare the first of the files, and as many more as fit in a few MB."""
+    return suspects.call_on_files(
+        prepare_files, files, lambda _: (settings, digest), read=storage.read
+    )
+
+
 def with_images(
     batch: Batch, prepared: list[Prepared], settings: ImageSettings, wanted: Collection[str]
 ) -> Batch:
@@ -53,7 +86,7 @@ def with_images(
     if "path" in batch.fields and batch.origin["line"].null_count == 0:  # Name the row's image too.
         paths = batch.fields["path"].to_pylist()
         problems = {row: (p[0], f"{as_text(paths[row])}: {p[1]}") for row, p in problems.items()}
-    batch = batch.reject(problems)
+    batch = batch.reject(problems, for_image=True)
     images = [item[0] for item in prepared if isinstance(item[0], StoredImage)]
     if not images:
         return batch
@@ -71,9 +104,10 @@ def with_images(
         "sha256": (TEXT, pa.array(digests)),
     }
     batch = batch.with_fields({n: f for n, f in fields.items() if wanted or n not in _ON_REQUEST})
-    if "annotation" in batch.fields:
-        frames = {name: pa.array([getattr(image, name) for image in images]) for name in _FRAME}
-        batch = replace(batch, fields={**batch.fields, **frames})
+    if BOXES in batch.fields or MASK in batch.fields:
+        is_unturned = settings.encoding == "original"
+        rows = [(i.source_width, i.source_height, i.orientation, is_unturned) for i in images]
+        batch = batch.with_fields({GEOMETRY: (WORKING, pa.array(rows, GEOMETRY_TYPE))})
     causes = Counter(("re-encoded", image.reencoded) for image in images if image.reencoded)
     return replace(batch, notes=batch.notes + causes)
 

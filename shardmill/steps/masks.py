@@ -1,9 +1,9 @@
-"""The mask step: a batch that holds its images gains their masks."""
+"""The mask step: class masks and instance masks are made to lie on the stored image."""
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,92 +11,99 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.imaging.frames import Frame
-from shardmill.imaging.masks import prepare_masks
-from shardmill.imaging.masks.colors import ColorMap
-from shardmill.imaging.masks.prepare_masks import MaskFile, Problem
 from shardmill.imaging.settings import ImageSettings
 from shardmill.messages import as_text
+from shardmill.records.annotations import (
+    ANNOTATION,
+    BOXES,
+    MASK,
+    MaskFeature,
+    stated_size,
+    upright_frames,
+)
 from shardmill.records.batch import Batch
 from shardmill.records.schema import TEXT, Feature, Shape, merge_shapes
-from shardmill.steps.annotations import annotations_of, frames_of, upright_frames
 from shardmill.workers import helpers, suspects
 
 
-def with_class_masks(batch: Batch, settings: ImageSettings, color_map: ColorMap | None) -> Batch:
+@dataclass(frozen=True)
+class MaskStep:
+    """Adds `mask` and `mask_format`, and `instance_masks` for the boxes that were kept."""
+
+    settings: ImageSettings
+
+    @property
+    def fingerprint(self) -> object:
+        return self.settings
+
+    def __call__(self, batch: Batch) -> Iterator[Batch]:
+        if MASK in batch.fields:
+            batch = with_class_masks(batch, self.settings)
+        if BOXES in batch.fields and "outline" in batch.fields[BOXES].type.value_type.names:
+            batch = with_instance_masks(batch, self.settings)
+        yield batch
+
+
+def with_class_masks(batch: Batch, settings: ImageSettings, _: object = None) -> Batch:
+    # Imported late, since few conversions need Pillow's plug-ins in this process.
+    from shardmill.imaging.masks.prepare_masks import prepare_class_masks
+
     if not len(batch):
         return batch
-    dtype, frames = batch.fields["mask_dtype"][0].as_py(), upright_frames(batch, settings)
-    paths = map(os.fsdecode, batch.fields["mask_file"].to_pylist())
-    names = (image.annotation for image in annotations_of(batch))
-    prepared = _prepare_in_helper(list(map(MaskFile, paths, names, frames)), color_map, dtype)
-    batch, stored, shape = _without_problems(batch, prepared, frames)
-    if not stored:
-        return batch
-    feature = Feature("bytes", "image", dtype, shape)
-    return batch.with_fields(
-        {
-            "mask": (feature, pa.array(stored, pa.large_binary())),
-            "mask_format": (TEXT, pa.repeat("png", len(stored))),
-        }
-    )
+    declared, frames = batch.schema.features[MASK], upright_frames(batch, settings)
+    assert isinstance(declared, MaskFeature)
+    if "mask_dtype" in batch.fields:
+        declared = replace(declared, dtype=batch.fields["mask_dtype"][0].as_py())
+    masks, how = batch.fields[MASK].to_pylist(), (declared.color_map, declared.dtype)
+    files = [mask["content"] or os.fsdecode(mask["path"]) for mask in masks]
+    prepared: list[Any] = []
+
+    def arguments(rows: slice) -> tuple[Any, ...]:
+        return frames[len(prepared) :][rows], *how
+
+    while rest := files[len(prepared) :]:
+        prepared += suspects.call_on_files(
+            prepare_class_masks, rest, arguments, read=storage.read, unnamed="A mask"
+        )
+    for row, found in enumerate(prepared):
+        if isinstance(found, tuple):
+            prepared[row] = found[0], f"its mask {as_text(masks[row]['name'])}: {found[1]}"
+    batch = _with_masks(batch, "mask", Feature("bytes", "image", declared.dtype), prepared, frames)
+    return batch.with_fields({"mask_format": (TEXT, pa.repeat("png", len(batch)))})
 
 
 def with_instance_masks(batch: Batch, settings: ImageSettings) -> Batch:
+    from shardmill.imaging.masks.prepare_masks import prepare_instance_masks
+
     if not len(batch):
         return batch
-    outlines, frames = batch.fields["outlines"].to_pylist(), frames_of(batch, settings)
-    prepared = helpers.call(
-        prepare_masks.prepare_instance_masks, list(zip(outlines, frames, strict=True))
-    )
-    warnings: Counter[tuple[str, str]] = Counter()
-    for row, image in enumerate(annotations_of(batch)):
-        name, found = as_text(image.annotation), prepared[row]
+    annotations = batch.fields[ANNOTATION].to_pylist()
+    outlines = [[box["outline"] for box in boxes] for boxes in batch.fields[BOXES].to_pylist()]
+    frames = [  # The box step has rejected the rows that have a box and state a wrong size.
+        frame.stating(stated_size(annotations[row]) if outlines[row] else None)
+        for row, frame in enumerate(upright_frames(batch, settings))
+    ]
+    prepared = helpers.call(prepare_instance_masks, list(zip(outlines, frames, strict=True)))
+    notes = Counter(batch.notes)
+    for row, found in enumerate(prepared):
+        name = as_text(annotations[row]["file"])
         if isinstance(found, tuple):
             prepared[row] = found[0], f"in {name}, {found[1]}"
-        elif any(map(prepare_masks.is_blank, outlines[row])):
-            warnings[
-                "warning", f"{name} has boxes with no segmentation. Their masks are empty."
-            ] += 1
-    batch = replace(batch, notes=batch.notes + warnings)
-    batch, stored, shape = _without_problems(batch, prepared, frames)
-    if not stored:
-        return batch
-    feature = Feature("bytes", "image", "uint8", shape, is_list=True)
-    column = pa.array(stored, pa.list_(pa.large_binary()))
-    return batch.with_fields({"instance_masks": (feature, column)})
+        elif None in outlines[row]:
+            notes["warning", f"{name} has boxes with no segmentation. Their masks are empty."] += 1
+    feature = Feature("bytes", "image", "uint8", is_list=True)
+    return _with_masks(replace(batch, notes=notes), "instance_masks", feature, prepared, frames)
 
 
-def _without_problems(
-    batch: Batch, prepared: Sequence[Any], frames: Sequence[Frame]
-) -> tuple[Batch, list[Any], Shape | None]:
-    """The rows that have their masks, those masks, and the shape of one."""
+def _with_masks(
+    batch: Batch, name: str, feature: Feature, prepared: Sequence[Any], frames: Sequence[Frame]
+) -> Batch:
+    """`prepared` has each row's PNG or PNGs, or as a tuple, why it is rejected."""
     problems = {row: found for row, found in enumerate(prepared) if isinstance(found, tuple)}
-    if problems:  # A cache entry would tell a rerun that the image itself was at fault.
-        cache_entries = batch.origin["cache_entry"].to_pylist()
-        cache_entries = [
-            b"" if row in problems else cache_entry for row, cache_entry in enumerate(cache_entries)
-        ]
-        batch = batch.with_origin(cache_entry=cache_entries).reject(problems)
-    kept = [row for row in range(len(prepared)) if row not in problems]
+    batch = batch.reject(problems)
+    if not (kept := [row for row in range(len(prepared)) if row not in problems]):
+        return batch
     shapes: set[Shape | None] = {(*frames[row].output[::-1], 1) for row in kept}
-    return batch, [prepared[row] for row in kept], reduce(merge_shapes, shapes) if kept else None
-
-
-def _prepare_in_helper(
-    files: Sequence[MaskFile], color_map: ColorMap | None, dtype: str
-) -> list[bytes | Problem]:
-    try:
-        return helpers.call(prepare_masks.prepare_class_masks, files, color_map, dtype)
-    except helpers.HelperCrashed:
-        if len(files) > 1:  # One at a time, to learn which file it was.
-            return [_prepare_in_helper([file], color_map, dtype)[0] for file in files]
-    (file,) = files
-    content = helpers.call(storage.read, file.path)
-
-    def arguments(data: bytes) -> Any:
-        return [replace(file, content=data)], color_map, dtype
-
-    try:
-        return suspects.try_alone(file.path, content, prepare_masks.prepare_class_masks, arguments)
-    except suspects.BadInput as fault:
-        return [(fault.reason, f"its mask {as_text(file.name)}: {fault.message}")]
+    kind = pa.list_(pa.large_binary()) if feature.is_list else pa.large_binary()
+    column = pa.array([prepared[row] for row in kept], kind)
+    return batch.with_fields({name: (replace(feature, shape=reduce(merge_shapes, shapes)), column)})

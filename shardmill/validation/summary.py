@@ -116,11 +116,10 @@ def _images(chunk: Chunk, criteria: Criteria) -> list[tuple[int, bytes]]:
 
 
 def _problem(name: str, data: bytes) -> str | None:
-    try:
-        helpers.call(decode_picture, 0, data)
-    except helpers.HelperCrashed:
-        try:
-            suspects.try_alone(name, data, decode_picture, lambda content: (0, content))
-        except suspects.BadInput as fault:
-            return fault.message
-    return None
+    (problem,) = suspects.call_on_files(_decode, [data], unnamed=name)
+    return problem[1] if problem else None
+
+
+def _decode(images: list[bytes]) -> list[None]:
+    decode_picture(0, images[0])
+    return [None]

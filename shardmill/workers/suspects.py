@@ -1,44 +1,74 @@
-"""Deciding whether an image brought a helper process down, or the surroundings did."""
+"""Finding the image that brings a helper process down, unless the surroundings are what does."""
 
+import contextlib
 import io
-from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from shardmill.errors import SurroundingsError
 from shardmill.workers import helpers
 
 T = TypeVar("T")
+Problem = tuple[str, str]  # A reason, and a message that leaves the file's name to the caller.
 
 BASE_SECONDS = 120.0
 SECONDS_PER_MB = 10.0
+SECONDS_TO_READ = 600.0  # With no sign of life. A store's own retries give up sooner.
 _TRIES = 2
-
-
-class BadInput(Exception):
-    """The image is at fault. The message leaves its name to the caller."""
-
-    def __init__(self, reason: Literal["decoder_crashed", "decoder_stalled"], message: str) -> None:
-        super().__init__(reason, message)
-        self.reason = reason
-        self.message = message
+_ANSWER_BYTES = 16 * 2**20  # More than a helper's answer, so the search passes what ended it.
 
 
 def seconds_for(size: int) -> float:
     return BASE_SECONDS + SECONDS_PER_MB * size / 1e6
 
 
-def try_alone(
-    name: str, content: bytes, function: Callable[..., T], arguments: Callable[[bytes], Any]
-) -> T:
-    """Give `function(*arguments(content))` from a new process, unless it ends two of them.
+def call_on_files(
+    function: Callable[..., list[T]],
+    files: Sequence[str | bytes],
+    arguments: Callable[[slice], tuple[Any, ...]] = lambda rows: (),
+    *,
+    read: Callable[[str], bytes] | None = None,
+    unnamed: str = "An image in a table",
+) -> list[T | Problem]:
+    """`function(files[rows], *arguments(rows))` in a helper: answers for the first file or more.
 
-    The content is already read, so no disk or store can be what the decoder waits for.
+    A file is its content, or a path for `read`. One that brings the helper down gets a Problem.
     """
+    with contextlib.suppress(helpers.HelperCrashed):
+        return list(helpers.call(function, files, *arguments(slice(None))))
+    answers: list[T | Problem] = []
+    size = 0
+    for row, file in enumerate(files):
+        others = arguments(slice(row, row + 1))
+        with contextlib.suppress(helpers.HelperCrashed):
+            answers += helpers.call(function, [file], *others) if len(files) > 1 else []
+        if len(answers) == row:
+            name, content = (file, _read(read, file)) if isinstance(file, str) else (unnamed, file)
+            answers.append(_try_alone(name, content, function, others))
+        size += len(pickle.dumps(answers[-1]))
+        if size >= _ANSWER_BYTES:
+            break
+    return answers
+
+
+def _read(read: Any, path: str) -> bytes:
+    """In a helper, which can be ended if the read hangs."""
+    try:
+        return bytes(helpers.call_fresh(SECONDS_TO_READ, read, path))
+    except helpers.HelperCrashed as crash:
+        raise SurroundingsError(f"{path}: it could not be read. {crash}") from None
+
+
+def _try_alone(
+    name: str, content: bytes, function: Callable[..., list[T]], arguments: tuple[Any, ...]
+) -> T | Problem:
+    """In a new process, and already read, so no disk or store is what the decoder waits for."""
     seconds = seconds_for(len(content))
     crashes = []
     for _ in range(_TRIES):
         try:
-            return helpers.call_fresh(seconds, function, *arguments(content))
+            return helpers.call_fresh(seconds, function, [content], *arguments)[0]
         except helpers.HelperCrashed as crash:
             crashes.append(crash)
         _check_good_images_pass(function, arguments)
@@ -48,21 +78,19 @@ def try_alone(
     last = crashes[-1]
     advice = "export it again, or remove it"
     if last.ending == "stalled":
-        raise BadInput("decoder_stalled", f"it stalled the decoder twice ({last.cause}); {advice}")
+        return "decoder_stalled", f"it stalled the decoder twice ({last.cause}); {advice}"
     if last.cause.startswith("Killed"):
         advice = "it may need more memory than was free, so shrink it or use fewer --workers"
-    raise BadInput("decoder_crashed", f"it crashed the decoder twice ({last.cause}); {advice}")
+    return "decoder_crashed", f"it crashed the decoder twice ({last.cause}); {advice}"
 
 
-def _check_good_images_pass(
-    function: Callable[..., Any], arguments: Callable[[bytes], Any]
-) -> None:
+def _check_good_images_pass(function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
     from PIL import Image
 
     for format in ("JPEG", "PNG"):
         Image.new("RGB", (16, 16), "teal").save(good := io.BytesIO(), format)
         try:
-            helpers.call_fresh(BASE_SECONDS, function, *arguments(good.getvalue()))
+            helpers.call_fresh(BASE_SECONDS, function, [good.getvalue()], *arguments)
         except helpers.HelperCrashed as crash:
             raise SurroundingsError(
                 f"Helper processes keep failing, even on a small, sound image ({crash.cause}). "

@@ -11,7 +11,7 @@ from support import records, rejects, save_images
 
 from shardmill.errors import SurroundingsError
 from shardmill.imaging.settings import ImageSettings
-from shardmill.steps import decoders
+from shardmill.steps.images import prepare_in_helper
 from shardmill.workers import helpers, suspects
 
 
@@ -38,7 +38,7 @@ def photos(tmp_path):
 
 def prepare(*files):
     """The reason for each file that is rejected, and None for the others."""
-    answers = decoders.prepare_in_helper(list(map(str, files)), ImageSettings(), False)
+    answers = prepare_in_helper(list(map(str, files)), ImageSettings(), False)
     return [answer[0] if isinstance(answer[0], str) else None for answer in answers]
 
 
@@ -86,7 +86,7 @@ def test_a_suspended_helper_is_not_stalled(photos, impatient, calls):
 
 
 def test_a_read_that_hangs_is_never_a_reject(tmp_path, impatient, monkeypatch):
-    monkeypatch.setattr(decoders, "_SECONDS_TO_READ", 0.25)
+    monkeypatch.setattr(suspects, "SECONDS_TO_READ", 0.25)
     os.mkfifo(tmp_path / "hung.jpg")
     with pytest.raises(SurroundingsError, match=r"hung\.jpg: it could not be read"):
         prepare(tmp_path / "hung.jpg")

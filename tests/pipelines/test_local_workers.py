@@ -11,9 +11,9 @@ import pytest
 
 PATIENCE = 90  # Seconds before a hang counts as one.
 LAUNCH = """
-import signal, sys, stand_ins, shardmill.cli, shardmill.steps.decoders as decoders
+import signal, sys, stand_ins, shardmill.cli, shardmill.steps.images as images
 signal.signal(signal.SIGINT, signal.default_int_handler)
-decoders.prepare_files = getattr(stand_ins, sys.argv.pop(1))
+images.prepare_files = getattr(stand_ins, sys.argv.pop(1))
 shardmill.cli.main()
 """
 

@@ -12,8 +12,7 @@ from shardmill.imaging.frames import Frame, WrongSize
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.prepare import prepare_image
 from shardmill.imaging.settings import ImageSettings, Size
-from shardmill.records.annotations import AnnotatedImage, LabelledBox
-from shardmill.steps.placement import place_boxes
+from shardmill.steps.boxes import place_box
 
 FITS = ["stretch", "crop", "pad", "within", "shorter-side"]
 
@@ -35,11 +34,6 @@ def bounds(is_painted):
     return Box(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) if len(rows) else None
 
 
-def annotated(*boxes, **keywords):
-    labelled = tuple(LabelledBox("thing", Box(*box)) for box in boxes)
-    return AnnotatedImage("a.jpg", "a.jpg", "train", "a.xml", labelled, **keywords)
-
-
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("how", [*FITS, "unresized", "original"])
 def test_a_rectangle_is_where_its_box_and_its_mask_say(how, orientation):
@@ -59,22 +53,22 @@ def test_a_rectangle_is_where_its_box_and_its_mask_say(how, orientation):
         stored = prepare_image(data, settings)
         frame = Frame(Size(stored.source_width, stored.source_height), stored.orientation, settings)
         frame = frame.stating(Size(*seen.size))
-        kept, dropped = place_boxes(annotated(box, in_fractions=in_fractions), frame)
+        kept = place_box(Box(*box), frame, in_fractions)
         ids = frame.map_ids(mask, 255)
 
         pixels = tf.io.decode_image(stored.data).numpy()[..., 0]
         assert ids.shape == pixels.shape
         assert pixels[ids == 255].mean() < 8 if (ids == 255).any() else set(ids.flat) <= {0, 1}
         found = bounds(pixels > 127)
-        if dropped:
-            assert (how, dropped[0].reason, found) == ("crop", "cropped", None)
+        if isinstance(kept, str):
+            assert (how, kept, found) == ("crop", "cropped", None)
             continue
-        placed = Box(*np.multiply(kept[0].box, pixels.shape[::-1] * 2))
+        placed = Box(*np.multiply(kept[0], pixels.shape[::-1] * 2))
         if min(placed.right - placed.left, placed.bottom - placed.top) > 2:
             tolerance = 1 if how in FITS else 1e-6
             assert placed == pytest.approx(found, abs=tolerance)
             assert bounds(ids == 1) == pytest.approx(found, abs=tolerance)
-            assert kept[0].area_scale * mask.sum() == pytest.approx(placed.area)
+            assert kept[1] * mask.sum() == pytest.approx(placed.area)
             compared += 1
     assert compared >= 6
 
@@ -88,9 +82,8 @@ def test_only_a_box_with_nothing_left_is_dropped():
         "outside": (200, 0, 210, 10),
         "cropped": (0, 0, 50, 100),
     }
-    kept, dropped = place_boxes(annotated(*faults.values(), (25, -3, 75, 104)), frame)
-    assert [drop.reason for drop in dropped] == list(faults)
-    assert kept == [(5, (0, 0, 0.25, 1), 0.125)]
+    assert [place_box(Box(*box), frame) for box in faults.values()] == list(faults)
+    assert place_box(Box(25, -3, 75, 104), frame) == ((0, 0, 0.25, 1), 0.125)
 
 
 @pytest.mark.parametrize("size", [Size(100, 200), Size(100, 50)])

@@ -1,49 +1,39 @@
 """Masks as they are stored, made inside a helper process. Imports neither Beam nor Arrow."""
 
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from shardmill import storage
 from shardmill.imaging.encode import encode
+from shardmill.imaging.files import Problem, read_files
 from shardmill.imaging.frames import Frame, WrongSize
 from shardmill.imaging.masks.class_ids import class_ids
 from shardmill.imaging.masks.colors import ColorMap
 from shardmill.imaging.masks.outlines import rasterize
 from shardmill.imaging.masks.samples import BadMask, read_samples
 from shardmill.imaging.orientation import turn_upright
+from shardmill.imaging.png import SIGNATURE
 from shardmill.imaging.settings import Size
 from shardmill.imaging.source import Pixels
-from shardmill.messages import as_text
 from shardmill.workers import stalls
 
-Problem = tuple[str, str]  # A reason and a message.
-
 IGNORED_ID = 255  # What segmentation losses leave out, by custom.
-_NO_OUTLINE = (None, b"", b"null", b"[]", b"[[]]", b"{}")
-
-
-@dataclass(frozen=True)
-class MaskFile:
-    path: str
-    name: str  # For messages.
-    frame: Frame
-    content: bytes | None = None  # Where it is already read.
 
 
 def prepare_class_masks(
-    files: Sequence[MaskFile], color_map: ColorMap | None, dtype: str
+    files: Sequence[str | bytes], frames: Sequence[Frame], color_map: ColorMap | None, dtype: str
 ) -> list[bytes | Problem]:
     prepared: list[bytes | Problem] = []
-    for file, content in zip(files, storage.overlapped(files[0].path, _read, files), strict=True):
+    for file, content, frame in zip(files, read_files(files), frames, strict=True):
         stalls.next_image()
         try:
-            if isinstance(content, BadMask):
-                raise content
-            prepared.append(class_mask(content, file.frame, color_map, dtype, file.path))
+            if isinstance(content, bytes):
+                path = file if isinstance(file, str) else "A mask"
+                content = class_mask(content, frame, color_map, dtype, path)
+            prepared.append(content)
         except BadMask as error:
-            prepared.append((error.reason, f"its mask {as_text(file.name)}: {error.message}"))
+            prepared.append((error.reason, error.message))
     return prepared
 
 
@@ -79,28 +69,20 @@ def prepare_instance_masks(
 def instance_mask(outline: bytes | None, frame: Frame) -> bytes:
     """A greyscale PNG with 1 on the object. With no outline it is empty: a box is no shape."""
     stalls.next_image()
-    if outline is None or is_blank(outline):
+    if outline is None:
         return _png(np.zeros(frame.output[::-1], np.uint8))
+    if outline.startswith(SIGNATURE):
+        ids = read_samples(outline).values[..., 0]
+        try:
+            return _png(frame.stating(Size(*ids.shape[::-1])).map_ids(ids, 0))
+        except WrongSize as sizes:
+            raise BadMask("wrong_mask_size", f"one of 'instance_masks' is {sizes}") from None
     try:
-        pixels = rasterize(outline, frame.annotated)
+        pixels = rasterize(zlib.decompress(outline), frame.annotated)
     except ValueError as error:
         raise BadMask("bad_outline", f"an object's mask can't be drawn: {error}") from None
     return _png(frame.map_ids(pixels, 0))
 
 
-def is_blank(outline: bytes | None) -> bool:
-    return outline in _NO_OUTLINE
-
-
 def _png(ids: Pixels) -> bytes:
     return encode(ids[..., None], "png", quality=0)
-
-
-def _read(file: MaskFile) -> bytes | BadMask:
-    try:
-        return storage.read(file.path) if file.content is None else file.content
-    # Any other OSError is the disk's or the network's fault, and must not become a reject.
-    except FileNotFoundError:
-        return BadMask("missing", "there is no such file")
-    except PermissionError:
-        return BadMask("unreadable", "permission to read it was denied")

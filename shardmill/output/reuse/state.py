@@ -16,6 +16,7 @@ from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard
 from shardmill.steps import versions
+from shardmill.steps.base import steps_for
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,12 @@ class State:
 
 
 def inputs_of(destination: Destination, plan: Plan) -> str:
-    """A hash of the source's files, of what the survey made of them, and of the options."""
+    """A hash of the source's files, what the survey made of them, the options and the steps."""
     features = {name: feature.to_json() for name, feature in plan.schema.features.items()}
     decided = json.dumps([plan.digest, plan.items, features, plan.schema.labels], sort_keys=True)
     options = json.dumps(destination.options.recorded())
-    return xxhash.xxh3_128_hexdigest(versions.fingerprint([decided, options]))
+    steps = [step.fingerprint for step in steps_for(destination.options)]
+    return xxhash.xxh3_128_hexdigest(versions.fingerprint([decided, options, steps]))
 
 
 def settle(plan: Plan, destination: Destination) -> Plan:

@@ -1,13 +1,4 @@
-"""What the annotation formats share. Each has only to say which images a unit describes.
-
-Beside `image` and `path`, a batch carries these fields for the step that stores masks:
-
-    mask_file   where the class mask is, as bytes; null without --masks
-    outlines    the `outline` of each box that was kept, in their order; the box step adds it
-
-That step gives `mask` and `mask_format`, or the list `instance_masks`, which the layouts store.
-`records.annotations` gives each row's Frame and AnnotatedImage.
-"""
+"""What the annotation formats share. Each has only to say which images a unit describes."""
 
 import itertools
 import os
@@ -23,7 +14,7 @@ import xxhash
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import as_text
-from shardmill.records.annotations import AnnotatedImage
+from shardmill.records.annotations import AnnotatedImage, Columns, box_columns, mask_column
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
@@ -32,7 +23,6 @@ from shardmill.sources import digests
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.groups import group_of
 from shardmill.sources.labels import Numbering, lookalike_warnings
-from shardmill.steps.annotations import carrying
 from shardmill.storage.tree import Tree, stamp_of
 
 _IMAGES_PER_BATCH = 512
@@ -121,7 +111,7 @@ class AnnotatedSource(Source):
         return survey.to_plan("image", schema, warnings, details)
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
-        ids, found = plan.details
+        found = plan.details[1]
         listed, done = self._listed(unit), 0
         for images in self._lots(unit):
             entries = self._look_up([image.location for image in images], listed)
@@ -150,14 +140,22 @@ class AnnotatedSource(Source):
                 "image": pa.array([os.fsencode(image.location) for image in images], pa.binary()),
                 "path": origin["source"],
                 "source_id": pa.array(map(_source_id, images), pa.string()),
-                "box_extras": pa.repeat(",".join(sorted(found.extras)), len(images)),
-                **carrying(images, ids),
             }
             # The manifest needs the class list once, and it would outweigh every worker's counts.
             is_first = unit.place == found.first and not done
             schema = plan.schema if is_first else replace(plan.schema, labels=())
-            yield Batch(origin, fields, schema).reject(problems)
+            batch = Batch(origin, fields, schema).with_fields(self.columns(images, plan))
+            yield batch.reject(problems)
             done += len(images)
+
+    def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
+        """The annotations, for the steps that take them to the stored images."""
+        if self.options.masks:
+            masks = [(os.fsencode(i.annotation), os.fsencode(i.mask or ""), None) for i in images]
+            return mask_column(masks, "uint8", getattr(self, "color_map", None))
+        ids, found = plan.details
+        outline = {"outline"} if self.options.instance_masks else set()
+        return box_columns(images, ids, found.extras | outline)
 
     def _lots(self, unit: Unit) -> Iterator[list[AnnotatedImage]]:
         images = iter(self.annotated(unit))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zlib
 from typing import get_args
 
 import numpy as np
@@ -68,12 +69,13 @@ def test_masks_lie_on_their_image(fit, orientation):
             assert set(mask[~padding].tolist()) <= {GROUND, THING}
             np.testing.assert_array_equal(mask == 255, padding)
             assert abs(edges(mask == THING) - edges(painted)).max() <= 1
-        instance = decoded(instance_mask(outline_of(upright == THING), frame))
+        instance = decoded(instance_mask(zlib.compress(outline_of(upright == THING)), frame))
         np.testing.assert_array_equal(instance, mask == THING)
 
 
 def test_a_box_with_no_outline_has_an_empty_mask_and_a_damaged_one_is_refused():
     frame = Frame(Size(8, 6), 1, ImageSettings(Size(4, 4), "pad"))
-    blank, damaged = prepare_instance_masks([([None, b"[]"], frame), ([b"[[1, 2, 3]]"], frame)])
+    damaged = zlib.compress(b"[[1, 2, 3]]")
+    blank, damaged = prepare_instance_masks([([None, None], frame), ([damaged], frame)])
     assert [decoded(mask).tolist() for mask in blank] == [[[0] * 4] * 4] * 2
     assert damaged[0] == "bad_outline"

@@ -10,6 +10,7 @@ from support import save_images
 
 from shardmill.config.call import convert_call
 from shardmill.errors import UsageError
+from shardmill.records.annotations import MASK
 from shardmill.records.plan import Plan
 from shardmill.sources.base import Survey
 from shardmill.sources.opening import open_source
@@ -38,7 +39,7 @@ def find(folder, masks, **options):
         survey.merge(source.survey(unit))
     found = Found(source.plan(survey), survey.digest + source.digest_beside_units())
     for batch in (batch for unit in units for batch in source.read(unit, found.plan)):
-        columns = batch.origin["source"], batch.origin["split"], batch.fields["mask_file"]
+        columns = batch.origin["source"], batch.origin["split"], batch.fields[MASK].field("path")
         for image, split, mask in zip(*(column.to_pylist() for column in columns), strict=True):
             found.pairs[os.fsdecode(image)] = split, os.fsdecode(mask).removeprefix(f"{masks}/")
         found.rejected |= {reject.source: reject.reason for reject in batch.rejections}

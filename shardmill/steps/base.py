@@ -1,0 +1,42 @@
+"""The Step seam: what is done to records between reading them and building their Examples."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from shardmill.config.convert import ConvertOptions
+from shardmill.imaging.settings import ImageSettings
+from shardmill.records.batch import Batch
+from shardmill.steps.boxes import BoxStep
+from shardmill.steps.images import ResizeStep
+from shardmill.steps.layouts import wanted_fields
+from shardmill.steps.masks import MaskStep
+
+
+class Step(Protocol):
+    """It is pickled for the workers. A batch whose schema has nothing for it passes unchanged."""
+
+    def __call__(self, batch: Batch) -> Iterable[Batch]:
+        """A bad record becomes a rejection. Those that the batch came with are passed on once."""
+
+    @property
+    def fingerprint(self) -> object:
+        """What a rerun compares, by `ascii`. It differs wherever the same input's result could."""
+
+
+def steps_for(options: ConvertOptions, layout: str = "default") -> list[Step]:
+    """In the order in which they run."""
+    return image_steps(options.images, wanted_fields(layout, options.features))
+
+
+def image_steps(settings: ImageSettings, wanted: Collection[str] = ()) -> list[Step]:
+    """Boxes and masks come after the image, so that a reused one gets today's annotation."""
+    return [ResizeStep(settings, frozenset(wanted)), BoxStep(settings), MaskStep(settings)]
+
+
+def apply_steps(batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:
+    """Depth first, so that each step holds one batch at a time."""
+    if not steps:
+        yield batch
+        return
+    for result in steps[0](batch):
+        yield from apply_steps(result, steps[1:])
