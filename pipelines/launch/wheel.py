@@ -51,11 +51,11 @@ def worker_pins() -> list[str]:
 
     What only Beam and its libraries need is left as the worker's image has it.
     """
-    direct = [need for need in _needs("shardmill") if need.name != _NOT_FOR_WORKERS]
-    for extra in _STORE_EXTRAS:
-        needs = _needs("shardmill", [extra])
-        if all(_version(need.name) for need in needs if need.name != _NOT_FOR_WORKERS):
-            direct += [need for need in needs if need.name != _NOT_FOR_WORKERS]
+    direct: list[Requirement] = []
+    for extra in ("", *_STORE_EXTRAS):
+        needs = [need for need in _needs("shardmill", [extra]) if need.name != _NOT_FOR_WORKERS]
+        if not extra or all(_version(need.name) for need in needs):
+            direct += needs
     beams = _with_all_below(need for need in direct if need.name == "apache-beam")
     names = (_with_all_below(direct) - beams) | {canonicalize_name(need.name) for need in direct}
     return [f"{name}=={version}" for name in sorted(names) if (version := _version(name))]

@@ -44,11 +44,11 @@ def shard_count(name: str, split: SplitTally, options: ConvertOptions) -> int:
     return max(1, min(asked or math.ceil(split.bytes / options.shard_size), split.records))
 
 
-def slice_part(part: bytes, layout: Sharding) -> Iterator[tuple[str, tuple[Span, Slice]]]:
+def slice_part(part: bytes, sharding: Sharding) -> Iterator[tuple[str, tuple[Span, Slice]]]:
     """What one part gives to each span, keyed by the span's shard."""
     path = os.fsdecode(part)
-    for split, whole, index in read_part(path) if layout else ():
-        spans, buckets = layout[split], buckets_of(index["rank"])
+    for split, whole, index in read_part(path) if sharding else ():
+        spans, buckets = sharding[split], buckets_of(index["rank"])
         starts = np.searchsorted(buckets, [span.first for span in spans], side="left").tolist()
         stops = np.searchsorted(buckets, [span.last for span in spans], side="right").tolist()
         offsets = np.concatenate([[0], np.cumsum(index["size"], dtype=np.int64)])

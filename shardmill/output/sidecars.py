@@ -15,7 +15,7 @@ from shardmill.steps import catalog
 class Sidecar(Protocol):
     chunks: list[bytes]  # Its content. Without any, there is no file.
 
-    def add(self, ends: NDArray[np.int64], marks: pa.Array | None) -> None:
+    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
         """Hear of the next records: where each ends before compression, and its cache entry."""
 
 
@@ -28,9 +28,11 @@ class _Catalog:
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
 
-    def add(self, ends: NDArray[np.int64], marks: pa.Array | None) -> None:
-        if marks is not None:
-            self.chunks.append(catalog.pack(catalog.placed(ends.tolist(), marks.to_pylist())))
+    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
+        if cache_entries is not None:
+            self.chunks.append(
+                catalog.pack(catalog.placed(ends.tolist(), cache_entries.to_pylist()))
+            )
 
 
 class _Index:
@@ -40,7 +42,7 @@ class _Index:
         self.chunks: list[bytes] = []
         self._end = 0
 
-    def add(self, ends: NDArray[np.int64], marks: pa.Array | None) -> None:
+    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
         lengths = np.diff(ends, prepend=self._end)
         self._end += int(lengths.sum())
         offset, length = (pa.array(n).cast(pa.string()) for n in (ends - lengths, lengths))
