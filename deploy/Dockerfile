@@ -15,7 +15,7 @@ WORKDIR /source
 COPY . .
 RUN pip install --no-cache-dir -c constraints.txt ".[aws,gcp]" "apache-beam==${BEAM_VERSION}"
 WORKDIR /wheel
-RUN python -c "from shardmill.pipelines.wheel import build_wheel; build_wheel('.')"
+RUN python -c "from shardmill.pipelines.launch.wheel import build_wheel; build_wheel('.')"
 
 FROM python:${PYTHON_VERSION}-slim
 COPY constraints.txt /wheel/

@@ -112,7 +112,7 @@ def test_installed_copy_converts_from_another_folder(route, request, tmp_path):
         site_packages.resolve() / package for package in INSTALLED_AS.values()
     ]
 
-    rebuild = "from shardmill.pipelines.wheel import build_wheel; print(build_wheel('..'))"
+    rebuild = "from shardmill.pipelines.launch.wheel import build_wheel; print(build_wheel('..'))"
     for_workers = work / run(environment / "bin/python", "-c", rebuild, cwd=work).strip()
     assert contents(for_workers) == contents(request.getfixturevalue("wheel"))
 
