@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 import xxhash
 
 from shardmill import storage
+from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
@@ -44,6 +45,18 @@ def prepare_files(
             if size >= _ANSWER_BYTES:
                 break
     return prepared
+
+
+def measure_files(contents: Sequence[bytes]) -> list[dict[str, int] | Problem]:
+    """Each image's size as its file holds it, and its orientation."""
+    found: list[dict[str, int] | Problem] = []
+    for content in contents:
+        try:
+            image = open_image(content)
+            found.append({**image.size._asdict(), "orientation": image.orientation})
+        except BadImage as error:
+            found.append((error.reason, error.message))
+    return found
 
 
 def read_files(files: Sequence[str | bytes]) -> Generator[bytes | Problem, None, None]:

@@ -7,11 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.imaging.geometry import Box, Placement, place
-from shardmill.imaging.orientation import stored_box, turn_upright
+from shardmill.imaging.orientation import stored_box, turn_back, turn_upright, upright_box
 from shardmill.imaging.settings import ImageSettings, Size
-
-# The orientation that undoes each. Only the quarter turns aren't their own opposites.
-_OPPOSITE = {6: 8, 8: 6}
 
 
 class WrongSize(ValueError):
@@ -50,7 +47,7 @@ class Frame:
     def map_box(self, box: Box) -> Box | None:
         """What is left of a box, in the stored image's pixels. None where nothing is."""
         if not self.is_upright:
-            box = stored_box(box, self.upright, _OPPOSITE.get(self.orientation, self.orientation))
+            box = upright_box(box, self.upright, self.orientation)
         crop, scaled, padding = self._placement
         if (seen := box.within(crop)) is None:
             return None
@@ -71,8 +68,7 @@ class Frame:
         if not self.is_upright:
             ids = turn_upright(ids, self.orientation)
         if self._keeps_bytes:
-            ids = turn_upright(ids, _OPPOSITE.get(self.orientation, self.orientation))
-            return np.ascontiguousarray(ids)
+            return np.ascontiguousarray(turn_back(ids, self.orientation))
         crop, scaled, padding = placement = self._placement
         if not placement.changes(self.upright):
             return np.ascontiguousarray(ids)

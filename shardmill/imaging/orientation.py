@@ -11,6 +11,7 @@ _LONG = 4
 # To stand upright: mirror left to right, then top to bottom, then (from 5 on) swap the axes.
 _MIRRORS_X = (2, 3, 7, 8)
 _MIRRORS_Y = (3, 4, 6, 7)
+_OPPOSITE = {6: 8, 8: 6}  # Only the quarter turns don't undo themselves.
 
 
 def exif_orientation(exif: bytes) -> int:
@@ -38,6 +39,14 @@ def turn_upright(pixels: Pixels, orientation: int) -> Pixels:
     if orientation in _MIRRORS_Y:
         pixels = pixels[::-1]
     return pixels.swapaxes(0, 1) if orientation >= 5 else pixels
+
+
+def turn_back(pixels: Pixels, orientation: int) -> Pixels:
+    return turn_upright(pixels, _OPPOSITE.get(orientation, orientation))
+
+
+def upright_box(stored: Box, upright_size: Size, orientation: int) -> Box:
+    return stored_box(stored, upright_size, _OPPOSITE.get(orientation, orientation))
 
 
 def stored_box(upright: Box, stored_size: Size, orientation: int) -> Box:

@@ -106,6 +106,5 @@ def place_box(box: Box, frame: Frame, in_fractions: bool = False) -> tuple[Box, 
 
 
 def _describe(box: Mapping[str, Any]) -> str:
-    corners = "from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g})".format_map(box)
-    name = f" of {box['box_class_name']!r}" if "box_class_name" in box else ""
-    return f"the box{name} {corners}"
+    form = "the box of {box_class_name!r} from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g})"
+    return form.format_map(box)
