@@ -144,15 +144,15 @@ def test_a_lasting_fault_is_never_a_reject(scheme, what, new_bucket, photos, con
 
 
 def test_a_run_that_was_overtaken_publishes_nothing(s3_bucket, tmp_path, monkeypatch):
-    bucket, swap_in = s3_bucket, publish._swap_in
+    bucket, plan_side_files = s3_bucket, publish.plan_side_files
     shardmill.convert([{"n": 1}], tmp_path / "rival", quiet=True)
     bucket.put("out/.shardmill/staging/rival/part", b"in use")
 
     def overtaken(*arguments):
         bucket.upload(tmp_path / "rival", "out")
-        swap_in(*arguments)
+        return plan_side_files(*arguments)
 
-    monkeypatch.setattr(publish, "_swap_in", overtaken)
+    monkeypatch.setattr(publish, "plan_side_files", overtaken)
     with pytest.raises(shardmill.errors.SurroundingsError, match="manifest has changed"):
         shardmill.convert([{"n": 2}], bucket / "out", quiet=True)
     assert records(bucket.download("out", tmp_path / "copy")) == [{"n": [1]}]
