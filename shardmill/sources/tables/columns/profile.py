@@ -20,7 +20,6 @@ from shardmill.sources.tables.columns.traits import (
     digit_traits,
     traits_of,
 )
-from shardmill.sources.tables.formats import format_of
 from shardmill.sources.tables.rows import Column
 
 
@@ -31,7 +30,8 @@ class Cell(NamedTuple):
 
     @property
     def place(self) -> str:
-        unit = "row" if format_of(self.file) in ("parquet", "avro", "arrow") else "line"
+        has_no_lines = self.file.lower().endswith((".parquet", ".avro", ".arrow", ".feather"))
+        unit = "row" if has_no_lines else "line"
         return f"{self.file}, {unit} {self.line}" if self.file else f"row {self.line}"
 
     def __str__(self) -> str:
