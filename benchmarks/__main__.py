@@ -12,6 +12,7 @@ from benchmarks import (
     image_speed,
     images,
     loading,
+    page,
     report,
     reruns,
     saved,
@@ -23,6 +24,7 @@ from benchmarks import (
 from benchmarks.harness import Settings
 
 ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/benchmarks.md"
 CHART = ROOT / "docs/speed.svg"
 
 _ROWS = [
@@ -60,7 +62,7 @@ def parse_arguments() -> tuple[list[str], Settings]:
         "cases", nargs="*", metavar="case", help="or 'all'. Default: the first nine"
     )
     parser.add_argument(
-        "--saved", action="store_true", help="run nothing, and redraw the main table and the chart"
+        "--saved", action="store_true", help="run nothing, and put saved results in the docs"
     )
     parser.add_argument(
         "--peers",
@@ -98,6 +100,8 @@ def parse_arguments() -> tuple[list[str], Settings]:
                 parser.error(f"unknown {noun} {name!r}; choose from {', '.join(known)}")
     if min(given.repeat, given.repeat_short) < 1 or given.scale <= 0:
         parser.error("--repeat, --repeat-short and --scale must be above 0")
+    if given.saved and (given.cases or given.scale != 1):
+        parser.error("--saved takes no cases and no --scale")
     cache = Path(os.environ.get("SHARDMILL_BENCH_DIR") or ROOT / ".bench")
     settings = Settings(
         cache.resolve(),
@@ -115,42 +119,34 @@ def run(names: list[str], settings: Settings) -> None:
     # An install has bytecode, as the peers' libraries do. A checkout may not.
     for package in ("shardmill", "pipelines", "transforms"):
         compileall.compile_dir(ROOT / package, quiet=1)
-    targets: list[report.Target] = []
+    print(f"{report.hardware()} The inputs are in the page cache, at scale {settings.scale:g}.\n")
     for name in names:
         print(name, file=sys.stderr)
         result = CASES[name](settings)
         saved.write(settings, name, result)
-        targets += result.targets
-        if result.usages:
-            print(f"### {result.title}\n\n{report.usage_table(result.usages)}\n", flush=True)
-    if targets:
-        print(f"### Targets\n\n{report.target_table(targets)}\n")
+        print(f"{report.section(result)}\n", flush=True)
 
 
-def show_main_table(just_run: list[str], settings: Settings) -> None:
-    results = {name: saved.read(settings, name) for name in MAIN_TABLE}
-    speeds = {name: result.speed for name, result in results.items() if result and result.speed}
-    if speeds:
-        print(f"### Speed\n\n{report.speed_table(list(speeds.values()))}\n")
-    if earlier := [name for name in speeds if name not in just_run]:
-        print(f"From earlier runs: {', '.join(earlier)}.")
-    if missing := [name for name in MAIN_TABLE if name not in speeds]:
-        print(f"No chart, since these have not run against a peer: {', '.join(missing)}.")
-    elif settings.scale != 1:
-        print("No chart, since it needs scale 1.")
-    else:
-        CHART.write_text(chart.svg(list(speeds.values()), report.processor()), encoding="utf-8")
-        print(f"Drew {CHART.relative_to(ROOT)}.")
+def refresh_docs(settings: Settings) -> None:
+    found = {name: saved.read(settings, name) for name in CASES}
+    # A case that ran without its peer has nothing to show.
+    results = {name: each for name, each in found.items() if each and (each.speed or each.figure)}
+    if not results:
+        raise SystemExit(f"{settings.cache} has no results from this hardware and these libraries.")
+    text = page.refreshed(PAGE.read_text(encoding="utf-8"), results, report.hardware())
+    PAGE.write_text(text, encoding="utf-8")
+    CHART.write_text(chart.svg(page.bars(text), report.processor()), encoding="utf-8")
+    print(f"Wrote {PAGE.relative_to(ROOT)} and {CHART.relative_to(ROOT)}.")
+    if stale := [name for name in CASES if name not in results]:
+        print(f"These have no saved result, and keep their earlier figures: {', '.join(stale)}.")
 
 
 def main() -> None:
     names, settings = parse_arguments()
-    print(f"{report.hardware()} The inputs are in the page cache.\n")
-    if settings.scale != 1:
-        print(f"At scale {settings.scale:g}; the targets are meant for scale 1.\n")
-    run(names, settings)
-    if not names or set(names) & set(MAIN_TABLE):
-        show_main_table(names, settings)
+    if names:
+        run(names, settings)
+    else:
+        refresh_docs(settings)
 
 
 if __name__ == "__main__":

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Sequence
 from html import escape
-
-from benchmarks.report import Speed
+from typing import NamedTuple
 
 WIDTH, TOP, ROW = 720, 56, 34
-BARS_LEFT, BARS_RIGHT = 300, 560
+BARS_LEFT, BARS_RIGHT = 300, 630
 INK, FAINT, GRID = "#1f2328", "#59636e", "#d1d9e0"
-COLORS = {"met": "#0969da", "missed": "#bc4c00"}
+BLUE = "#0969da"
 
 
-def svg(speeds: Sequence[Speed], caption: str) -> str:
+class Bar(NamedTuple):
+    what: str
+    peer: str
+    ratio: float
+
+
+def svg(speeds: Sequence[Bar], caption: str) -> str:
     """Bars grow from 1× on a log scale, so half as fast is as long as twice as fast."""
-    values = [1, *(value for speed in speeds for value in (speed.ratio, speed.wanted))]
+    values = [1, *(speed.ratio for speed in speeds)]
     low, high = math.floor(math.log2(min(values))), math.ceil(math.log2(max(values)))
 
     def x(ratio: float) -> float:
@@ -23,7 +28,7 @@ def svg(speeds: Sequence[Speed], caption: str) -> str:
 
     bottom = TOP + ROW * len(speeds)
     height = bottom + 46
-    summary = "; ".join(f"{s.what}: {s.ratio:.2f}× {s.peer}, {s.verdict}" for s in speeds)
+    summary = "; ".join(f"{s.what}: {s.ratio:.2f}× {s.peer}" for s in speeds)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" role="img" '
         f'viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif">',
@@ -33,24 +38,20 @@ def svg(speeds: Sequence[Speed], caption: str) -> str:
         _text(16, 26, "shardmill's speed against a peer, start-up included", size=15, bold=True),
         _text(x(1) - 6, TOP - 8, "← slower", FAINT, 11, "end"),
         _text(x(1) + 6, TOP - 8, "faster →", FAINT, 11),
-        _line(BARS_RIGHT + 98, TOP - 18, TOP - 6, INK, 2),
-        _text(WIDTH - 16, TOP - 8, "target", FAINT, 11, "end"),
     ]
     for ratio in (2.0**power for power in range(low, high + 1)):
         parts.append(_line(x(ratio), TOP, bottom, FAINT if ratio == 1 else GRID))
         label = f"{ratio:g}×" if ratio >= 1 else f"1/{1 / ratio:g}×"
         parts.append(_text(x(ratio), bottom + 14, label, FAINT, 11, "middle"))
     for number, speed in enumerate(speeds):
-        y, color = TOP + ROW * number, COLORS[speed.fault]
+        y = TOP + ROW * number
         left, right = sorted([x(1), x(speed.ratio)])
         parts += [
             _text(16, y + 15, speed.what),
             _text(16, y + 28, f"against {speed.peer}", FAINT, 11),
             f'<rect x="{left}" y="{y + 10}" width="{max(right - left, 1):.1f}" height="14" '
-            f'fill="{color}"/>',
-            _line(x(speed.wanted), y + 6, y + 28, INK, 2),
-            _text(BARS_RIGHT + 56, y + 22, f"{speed.ratio:.2f}×", color, 13, "end", bold=True),
-            _text(BARS_RIGHT + 64, y + 22, f"{speed.verdict} {speed.wanted:.2g}×", color, 12),
+            f'fill="{BLUE}"/>',
+            _text(WIDTH - 16, y + 22, f"{speed.ratio:.2f}×", INK, 13, "end", bold=True),
         ]
     return "\n".join([*parts, _text(16, height - 12, caption, FAINT, 11), "</svg>\n"])
 
@@ -71,5 +72,5 @@ def _text(
     )
 
 
-def _line(x: float, top: float, bottom: float, color: str, width: int = 1) -> str:
-    return f'<path d="M{x} {top}V{bottom}" stroke="{color}" stroke-width="{width}"/>'
+def _line(x: float, top: float, bottom: float, color: str) -> str:
+    return f'<path d="M{x} {top}V{bottom}" stroke="{color}"/>'

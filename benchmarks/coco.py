@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import Contender, Settings, convert, race
-from benchmarks.report import Result, Target
+from benchmarks.report import Result, memory
 
 # About as many as in COCO's train2017, with outlines that bring the file to 500 MB.
 IMAGES, BOXES_PER_IMAGE, CORNERS = 118_000, 7, 33
@@ -24,13 +24,7 @@ def coco_memory(settings: Settings) -> Result:
         megabytes = (source / "annotations/instances_train.json").stat().st_size / 1e6
         name = f"{megabytes:.0f} MB of JSON"
         contenders.append(Contender(name, convert(source, "--workers", 2), count))
-    usages = race(settings, contenders)
-    small, large = (usage.peak_megabytes for usage in usages.values())
-    names = " against ".join(reversed(usages))
-    target = Target(
-        f"peak memory for {names}", f"{large / small:.2f}×", "at most 1.5×", large <= 1.5 * small
-    )
-    return Result("COCO, with two workers", usages, [target])
+    return memory("for COCO with", race(settings, contenders))
 
 
 CASES = [coco_memory]

@@ -42,7 +42,7 @@ class Contender:
     records: int
     # For one that writes no shards: reads how many records it handled from what it printed.
     printed_count: Callable[[str], int] | None = None
-    once: bool = False  # for one that is only shown, and decides no target
+    once: bool = False  # for one that is only shown, and gives no ratio
 
 
 def convert(source: Path, *options: object) -> Callable[[Path], Command]:
@@ -56,7 +56,7 @@ def peer(script: str, source: Path, *options: object) -> Callable[[Path], Comman
 
 
 def decoding(source: Path, count: int, *options: object) -> Contender:
-    """The limit for a folder of images. It is named after its options."""
+    """Only decoding a folder of images. It is named after its options."""
     name = " ".join(["decode-only", *map(str, options)])
     return Contender(name, peer("decode_only.py", source, *options), count, int, once=True)
 

@@ -25,12 +25,12 @@ PEERS = {
 
 def web_photos(settings: Settings) -> Result:
     """10,000 photos of 500×375 to 224×224, against the fastest peer."""
-    return _against_peers(settings, photos.WEB, wanted=1.8)
+    return _against_peers(settings, photos.WEB)
 
 
 def camera_photos(settings: Settings) -> Result:
     """1,000 photos of 6 MP to 224×224, against the fastest peer."""
-    return _against_peers(settings, photos.CAMERA, wanted=3.5)
+    return _against_peers(settings, photos.CAMERA)
 
 
 def no_resize(settings: Settings) -> Result:
@@ -38,8 +38,8 @@ def no_resize(settings: Settings) -> Result:
     source, count = folder_of(settings, photos.WEB)
     limit = replace(decoding(source, count), once=False)
     usages = race(settings.short(), [Contender("shardmill", convert(source), count), limit])
-    note = "the peer decodes at full size, while shardmill checks each JPEG at 1/8 scale."
-    return versus(f"{count:,} photos, no resize", usages, limit.name, 1, note, "only decoding")
+    note = "The peer decodes at full size, while shardmill checks each JPEG at 1/8 scale."
+    return versus(f"{count:,} photos, no resize", usages, limit.name, note, "only decoding")
 
 
 def tiny_pngs(settings: Settings) -> Result:
@@ -49,11 +49,8 @@ def tiny_pngs(settings: Settings) -> Result:
     if "pillow-pool" in settings.peers:
         contenders.append(Contender("pillow-pool", peer("pillow_pool.py", source, "--keep"), count))
     usages = race(settings.short(), [*contenders, decoding(source, count)])
-    note = (
-        "both decode each file as a check and store its own bytes. "
-        "The target is 1.3 times the peer's time."
-    )
-    return versus(f"{count:,} PNGs of 32×32", usages, "pillow-pool", 1 / 1.3, note)
+    note = "Both decode each file as a check, and store its own bytes."
+    return versus(f"{count:,} PNGs of 32×32", usages, "pillow-pool", note)
 
 
 def start_up(settings: Settings) -> Result:
@@ -66,7 +63,7 @@ def start_up(settings: Settings) -> Result:
         Contender(name, lambda _: [sys.executable, "-c", name], 0),
         decoding(source, count),
     ]
-    return versus(f"{count:,} photos to 224×224", race(settings.short(), contenders), name, 1)
+    return versus(f"{count:,} photos to 224×224", race(settings.short(), contenders), name)
 
 
 def two_workers(settings: Settings) -> Result:
@@ -81,7 +78,7 @@ def two_workers(settings: Settings) -> Result:
         f"`--workers 1` is not held to one core. It kept {usages['one worker'].busy_cores:.2f} "
         f"cores busy, and two workers kept {usages['two workers'].busy_cores:.2f}."
     )
-    return versus(f"two workers, {count:,} photos", usages, "one worker", 1.8, note)
+    return versus(f"two workers, {count:,} photos", usages, "one worker", note)
 
 
 def folder_of(settings: Settings, kind: photos.Kind) -> tuple[Path, int]:
@@ -96,7 +93,7 @@ def describe(kind: photos.Kind, count: int) -> str:
     return f"{count:,} photos of {size}"
 
 
-def _against_peers(settings: Settings, kind: photos.Kind, wanted: float) -> Result:
+def _against_peers(settings: Settings, kind: photos.Kind) -> Result:
     source, count = folder_of(settings, kind)
     reducible = min(kind.size) >= 2 * 448
     rivals = [name for name in PEERS if name in settings.peers]
@@ -114,7 +111,7 @@ def _against_peers(settings: Settings, kind: photos.Kind, wanted: float) -> Resu
     ours = usages["shardmill"].wall_seconds
     ratios = {name: usages[name].wall_seconds / ours for name in rivals}
     each = ", ".join(f"{name} {ratio:.2f}×" for name, ratio in ratios.items())
-    note = f"the speed against each peer that ran is {each}."
+    note = f"The speed against each peer that ran is {each}."
     if not reducible:
         note += " At this size `draft()` reduces nothing, so pillow-draft equals pillow-pool."
     elif "pillow-draft" in rivals:
@@ -123,4 +120,4 @@ def _against_peers(settings: Settings, kind: photos.Kind, wanted: float) -> Resu
             "as shardmill, and so gives up no more quality."
         )
     fastest = min(ratios, key=ratios.__getitem__, default="")
-    return versus(f"{describe(kind, count)} to 224×224", usages, fastest, wanted, note)
+    return versus(f"{describe(kind, count)} to 224×224", usages, fastest, note)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import photos
+from benchmarks import photos, report
 from benchmarks.harness import (
     CORES,
     Contender,
@@ -20,21 +20,20 @@ from benchmarks.harness import (
     warm,
 )
 from benchmarks.image_speed import FULL_COUNT, RESIZE, TO_JPEG, describe, folder_of
-from benchmarks.report import Result, Target, memory_targets
+from benchmarks.report import Result
 
 
 def pixels(settings: Settings) -> Result:
     """The worst PSNR against a full decode with Pillow's bicubic filter."""
-    targets = []
+    figures = []
     for kind in (photos.WEB, photos.CAMERA):
         count = settings.scaled(FULL_COUNT[kind] // 10)
         source = photos.linked(folder_of(settings, kind)[0], count)
         ours = Contender("shardmill", convert(source, *RESIZE, "--image-encoding", "raw"), count)
         with finished(settings, ours) as (_, output):
             worst = min(_psnr(record, source) for record in records(output))
-        what = f"worst PSNR of {describe(kind, count)}"
-        targets.append(Target(what, f"{worst:.1f} dB", "at least 45 dB", worst >= 45))
-    return Result("Resized pixels", {}, targets)
+        figures.append(f"{worst:.1f} dB for {describe(kind, count)}")
+    return Result("worst PSNR against Pillow's full decode and bicubic", {}, ", ".join(figures))
 
 
 def one_shard(settings: Settings) -> Result:
@@ -46,14 +45,7 @@ def one_shard(settings: Settings) -> Result:
     )
     (usage,) = usages.values()
     # The mean over the whole command, whose start-up runs on one core.
-    busy, wanted = usage.busy_cores, 0.8 * CORES
-    target = Target(
-        "cores busy with one shard",
-        f"{busy:.2f} of {CORES}",
-        f"at least {wanted:.1f}",
-        busy >= wanted,
-    )
-    return Result(f"One shard from {describe(photos.WEB, count)}", usages, [target])
+    return Result("cores busy writing one shard", usages, f"{usage.busy_cores:.2f} of {CORES}")
 
 
 def memory(settings: Settings) -> Result:
@@ -79,9 +71,9 @@ def same_bytes(settings: Settings) -> Result:
             digests.append(
                 {path.name: hashlib.sha256(path.read_bytes()).digest() for path in shards(output)}
             )
-    same = digests[0] == digests[1]
-    target = Target("shards of one worker and two", "same" if same else "different", "same", same)
-    return Result(f"Workers, on {describe(photos.WEB, count)}", usages, [target])
+    if digests[0] != digests[1]:
+        raise SystemExit("One worker and two wrote different shards.")
+    return Result("shards of one worker and two", usages, "the same bytes")
 
 
 CASES = [pixels, one_shard, memory, memory_large, same_bytes]
@@ -92,14 +84,13 @@ def _memory_growth(settings: Settings, smaller: int) -> Result:
     few, many = settings.scaled(smaller), 10 * settings.scaled(smaller)
     contenders = [
         Contender(
-            f"{count:,} files",
+            f"{count:,} photos",
             convert(photos.linked(source, count), *TO_JPEG, "--workers", 2),
             count,
         )
         for count in (few, many)
     ]
-    usages = race(settings, contenders)
-    return Result("Memory with two workers, for photos", usages, memory_targets(usages, 600))
+    return report.memory("for", race(settings, contenders))
 
 
 def _psnr(record: bytes, source: Path) -> float:

@@ -33,11 +33,11 @@ def load(settings: Settings) -> Result:
     if ours["checksum"] != theirs["checksum"]:
         raise SystemExit("load and the hand-tuned pipeline gave different pixels or labels.")
     note = (
-        "both give the same pixels. Without `import tensorflow`, which both pay, the times are "
+        "Both give the same pixels. Without `import tensorflow`, which both pay, the times are "
         f"{ours['seconds']:.1f} s and {theirs['seconds']:.1f} s, "
         f"a speed of {theirs['seconds'] / ours['seconds']:.2f}×."
     )
-    return versus(f"loading an epoch of {count:,} JPEGs", usages, "tuned tf.data", 1, note)
+    return versus(f"loading an epoch of {count:,} JPEGs", usages, "tuned tf.data", note)
 
 
 def resized_photos(settings: Settings) -> tuple[Path, Path, int]:

@@ -1,7 +1,7 @@
 """Results as Markdown."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,43 +13,25 @@ from benchmarks.measure import Usage
 
 
 @dataclass(frozen=True)
-class Target:
-    what: str
-    measured: str
-    wanted: str
-    met: bool
-
-
-@dataclass(frozen=True)
 class Speed:
     """A row of the main table. Every ratio is a speed, so more is always better."""
 
-    what: str
     seconds: float
     peer: str
     peer_seconds: float
-    wanted: float
-    limit: str = ""
+    decoding: str = ""  # the time to only decode the same images
     note: str = ""
 
     @property
     def ratio(self) -> float:
         return self.peer_seconds / self.seconds
 
-    @property
-    def met(self) -> bool:
-        return self.ratio >= self.wanted
-
-    @property
-    def fault(self) -> str:
-        return "met" if self.met else "missed"
-
 
 @dataclass(frozen=True)
 class Result:
     title: str
     usages: Mapping[str, Usage]  # the first is the one that the others are compared with
-    targets: Sequence[Target] = ()
+    figure: str = ""  # for a case outside the main table
     speed: Speed | None = None
 
 
@@ -57,7 +39,6 @@ def versus(
     what: str,
     usages: Mapping[str, Usage],
     peer: str,
-    wanted: float,
     note: str = "",
     called: str = "",
 ) -> Result:
@@ -65,11 +46,11 @@ def versus(
     if peer not in usages:
         return Result(what, usages)
     seconds = {name: usage.wall_seconds for name, usage in usages.items()}
-    limit = f"{seconds['decode-only']:.1f} s" if "decode-only" in seconds else ""
+    decoding = f"{seconds['decode-only']:.1f} s" if "decode-only" in seconds else ""
     if reduced := seconds.get("decode-only --reduced"):
-        limit = f"{reduced:.1f} s ({limit} at full size)"
+        decoding = f"{reduced:.1f} s at reduced size"
     ours = next(iter(seconds.values()))
-    speed = Speed(what, ours, called or peer, seconds[peer], wanted, limit, note)
+    speed = Speed(ours, called or peer, seconds[peer], decoding, note)
     return Result(what, usages, speed=speed)
 
 
@@ -105,41 +86,37 @@ def usage_table(usages: Mapping[str, Usage]) -> str:
     )
 
 
-def speed_table(speeds: Sequence[Speed]) -> str:
-    header = ["whole command", "speed", "target", "verdict", "shardmill", "peer", "peer's time"]
-    rows = [
-        [
-            speed.what,
-            f"{speed.ratio:.2f}×",
-            f"{speed.wanted:.2g}×",
-            speed.fault if speed.met else f"**{speed.verdict}**",
-            f"{speed.seconds:.1f} s",
-            speed.peer,
-            f"{speed.peer_seconds:.1f} s",
-            speed.limit,
-        ]
-        for speed in speeds
-    ]
-    key = (
-        "Speed is the peer's time divided by shardmill's. "
-        "The limit is the time to only decode the same images on all cores."
-    )
-    notes = "\n".join(f"- {speed.what}: {speed.note}" for speed in speeds if speed.note)
-    return f"{_table([*header, 'limit'], rows)}\n\n{key}\n\n{notes}".rstrip()
+def row(case: str, result: Result) -> str:
+    """The case's line in the page's tables."""
+    if not (speed := result.speed):
+        return _row([f"`{case}`", result.title, result.figure])
+    times = [f"{speed.seconds:.1f} s", f"{speed.peer_seconds:.1f} s", speed.decoding]
+    return _row([f"`{case}`", result.title, speed.peer, f"{speed.ratio:.2f}×", *times])
 
 
-def target_table(targets: Sequence[Target]) -> str:
-    return _table(
-        ["what", "measured", "target", "verdict"],
-        [
-            [target.what, target.measured, target.wanted, "met" if target.met else "**missed**"]
-            for target in targets
-        ],
-    )
+def section(result: Result) -> str:
+    """All that one case measured."""
+    parts = [f"### {result.title}", usage_table(result.usages) if result.usages else ""]
+    if speed := result.speed:
+        parts += [f"{speed.ratio:.2f}× as fast as {speed.peer}.", speed.note]
+    return "\n\n".join(filter(None, [*parts, result.figure]))
+
+
+def peaks(usages: Mapping[str, Usage]) -> str:
+    return " and ".join(f"{usage.peak_megabytes:,.0f} MB" for usage in usages.values())
+
+
+def memory(what: str, usages: Mapping[str, Usage]) -> Result:
+    """For the same job on a smaller and a larger input."""
+    return Result(f"memory {what} {' and '.join(usages)}", usages, peaks(usages))
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+    return "\n".join(map(_row, [header, ["---"] * len(header), *rows]))
+
+
+def _row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _model() -> str:
@@ -148,18 +125,3 @@ def _model() -> str:
         if line.startswith("model name"):
             return line.partition(":")[2].strip()
     return platform.machine()
-
-
-def memory_targets(usages: dict[str, Usage], megabytes: int) -> list[Target]:
-    """For two runs, of which the second has ten times the input."""
-    few, many = usages
-    before, after = (usage.peak_megabytes for usage in usages.values())
-    peak, growth = max(before, after), after / before - 1
-    return [
-        Target(
-            f"peak memory up to {many}", f"{peak:.0f} MB", f"under {megabytes} MB", peak < megabytes
-        ),
-        Target(
-            f"memory growth from {few} to {many}", f"{growth:+.0%}", "at most +25%", growth <= 0.25
-        ),
-    ]

@@ -9,10 +9,7 @@ from pathlib import Path
 from benchmarks import photos
 from benchmarks.harness import Settings, convert, records, warm
 from benchmarks.measure import Usage, measure
-from benchmarks.report import Result, Target
-
-_FIRST = "first run"
-_MOST = {"nothing changed": 0.15, "1% new": 0.25}
+from benchmarks.report import Result
 
 
 def reruns(settings: Settings) -> Result:
@@ -24,12 +21,8 @@ def reruns(settings: Settings) -> Result:
         name: sorted((r[name] for r in rounds), key=lambda u: u.wall_seconds)[len(rounds) // 2]
         for name in rounds[0]
     }
-    targets = []
-    for name, most in _MOST.items():
-        share = usages[name].wall_seconds / usages[_FIRST].wall_seconds
-        what = f"time of a rerun with {name}, against the first"
-        targets.append(Target(what, f"{share:.0%}", f"at most {most:.0%}", share <= most))
-    return Result(f"Rerunning over {count:,} photos", usages, targets)
+    figure = ", ".join(f"{name} {usage.wall_seconds:.1f} s" for name, usage in usages.items())
+    return Result(f"converting {count:,} photos again", usages, figure)
 
 
 CASES = [reruns]
@@ -49,7 +42,7 @@ def _round(settings: Settings, originals: Path, count: int) -> dict[str, Usage]:
             if found != (total, encoded):
                 raise SystemExit(f"{name}: records and encoded are {found}, not {total, encoded}.")
 
-        run(_FIRST, count, count)
+        run("first run", count, count)
         run("nothing changed", count, 0)
         copied = sorted(source.glob("*/*.jpg"))[::100]
         for path in copied:  # With a byte after the image, so that the content is new too.

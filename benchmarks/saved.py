@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.harness import Settings
 from benchmarks.measure import Usage
-from benchmarks.report import Result, Speed, Target, hardware
+from benchmarks.report import Result, Speed, hardware
 
 
 def write(settings: Settings, case: str, result: Result) -> None:
@@ -24,10 +24,10 @@ def read(settings: Settings, case: str) -> Result | None:
     return Result(
         found["title"],
         {name: Usage(**usage) for name, usage in found["usages"].items()},
-        [Target(**target) for target in found["targets"]],
+        found["figure"],
         found["speed"] and Speed(**found["speed"]),
     )
 
 
 def _path(settings: Settings, case: str) -> Path:
-    return settings.cache / f"results/scale-{settings.scale:g}/{case}.json"
+    return settings.cache / f"saved/scale-{settings.scale:g}/{case}.json"

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.harness import Contender, Settings, convert, race, warm
-from benchmarks.report import Result, Target
+from benchmarks.report import Result
 
 # As in ImageNet-21k, and far below any file system's limit on the links to one file.
 FILES_PER_CLASS = 650
@@ -28,13 +28,8 @@ def scale(settings: Settings) -> Result:
     small, large, _ = usages.values()
     ratio = large.wall_seconds / small.wall_seconds
     peak = max(usage.peak_megabytes for usage in usages.values())
-    targets = [
-        Target(
-            f"time for {many:,} files against {few:,}", f"{ratio:.1f}×", "at most 12×", ratio <= 12
-        ),
-        Target(f"peak memory for {many:,} files", f"{peak:.0f} MB", "under 1000 MB", peak < 1000),
-    ]
-    return Result("Tiny files, with two workers", usages, targets)
+    figure = f"{ratio:.1f}× as long, in {large.wall_seconds:.1f} s and at most {peak:,.0f} MB"
+    return Result(f"{many:,} tiny files, against {few:,}", usages, figure)
 
 
 CASES = [scale]

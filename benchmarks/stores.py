@@ -9,10 +9,9 @@ from unittest import mock
 from benchmarks import photos
 from benchmarks.harness import Settings, convert, records
 from benchmarks.measure import Usage, measure
-from benchmarks.report import Result, Target
+from benchmarks.report import Result
 
 DELAY_SECONDS = 0.030
-WANTED = 1.5
 
 
 def s3_latency(settings: Settings) -> Result:
@@ -58,11 +57,5 @@ def _with_and_without_delay(settings: Settings, scheme: str) -> Result:
         for name, each in runs.items()
     }
     without, delayed = (usage.wall_seconds for usage in usages.values())
-    what, ratio = f"{count:,} photos on {scheme}://", delayed / without
-    target = Target(
-        f"time for {what}, with 30 ms a request",
-        f"{ratio:.2f}×",
-        f"at most {WANTED}×",
-        ratio <= WANTED,
-    )
-    return Result(what, usages, [target])
+    what = f"{count:,} photos on {scheme}://, with 30 ms added to each request"
+    return Result(what, usages, f"{delayed / without:.2f}× as long")

@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.harness import Contender, Settings, convert, peer, race, warm
 from benchmarks.measure import Usage
-from benchmarks.report import Result, Target, memory_targets, versus
+from benchmarks.report import Result, memory, versus
 
 
 def taxi_rows(settings: Settings) -> Result:
     """A million taxi rows, shuffled and sharded, against the tutorial loop."""
     count = settings.scaled(1_000_000)
     usages = _against_tutorial(settings, taxi(settings, count), count, "tutorial_rows.py")
-    note = "the loop uses one core, is told the types, and neither shuffles nor shards."
-    return versus(f"{count:,} taxi rows", usages, "tutorial", 14, note, "the tutorial loop")
+    note = "The loop uses one core, is told the types, and neither shuffles nor shards."
+    return versus(f"{count:,} taxi rows", usages, "tutorial", note, "the tutorial loop")
 
 
 def arrays(settings: Settings) -> Result:
@@ -30,8 +30,7 @@ def arrays(settings: Settings) -> Result:
     if "tutorial" not in usages:
         return Result(what, usages)
     ratio = usages["tutorial"].wall_seconds / usages["shardmill"].wall_seconds
-    target = f"speed on {what}, against the tutorial loop"
-    return Result(what, usages, [Target(target, f"{ratio:.2f}×", "at least 3×", ratio >= 3)])
+    return Result(f"{what}, against a `serialize_tensor` loop", usages, f"{ratio:.2f}× as fast")
 
 
 def rows_memory(settings: Settings) -> Result:
@@ -41,8 +40,7 @@ def rows_memory(settings: Settings) -> Result:
         Contender(f"{count:,} rows", convert(taxi(settings, count), "--workers", 2), count)
         for count in (few, 10 * few)
     ]
-    usages = race(settings, contenders)
-    return Result("Memory with two workers, for rows", usages, memory_targets(usages, 1000))
+    return memory("for", race(settings, contenders))
 
 
 CASES = [arrays, rows_memory]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import loading, tables
 from benchmarks.harness import CORES, Contender, Settings, converted, decoding, peer, race
-from benchmarks.report import Result, Target, memory_targets, versus
+from benchmarks.report import Result, memory, versus
 
 
 def validate_rows(settings: Settings) -> Result:
@@ -22,8 +22,8 @@ def validate_rows(settings: Settings) -> Result:
         print("  tfdv: not installed. `make tfdv` installs it.", file=sys.stderr)
     usages = race(settings, contenders)
     busy = ", ".join(f"{name} {usage.busy_cores:.1f}" for name, usage in usages.items())
-    note = f"one shard, with both at their defaults. Cores busy, of {CORES}: {busy}."
-    return versus(f"validating {count:,} taxi rows", usages, "tfdv", 4, note, "TFDV")
+    note = f"One shard, with both at their defaults. Cores busy, of {CORES}: {busy}."
+    return versus(f"validating {count:,} taxi rows", usages, "tfdv", note, "TFDV")
 
 
 def validate_photos(settings: Settings) -> Result:
@@ -31,9 +31,8 @@ def validate_photos(settings: Settings) -> Result:
     shards, loose, count = loading.resized_photos(settings)
     usages = race(settings, [_validate("shardmill", shards, count), decoding(loose, count)])
     ratio = usages["shardmill"].wall_seconds / usages["decode-only"].wall_seconds
-    what = f"time validating {count:,} JPEGs, against only decoding them"
-    target = Target(what, f"{ratio:.2f}×", "at most 2×", ratio <= 2)
-    return Result(f"Validating {count:,} JPEGs of 224×224", usages, [target])
+    what = f"validating {count:,} JPEGs, against only decoding them"
+    return Result(what, usages, f"{ratio:.2f}× as long")
 
 
 def validate_memory(settings: Settings) -> Result:
@@ -42,7 +41,7 @@ def validate_memory(settings: Settings) -> Result:
     for count in (few, 10 * few):
         shards = converted(settings, tables.taxi(settings, count), count)
         usages |= race(settings, [_validate(f"{count:,} rows", shards, count, "--workers", 2)])
-    return Result("Memory with two workers, validating", usages, memory_targets(usages, 800))
+    return memory("validating", usages)
 
 
 CASES = [validate_photos, validate_memory]

@@ -31,6 +31,7 @@ from support import manifest, save_images
 import shardmill
 from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.config.convert import ConvertOptions
+from shardmill.config.findings import ERRORS, WARNINGS
 from shardmill.config.option import options_of
 from shardmill.errors import UsageError
 from shardmill.pipelines.launch import preflight
@@ -145,12 +146,7 @@ def run_line(line, cli):
     return out
 
 
-@pytest.mark.parametrize(
-    "page",
-    # The benchmarks' commands take minutes.
-    [page for page in PAGES if blocks(page) and page.name != "benchmarks.md"],
-    ids=lambda page: page.name,
-)
+@each_page
 def test_the_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, make in SAMPLES.items():
@@ -219,6 +215,16 @@ def test_every_keyword_of_load_is_documented():
     parameters = inspect.signature(shardmill.load).parameters.values()
     keywords = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
     assert undocumented(keywords, ROOT / "docs/python.md") == []
+
+
+def test_every_finding_is_documented():
+    assert undocumented([*ERRORS, *WARNINGS], ROOT / "docs/findings.md") == []
+
+
+def test_every_key_of_a_result_is_documented():
+    for result, page in [("ConvertResult", "output.md"), ("ValidateResult", "findings.md")]:
+        keys = [field.name for field in dataclasses.fields(getattr(shardmill, result))]
+        assert undocumented(keys, ROOT / "docs" / page) == []
 
 
 def test_every_key_of_the_manifest_is_documented(tmp_path):
