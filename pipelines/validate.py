@@ -1,4 +1,4 @@
-"""Shards in; statistics, findings and a report out."""
+"""Read the shards' records, then parse them and compute their statistics, findings and report."""
 
 from functools import partial
 
@@ -7,8 +7,8 @@ import apache_beam as beam
 from shardmill.pipelines.launch.staleness import renew_validation
 from shardmill.shards.model import Dataset
 from shardmill.transforms.after_check import AfterCheck
-from shardmill.transforms.report import TellLauncher
-from shardmill.transforms.validation import Validate
+from shardmill.transforms.statistics import ComputeStatistics, ReadRecords
+from shardmill.transforms.validation import TellLauncher
 from shardmill.validation.criteria import Criteria, ValidationTask
 
 
@@ -18,4 +18,4 @@ def build(
     task = pipeline | beam.Create([ValidationTask(dataset, criteria)])
     if may_run_later:
         task = task | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, criteria))
-    _ = task | Validate() | TellLauncher()
+    _ = task | ReadRecords() | ComputeStatistics.for_task(task) | TellLauncher()

@@ -1,4 +1,4 @@
-"""Validation as one transform, for published shards and for staged ones."""
+"""What becomes of a validation's result: the launcher hears it, or it rules on publishing."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,32 +7,26 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from shardmill.output.destination import Destination
-from shardmill.result import GateResult
-from shardmill.shards.model import ShardFile
-from shardmill.transforms.duplicates import FindDuplicates
-from shardmill.transforms.report import WriteReport
-from shardmill.transforms.shards import ReadChunks
-from shardmill.transforms.statistics import ComputeStatistics
+from shardmill.result import GateResult, ValidateResult
+from shardmill.transforms.statistics import ComputeStatistics, ReadRecords
 from shardmill.transforms.steps import flat_map, map_each
 from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.gate import Gate
 from shardmill.validation.report.model import Report
 from shardmill.validation.staged import Draft, as_task, rule_on
+from shardmill.workers import monitor
 
 
-class Validate(beam.PTransform[Any, Any]):
-    """Takes one ValidationTask and gives its Report, or takes none and gives none."""
+class TellLauncher(beam.PTransform[Any, Any]):
+    """Makes its one element the result of a local run."""
 
-    def expand(self, task: PCollection[ValidationTask]) -> Any:
-        summary, fingerprints = (
-            task
-            | "ListShards" >> flat_map(lambda one: one.dataset.shards, gives=ShardFile)
-            | "SpreadShards" >> beam.Reshuffle()
-            | ReadChunks()
-            | ComputeStatistics(task)
-        )
-        duplicates = fingerprints | FindDuplicates(task)
-        return task | WriteReport(summary, duplicates)
+    def expand(self, result: PCollection[ValidateResult]) -> Any:
+        watcher = monitor.current()
+
+        def tell(result: ValidateResult) -> None:
+            watcher.result = result
+
+        return result | "Tell" >> map_each(tell, gives=Any)
 
 
 class VetStagedShards(beam.PTransform[Any, Any]):
@@ -50,8 +44,11 @@ class VetStagedShards(beam.PTransform[Any, Any]):
             if draft:
                 yield as_task(draft, gate, folder, staging)
 
-        def rule(draft: Draft | None, reports: list[Report]) -> GateResult:
-            return rule_on(reports[0], folder) if draft else GateResult()
+        def rule(draft: Draft | None, results: list[ValidateResult]) -> GateResult:
+            for task in describe(draft):
+                return rule_on(Report.of(results[0], task), folder)
+            return GateResult()
 
-        reports = draft | "Describe" >> flat_map(describe, gives=ValidationTask) | Validate()
-        return draft | "Rule" >> map_each(rule, beam.pvalue.AsList(reports), gives=GateResult)
+        task = draft | "Describe" >> flat_map(describe, gives=ValidationTask)
+        results = task | ReadRecords() | ComputeStatistics.for_task(task)
+        return draft | "Rule" >> map_each(rule, beam.pvalue.AsList(results), gives=GateResult)

@@ -19,11 +19,10 @@ from shardmill.shards.model import Dataset, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import first_records
 from shardmill.shards.survey import survey
-from shardmill.validation.roles import find_roles
+from shardmill.validation.roles import SAMPLED_RECORDS, find_roles
 
 COUNTED_BYTES = 64 * 2**20  # Of a split with no manifest: about a second of reading.
 _PRINTED, _DRAWN = 3, 24
-_RECORDS_FOR_ROLES = 50
 _MOST_WARNINGS = 20
 
 Splits = dict[str, list[ShardFile]]
@@ -36,7 +35,7 @@ def inspect_dataset(location: str | os.PathLike[str], options: InspectOptions) -
     warnings = [f"{describe_fault(fault)}." for fault in dataset.faults]
     sizes, schema = _measure(dataset, splits, warnings)
     firsts = [] if dataset.manifest else [shards[0] for shards in splits.values()]
-    sample = [parse_examples(first_records(s, _RECORDS_FOR_ROLES).records) for s in firsts]
+    sample = [parse_examples(first_records(s, SAMPLED_RECORDS).records) for s in firsts]
     roles = find_roles(sample, dataset.manifest)
     if (options.sheet or options.extract) and not roles.image:
         flag = "--sheet" if options.sheet else "--extract"

@@ -69,9 +69,11 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.pipelines import validate
     from shardmill.pipelines.launch import run
     from shardmill.shards.find import find_dataset
-    from shardmill.validation import handover
+    from shardmill.validation.conclude import handed_over
+    from shardmill.validation.criteria import ValidationTask
     from shardmill.validation.preparation import make_criteria
     from shardmill.validation.report.files import JSON
+    from shardmill.validation.report.model import Report
 
     dataset = find_dataset(call.dataset)
     criteria = make_criteria(dataset, call.options, storage.join(folder, "scratch"))
@@ -93,9 +95,7 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
             else ""
         )
         return replace(launched, message=launched.message + written)
-    report: Report | None = (
-        handover.recorded(criteria.handover) if criteria.handover else monitor.result
-    )
-    if report is None:
+    result = handed_over(criteria.handover) if criteria.handover else monitor.result
+    if result is None:
         raise SurroundingsError(f"{call.dataset}: the job ended without a report.")
-    return report
+    return Report.of(result, ValidationTask(dataset, criteria))

@@ -1,12 +1,12 @@
 """From a merged Summary to the report."""
 
+import json
 from dataclasses import replace
 
 from shardmill import storage
 from shardmill.config.findings import ERRORS, WARNINGS
-from shardmill.shards.model import Dataset
-from shardmill.validation import handover
-from shardmill.validation.criteria import Criteria
+from shardmill.result import ValidateResult
+from shardmill.validation.criteria import Criteria, ValidationTask
 from shardmill.validation.duplicates import Duplicates
 from shardmill.validation.findings import Finding
 from shardmill.validation.report.files import write_report
@@ -15,24 +15,30 @@ from shardmill.validation.samples import Samples
 from shardmill.validation.summary import Summary
 
 
-def conclude_once(
-    summary: Summary, duplicates: Duplicates, dataset: Dataset, criteria: Criteria
-) -> Report:
-    """Hands the report over and deletes the working files, which a repeat then can't need."""
-    if not criteria.handover:
-        return conclude(summary, duplicates, dataset, criteria)
-    report = handover.recorded(criteria.handover)
-    if report is None:
-        report = conclude(summary, duplicates, dataset, criteria)
-        handover.record(criteria.handover, report)
-    storage.delete_folder(criteria.scratch)
-    return report
+def conclude_once(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> ValidateResult:
+    """Hands the result over and deletes the working files, which a repeat then can't need."""
+    handover = task.criteria.handover
+    if not handover:
+        return _conclude(task, summary, duplicates).result()
+    result = handed_over(handover)
+    if result is None:
+        result = _conclude(task, summary, duplicates).result()
+        storage.write(handover, [json.dumps(vars(result)).encode()])
+    storage.delete_folder(task.criteria.scratch)
+    return result
 
 
-def conclude(
-    summary: Summary, duplicates: Duplicates, dataset: Dataset, criteria: Criteria
-) -> Report:
+def handed_over(path: str) -> ValidateResult | None:
+    """The run's result, once it has one."""
+    try:
+        return ValidateResult(**json.loads(storage.read(path)))
+    except FileNotFoundError:
+        return None
+
+
+def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> Report:
     """Also writes the report's files, if they were asked for. Safe to repeat."""
+    dataset, criteria = task.dataset, task.criteria
     splits = summary.statistics.figures(criteria)
     findings = [*summary.findings(splits, criteria), *duplicates.findings(splits, criteria)]
     findings.sort(key=lambda finding: (ERRORS + WARNINGS).index(finding.code))

@@ -21,7 +21,7 @@ class Criteria:
     quick: bool = False  # Nothing is parsed, so there are no statistics.
     schema: str | None = None  # The text of --schema.
     baseline: bytes | None = None  # The report.json of --baseline.
-    handover: str | None = None  # Where the graph leaves the report for a distant launcher.
+    handover: str | None = None  # Where the graph leaves its result, for a launcher or a retry.
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
 
     @property

@@ -28,6 +28,11 @@ class Example:
         found = vars(self) | {"same_as": self.same_as and self.same_as.to_json()}
         return {key: value for key, value in found.items() if value is not None}
 
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> "Example":
+        twin = found.get("same_as")
+        return cls(**found | {"same_as": twin and cls.from_json(twin)})
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -48,6 +53,11 @@ class Finding:
             "message": self.message,
             "examples": [example.to_json() for example in self.examples],
         }
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> "Finding":
+        examples = tuple(map(Example.from_json, found["examples"]))
+        return cls(found["code"], found["count"], found["message"], examples)
 
 
 @dataclass

@@ -13,10 +13,9 @@ from shardmill.shards.read import first_records
 from shardmill.validation.checks.baseline_file import read_baseline
 from shardmill.validation.checks.schema_file import read_schema
 from shardmill.validation.criteria import Criteria
-from shardmill.validation.roles import Roles, find_roles
+from shardmill.validation.roles import SAMPLED_RECORDS, Roles, find_roles
 
 _SHARDS_TO_SAMPLE = 3  # Of each split.
-_RECORDS_TO_SAMPLE = 50
 
 
 def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> Criteria:
@@ -43,4 +42,4 @@ def _sample(dataset: Dataset) -> Iterator[Parsed]:
     by_split = sorted(dataset.shards, key=lambda shard: shard.split)
     for _, shards in itertools.groupby(by_split, key=lambda shard: shard.split):
         for shard in itertools.islice(shards, _SHARDS_TO_SAMPLE):
-            yield parse_examples(first_records(shard, _RECORDS_TO_SAMPLE).records)
+            yield parse_examples(first_records(shard, SAMPLED_RECORDS).records)

@@ -11,6 +11,7 @@ from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Parsed
 from shardmill.validation.figures import Splits
 
+SAMPLED_RECORDS = 50  # The first of a shard, from which its roles are told.
 EDGES = ("xmin", "ymin", "xmax", "ymax")
 CLASS_MASK = "image/segmentation/class/encoded"
 INSTANCE_MASKS = "image/object/mask"

@@ -1,14 +1,9 @@
-import apache_beam as beam
 import numpy as np
 import pytest
-from apache_beam.testing.util import assert_that, equal_to
 from image_inputs import criteria_of, duplicates_in, encoded, photo, places_of, records_of
 from PIL import Image, ImageDraw
 from tensorflow.core.example import example_pb2
 
-from shardmill.shards.model import Dataset
-from shardmill.transforms.duplicates import FindDuplicates
-from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.duplicates import looks, spill
 from shardmill.validation.duplicates.fingerprints import EXACT
 from shardmill.validation.roles import Roles
@@ -128,16 +123,3 @@ def test_thousands_in_one_band_take_few_comparisons(noise, groups, monkeypatch):
     monkeypatch.setattr(looks, "are_alike", lambda a, b: compared.append(len(a)) or are_alike(a, b))
     assert len(set(looks.group_alike(np.zeros(2000, np.uint64), crowd).tolist())) == groups
     assert sum(compared) <= 24 * 2000
-
-
-def test_the_transform_gives_one_result_also_for_no_input(tmp_path):
-    criteria = criteria_of(Roles(), tmp_path, stored_bytes=10**8)
-    places = places_of(criteria, 7, train=[{"n": n % 20} for n in range(50)])
-    assert len({partition for partition, _ in places}) > 1
-    with beam.Pipeline("FnApiRunner") as pipeline:
-        task = pipeline | beam.Create([ValidationTask(Dataset("", (), None, ()), criteria)])
-        for name, given, expected in ("some", places, [30]), ("none", [], []):
-            find = f"find {name}" >> FindDuplicates(task)
-            found = pipeline | name >> beam.Create(given) | find
-            totals = beam.Map(lambda merged: [f.count for f in merged.findings({}, criteria)])
-            assert_that(found | f"count {name}" >> totals, equal_to([expected]), f"check {name}")

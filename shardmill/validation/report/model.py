@@ -1,8 +1,11 @@
 """A finished validation."""
 
+import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from shardmill.result import ValidateResult
+from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
 
@@ -17,6 +20,18 @@ class Report:
     findings: list[Finding]  # Errors first.
     fail_on: frozenset[str]  # The codes that fail it: every error, and those asked for.
     quick: bool
+
+    @classmethod
+    def of(cls, result: ValidateResult, task: ValidationTask) -> Self:
+        criteria, shards = task.criteria, len(task.dataset.shards)
+        findings = list(map(Finding.from_json, result.findings))
+        return cls(
+            criteria.location, shards, result.splits, findings, criteria.fail_on, criteria.quick
+        )
+
+    def result(self) -> ValidateResult:
+        """With the very types that report.json is read as."""
+        return ValidateResult(**json.loads(json.dumps(self.to_json())))
 
     @property
     def ok(self) -> bool:
