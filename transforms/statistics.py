@@ -11,6 +11,7 @@ from typing import Any, Self
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PortableOptions
 from apache_beam.pvalue import PCollection
+from apache_beam.transforms.combiners import ToList
 from apache_beam.transforms.window import GlobalWindows
 
 from shardmill import storage
@@ -101,7 +102,7 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         return (
             records
             | "Spool" >> beam.ParDo(_Spool(criteria.scratch)).with_output_types(ShardFile)
-            | beam.combiners.ToList()
+            | ToList()
             | "Describe" >> map_each(spool.as_task, criteria, folder, gives=ValidationTask)
         )
 

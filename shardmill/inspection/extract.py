@@ -16,11 +16,11 @@ from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS, SNIFF_BYTES, sniff
 from shardmill.inspection.picking import Picked
-from shardmill.inspection.values import class_name
-from shardmill.messages import as_text, counted
+from shardmill.inspection.values import class_of
+from shardmill.messages import counted
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import Stored, restore, stored_records
-from shardmill.validation.roles import Roles
+from shardmill.validation.decoded import DecodedChunk
 
 _EXTENSIONS = {
     "jpeg": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -42,13 +42,13 @@ def extract_images(
     written = unshaped = 0
     tried: dict[tuple[str, ...], int] = {}  # So that many records with one path stay quick.
     for part in picked:
-        roles = part.chunk.roles
-        for index, stored in zip(part.indices, stored_records(part.chunk.parsed), strict=True):
-            *folders, name = _path_of(stored, roles, schema, part.chunk.split, index)
+        chunk = part.chunk
+        for row, stored in enumerate(stored_records(chunk.parsed)):
+            *folders, name = _path_of(chunk, row, schema, part.indices[row])
             stem, extension = posixpath.splitext(name)
             if extension.lower() not in {*IMAGE_EXTENSIONS, ".npy"}:
                 stem, extension = name, ""
-            for suffix, data, extensions in _files(stored, roles, schema):
+            for suffix, data, extensions in _files(chunk, row, stored, schema):
                 unshaped += extensions == (".bin",)
                 fitting = extension if extension.lower() in extensions else extensions[0]
                 _create(folder, folders, stem + suffix, fitting, data, tried)
@@ -58,20 +58,13 @@ def extract_images(
     return written
 
 
-def _first(stored: Stored, name: str | None, kind: str) -> Any:
-    found, values = stored.get(name or "", (kind, []))
-    return values[0] if values and found == kind else None
-
-
-def _path_of(stored: Stored, roles: Roles, schema: Schema, split: str, index: int) -> list[str]:
+def _path_of(chunk: DecodedChunk, row: int, schema: Schema, index: int) -> list[str]:
     """The source's path, made relative, or else `split/class/index`."""
-    path = _first(stored, roles.path, "bytes") or b""
+    path = chunk.first_value(chunk.roles.path, "bytes", row) or b""
     if names := _safe_names(os.fsdecode(path)):
         return names if len(path) <= _LONGEST_PATH else names[-1:]
-    label = _first(stored, roles.label, "int64")
-    name = _first(stored, roles.class_name, "bytes") or class_name(schema, label)
-    kind = as_text(name) if name else "" if label is None else str(label)
-    return [*_safe_names(split), *filter(None, [_one_name(kind)]), f"{index:06d}"]
+    kind = class_of(chunk, row, schema, unnamed="{}")
+    return [*_safe_names(chunk.split), *filter(None, [_one_name(kind)]), f"{index:06d}"]
 
 
 def _safe_names(path: str) -> list[str]:
@@ -91,16 +84,17 @@ def _shortened(name: str) -> str:
 
 
 def _files(
-    stored: Stored, roles: Roles, schema: Schema
+    chunk: DecodedChunk, row: int, stored: Stored, schema: Schema
 ) -> Iterator[tuple[str, bytes, tuple[str, ...]]]:
     """For each of a record's images: what tells it from the others, its bytes, its extensions."""
+    roles = chunk.roles
     for name in dict.fromkeys(filter(None, (*roles.images, roles.raw_image, *roles.masks))):
         kind, values = stored.get(name, ("bytes", []))
         for number, data in enumerate(values if kind == "bytes" else []):
             suffix = "" if name == roles.image else "." + re.sub(r"[^A-Za-z0-9]+", "_", name)[-30:]
             suffix += f".{number}" * (len(values) > 1)
             if name == roles.raw_image:
-                pixels = _pixels(name, data, stored, roles, schema)
+                pixels = _pixels(data, chunk, row, stored, schema)
                 yield (suffix, data, (".bin",)) if pixels is None else (suffix, *_saved(pixels))
             elif data:
                 format = sniff(data[:SNIFF_BYTES]) or "bin"
@@ -108,15 +102,14 @@ def _files(
 
 
 def _pixels(
-    name: str, data: bytes, stored: Stored, roles: Roles, schema: Schema
+    data: bytes, chunk: DecodedChunk, row: int, stored: Stored, schema: Schema
 ) -> NDArray[Any] | None:
+    name = chunk.roles.raw_image or ""
     feature = schema.features.get(name)
     try:
         if feature and feature.encoding == "raw":
             return np.asarray(restore(name, feature, stored))
-        height, width, channels = (
-            _first(stored, size, "int64") for size in (roles.height, roles.width, roles.channels)
-        )
+        height, width, channels = chunk.stated_size(row)
         return np.frombuffer(data, np.uint8).reshape(height or 0, width or 0, channels or -1)
     except ValueError:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from shardmill.shards.dicts import describe_fault
 from shardmill.shards.model import Chunk, ShardFile
-from shardmill.shards.survey import read_shard
+from shardmill.shards.read import read_shard
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.roles import Roles
 

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 from shardmill.inspection.picking import Picked
-from shardmill.inspection.values import class_name
+from shardmill.inspection.values import class_of
 from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest
@@ -69,13 +69,11 @@ def _tiles(part: Picked, schema: Schema, manifest: Manifest | None) -> Iterator[
     has_annotations = any(map(chunk.is_annotated, range(len(part.indices))))
     side = _ANNOTATED_SIDE if has_annotations else _SIDE
     for row, index in enumerate(part.indices):
-        label = chunk.first_value(roles.label, "int64", row)
-        name = chunk.first_value(roles.class_name, "bytes", row) or class_name(schema, label)
         path = as_text(chunk.first_value(roles.path, "bytes", row) or "")
         image = thumbnail(chunk, row, roles.image, side, manifest)
         if image and has_annotations:
             image = annotated(image, chunk, row, side, schema.labels)
-        caption = as_text(name) if name else "" if label is None else f"label {label}"
+        caption = class_of(chunk, row, schema, unnamed="label {}")
         if not caption and chunk.boxes:
             caption = counted(int((chunk.boxes.rows == row).sum()), "box", "boxes")
         yield _Tile(chunk.split, image, caption, f"#{index}  {posixpath.basename(path)}", side)

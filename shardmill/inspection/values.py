@@ -12,10 +12,11 @@ from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.inspection.model import Value
-from shardmill.messages import byte_size, counted
+from shardmill.messages import as_text, byte_size, counted
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.dicts import Stored, restore
 from shardmill.shards.model import STEPS
+from shardmill.validation.decoded import DecodedChunk
 
 _MOST_ITEMS = 8
 _MOST_CHARACTERS = 70
@@ -33,12 +34,19 @@ def show_values(stored: Stored, steps: dict[str, int], schema: Schema) -> dict[s
             text = f"{counted(steps[name], 'step')}: {found.text}"
             shown[name] = Value({"steps": steps[name], "values": found.json}, text)
     label = schema.name_of("label") or ""
-    if label in shown and (name := class_name(schema, shown[label].json) or ""):
+    if label in shown and (name := _class_name(schema, shown[label].json) or ""):
         shown[label] = Value(shown[label].json, f"{shown[label].text} ({name})")
     return shown
 
 
-def class_name(schema: Schema, label: Any) -> str | None:
+def class_of(chunk: DecodedChunk, row: int, schema: Schema, unnamed: str) -> str:
+    """A record's class by name, or else its id in the format `unnamed`, or else nothing."""
+    label = chunk.first_value(chunk.roles.label, "int64", row)
+    name = chunk.first_value(chunk.roles.class_name, "bytes", row) or _class_name(schema, label)
+    return as_text(name) if name else "" if label is None else unnamed.format(label)
+
+
+def _class_name(schema: Schema, label: Any) -> str | None:
     is_known = isinstance(label, int) and 0 <= label < len(schema.labels)
     return schema.labels[label] if is_known else None
 

@@ -14,7 +14,7 @@ from shardmill import storage
 from shardmill.errors import DataError
 from shardmill.readers.dataset import OpenSplit, Version
 from shardmill.shards import names
-from shardmill.shards.content import Content, open_content
+from shardmill.shards.content import Content, open_content, sha256_of
 from shardmill.shards.dicts import describe_fault, refuse_damage
 from shardmill.shards.headers import FRAME, HEADER, length_in
 from shardmill.shards.model import Fault, ShardFile
@@ -114,7 +114,7 @@ class IndexedShard:
         if self.version:
             self.version.check()
         listed = self.file.listed
-        if not listed or found.size != listed.bytes or _sha256(self.file.path) != listed.sha256:
+        if not listed or found.size != listed.bytes or sha256_of(self.file.path) != listed.sha256:
             state = "has changed" if found.kind == "file" else "has gone"
             raise DataError(
                 f"{self.file.path} {state} since it was opened. Call shardmill.read again, or "
@@ -127,11 +127,3 @@ class IndexedShard:
 def _describe(path: str) -> Entry:
     folder, _, name = path.rpartition("/")
     return storage.describe(folder, name)
-
-
-def _sha256(path: str) -> str:
-    digest = hashlib.sha256()
-    with storage.open_file(path) as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()

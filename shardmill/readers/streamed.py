@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shardmill import storage
 from shardmill.errors import DataError
 from shardmill.readers.dataset import Version
-from shardmill.shards.model import ShardFile, ShardRange
+from shardmill.shards.model import ShardFile
 
 
 def is_needed(path: str, schemes: Collection[str]) -> bool:
@@ -33,13 +33,12 @@ def records(version: Version | None, url: bytes) -> Iterator[NDArray[Any]]:
 
 
 def _records(path: str) -> Iterator[NDArray[Any]]:
-    # Late, as these load Arrow, which shards that TensorFlow reads can do without.
-    from shardmill.shards.content import sniff
-    from shardmill.shards.read import read_range
+    # Late, as it loads Arrow, which shards that TensorFlow reads can do without.
+    from shardmill.shards.read import read_shard
 
     folder, _, name = path.rpartition("/")
     shard = ShardFile(path, name, "", storage.describe(folder, name).size)
-    for chunk in read_range(ShardRange(shard, sniff(shard), 0, shard.size, 0)):
+    for chunk in read_shard(shard):
         if chunk.faults and shard.size:
             raise DataError(f"{path}: {chunk.faults[0].cause}.")
         yield np.array(chunk.records.to_pylist(), object)

@@ -1,6 +1,7 @@
 """A shard's uncompressed bytes, read by position, and what its first bytes say about it."""
 
 import contextlib
+import hashlib
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -127,6 +128,14 @@ class _Inflated(Content):
 
     def _fail(self, code: FaultCode, cause: str, lost_nothing: bool = False) -> None:
         self.flaw, self.lost_nothing = (code, cause), lost_nothing
+
+
+def sha256_of(path: str) -> str:
+    digest = hashlib.sha256()
+    with storage.naming(path), storage.open_file(path) as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def sniff(shard: ShardFile) -> Compression:

@@ -88,16 +88,22 @@ def read_tensor(value: bytes) -> NDArray[Any] | None:
         return None
 
 
+def common_header_size(values: pa.Array, feature: Feature) -> int | None:
+    """None unless every tensor has the very header and size that `convert` gives one."""
+    dtype, shape = np.dtype(feature.dtype), tuple(size or 0 for size in feature.shape or ())
+    if not (feature.has_one_shape and len(values)) or min(shape, default=0) < 0:
+        return None
+    size = math.prod(shape) * dtype.itemsize
+    header = tensors.tensor_header(dtype, shape, size)
+    has_size = (binary.sizes_of(values) == len(header) + size).all()
+    return len(header) if has_size and pc.all(pc.starts_with(values, header)).as_py() else None
+
+
 def _tensor_contents(values: pa.Array, feature: Feature) -> pa.Array:
     """Each tensor's bytes, or null."""
-    if feature.has_one_shape and len(values):
-        dtype, shape = np.dtype(feature.dtype), tuple(size or 0 for size in feature.shape or ())
-        size = math.prod(shape) * dtype.itemsize
-        header = np.frombuffer(tensors.tensor_header(dtype, shape, size), np.uint8)
-        if (binary.sizes_of(values) == len(header) + size).all():
-            rows = np.frombuffer(binary.contents(values), np.uint8).reshape(len(values), -1)
-            if (rows[:, : len(header)] == header).all():
-                return binary.from_rows(rows[:, len(header) :])
+    if header := common_header_size(values, feature):
+        rows = np.frombuffer(binary.contents(values), np.uint8).reshape(len(values), -1)
+        return binary.from_rows(rows[:, header:])
     arrays = map(read_tensor, values.to_pylist())
     contents = [None if a is None or a.dtype.name != feature.dtype else a.tobytes() for a in arrays]
     return pa.array(contents, pa.large_binary())

@@ -11,6 +11,10 @@ from shardmill.shards.walk import checked, chunk_of, joined, walk
 CHUNK_BYTES = 4 * 2**20
 
 
+def read_shard(shard: ShardFile) -> Iterator[Chunk]:
+    return read_range(ShardRange(shard, sniff(shard), 0, shard.size, 0))
+
+
 def read_range(shard_range: ShardRange) -> Iterator[Chunk]:
     """At least one chunk, so that faults and empty splits arrive."""
     shard, is_last = shard_range.shard, shard_range.stop >= shard_range.shard.size

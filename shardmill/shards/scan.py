@@ -1,10 +1,8 @@
 """Cutting a shard into ranges that workers can read side by side."""
 
-import hashlib
 from collections.abc import Iterator
 
-from shardmill import storage
-from shardmill.shards.content import open_content, sniff
+from shardmill.shards.content import open_content, sha256_of, sniff
 from shardmill.shards.model import Fault, ShardFile, ShardRange
 from shardmill.shards.walk import walk
 
@@ -32,13 +30,5 @@ def _differences(shard: ShardFile) -> Iterator[str]:
         return
     if shard.size != shard.listed.bytes:
         yield f"it has {shard.size:,} bytes, and the manifest says {shard.listed.bytes:,}"
-    elif _sha256(shard.path) != shard.listed.sha256:
+    elif sha256_of(shard.path) != shard.listed.sha256:
         yield "its SHA-256 isn't the manifest's"
-
-
-def _sha256(path: str) -> str:
-    digest = hashlib.sha256()
-    with storage.naming(path), storage.open_file(path) as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()

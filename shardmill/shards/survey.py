@@ -1,14 +1,13 @@
 """What some shards hold, learnt in this process: from every record, or from the first few."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shardmill.records import binary
-from shardmill.shards.content import sniff
 from shardmill.shards.infer import Profile
-from shardmill.shards.model import Chunk, ShardFile, ShardRange
+from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import first_records, read_range
+from shardmill.shards.read import first_records, read_shard
 
 _SAMPLED_SHARDS = 8
 _SAMPLED_RECORDS = 2_000  # Of each, if they are small.
@@ -35,10 +34,6 @@ class ShardSurvey:
             self.damaged = chunk
         if len(parsed.not_examples) and self.not_example is None:
             self.not_example = chunk.shard, int(chunk.numbers[parsed.not_examples[0]])
-
-
-def read_shard(shard: ShardFile) -> Iterator[Chunk]:
-    return read_range(ShardRange(shard, sniff(shard), 0, shard.size, 0))
 
 
 def survey(shards: Sequence[ShardFile], most_bytes: int | None) -> ShardSurvey:

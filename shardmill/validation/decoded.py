@@ -62,6 +62,11 @@ class DecodedChunk(Chunk):
         values = None if column is None else column[row].as_py()
         return values[0] if values else None
 
+    def stated_size(self, row: int) -> list[Any]:
+        """The height, width and channels that a record gives, or None for each that it doesn't."""
+        names = self.roles.height, self.roles.width, self.roles.channels
+        return [self.first_value(name, "int64", row) for name in names]
+
     def example(self, row: int, detail: str | None = None, feature: str | None = None) -> Example:
         path = self.first_value(self.roles.path, "bytes", row)
         return Example(
@@ -82,3 +87,9 @@ class DecodedChunk(Chunk):
         """`rows` are in rising order."""
         examples = (self.example(int(row), detail, self.roles.image) for row in rows[:most])
         return Evidence().add(len(rows), examples)
+
+    def evidence_of(self, details: Mapping[int, str]) -> Evidence:
+        """For rows that each have a detail of their own."""
+        first = sorted(details)[:MOST_EXAMPLES]
+        examples = (self.example(row, details[row], self.roles.image) for row in first)
+        return Evidence().add(len(details), examples)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from shardmill.config.findings import ERRORS
@@ -31,7 +32,7 @@ class Example:
     @classmethod
     def from_json(cls, found: dict[str, Any]) -> "Example":
         twin = found.get("same_as")
-        return cls(**found | {"same_as": twin and cls.from_json(twin)})
+        return replace(cls(**found), same_as=cls.from_json(twin) if twin else None)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ class Evidence:
         self.count += count
         self.examples = sorted([*self.examples, *examples], key=Example.sort_key)[:MOST_EXAMPLES]
         return self
+
+    @classmethod
+    def total(cls, parts: Iterable["Evidence"]) -> "Evidence":
+        return reduce(cls.merge, parts, cls())
 
     def merge(self, other: "Evidence") -> "Evidence":
         return self.add(other.count, other.examples)

@@ -8,6 +8,7 @@ from typing import Any
 from shardmill.errors import SurroundingsError
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.parse import parse_examples
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.annotations import decode_masks
 from shardmill.validation.checks import (
     class_balance,
@@ -50,7 +51,7 @@ CHECKS: tuple[type[Check], ...] = (
 
 
 @dataclass
-class Summary:
+class Summary(Accumulator):
     statistics: Statistics = field(default_factory=Statistics)
     checks: list[Check] = field(default_factory=lambda: [check() for check in CHECKS])
     gallery: Gallery = field(default_factory=Gallery)
@@ -60,12 +61,6 @@ class Summary:
         self.gallery.observe(chunk, criteria)
         for check in self.checks:
             check.observe(chunk, criteria)
-
-    def merge(self, other: "Summary") -> "Summary":
-        self.statistics.merge(other.statistics)
-        self.gallery.merge(other.gallery)
-        self.checks = [mine.merge(its) for mine, its in zip(self.checks, other.checks, strict=True)]
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> list[Finding]:
         return [finding for check in self.checks for finding in check.findings(splits, criteria)]

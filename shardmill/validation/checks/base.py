@@ -2,25 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Self
 
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
 
 
-class Check(ABC):
-    """Built with no arguments. Its state is bounded, pickles, and merges in any order.
+class Check(Accumulator, ABC):
+    """Its state is bounded, and pickles. One that needs only the statistics has no state."""
 
-    A check that needs only the statistics leaves `observe` and `merge` as they are.
-    """
-
-    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:  # noqa: B027
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         """Look at one chunk."""
-
-    def merge(self, other: Self) -> Self:
-        return self
 
     @abstractmethod
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]: ...

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 from shardmill.messages import counted, listed
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.annotations import Mask
 from shardmill.validation.checks.base import Check
 from shardmill.validation.checks.misfits import Misfit, misfits
@@ -17,7 +17,7 @@ from shardmill.validation.shapes import raw_images
 
 
 @dataclass
-class _Faults:
+class _Faults(Accumulator):
     """Counts a record once, however many of its values are at fault."""
 
     evidence: Evidence = field(default_factory=Evidence)
@@ -34,10 +34,6 @@ class _Faults:
         )
         self.evidence.add(len(by_row), examples)
         return set(by_row)
-
-    def merge(self, other: "_Faults") -> None:
-        self.evidence.merge(other.evidence)
-        self.features |= other.features
 
     def names(self) -> str:
         return listed(map(repr, sorted(self.features)))
@@ -65,10 +61,6 @@ class UndecodableImage(Check):
             if picture.problem
         )
         self.faults.add(chunk, broken)
-
-    def merge(self, other: Self) -> Self:
-        self.faults.merge(other.faults)
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if count := self.faults.evidence.count:
@@ -101,11 +93,6 @@ class ShapeMismatch(Check):
             detail = f"{name} has {counted(size, 'byte')} for each sample stated, unlike the others"
             merge_evidence(self.by_sample_bytes, {size: chunk.evidence(rows, detail)})
 
-    def merge(self, other: Self) -> Self:
-        self.faults.merge(other.faults)
-        merge_evidence(self.by_sample_bytes, other.by_sample_bytes)
-        return self
-
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         faults = _Faults()
         faults.merge(self.faults)
@@ -127,13 +114,7 @@ class MisreadMask(Check):
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         masks = chunk.masks.get(chunk.roles.mask or "", ())
-        found = list({mask.row: mask.misread for mask in masks if mask.misread}.items())
-        examples = (chunk.example(*each, chunk.roles.image) for each in found[:MOST_EXAMPLES])
-        self.evidence.add(len(found), examples)
-
-    def merge(self, other: Self) -> Self:
-        self.evidence.merge(other.evidence)
-        return self
+        self.evidence.merge(chunk.evidence_of({m.row: m.misread for m in masks if m.misread}))
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if count := self.evidence.count:

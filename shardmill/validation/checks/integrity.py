@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Self
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted
@@ -33,29 +32,22 @@ _WORDS = {
 class ShardDamage(Check):
     evidence: dict[str, Evidence] = field(default_factory=dict)  # By code.
     damaged: set[str] = field(default_factory=set)  # Shards.
-    # By shard. Held back, since damage that another worker finds there would explain it.
-    mismatches: dict[str, Fault] = field(default_factory=dict)
+    # Held back, since damage that another worker finds there would explain it.
+    mismatches: set[Fault] = field(default_factory=set)
     records: int = 0
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         faults = chunk.faults
         damage = [fault for fault in faults if fault.code != "manifest_mismatch"]
-        self.mismatches |= {f.shard: f for f in faults if f.code == "manifest_mismatch"}
+        self.mismatches |= {f for f in faults if f.code == "manifest_mismatch"}
         self.damaged |= {fault.shard for fault in damage}
         self.records += len(chunk)
         merge_evidence(self.evidence, _by_code(damage))
 
-    def merge(self, other: Self) -> Self:
-        merge_evidence(self.evidence, other.evidence)
-        self.damaged |= other.damaged
-        self.mismatches |= other.mismatches
-        self.records += other.records
-        return self
-
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         faults = [
             *criteria.faults,
-            *(f for s, f in self.mismatches.items() if s not in self.damaged),
+            *(f for f in self.mismatches if f.shard not in self.damaged),
         ]
         if not (faults or self.damaged or criteria.quick):
             causes = chain(_other_features(splits, criteria), _other_classes(splits, criteria))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
@@ -87,12 +86,6 @@ class InvalidBox(Check):
             )
         found = {(chunk.split, names): chunk.evidence(rows[names]) for names in rows if names}
         merge_evidence(self.lacking, found)
-
-    def merge(self, other: Self) -> Self:
-        merge_evidence(self.by_fault, other.by_fault)
-        merge_evidence(self.lacking, other.lacking)
-        self.filled |= other.filled
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         by_fault: dict[str, Evidence] = {}

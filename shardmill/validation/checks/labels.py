@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,10 +15,11 @@ from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
 
 _UNLABELLED = -1
 _MOST_PAIRS = 5_000  # Beyond which others' labels are taken for a target, and not judged.
+_EXAMPLES_PER_PAIR = 3
 _STRAY_SHARE = 0.1  # Anything commoner is taken to be meant.
 _FAR_RARITY = 5  # The smallest class over an id that lies far beyond the classes.
 _MOST_BARE_CLASSES = 20  # Without images or names, more values than this may be a target's.
@@ -31,19 +32,46 @@ class _Pair(NamedTuple):
 
 
 @dataclass
+class PairCounts:
+    """The records of each pairing of an id and a name, until there are too many pairings."""
+
+    limit: int
+    found: dict[Any, Evidence] = field(default_factory=dict)
+    too_many: bool = False
+
+    def add(self, pair: Any, chunk: DecodedChunk, rows: list[int]) -> None:
+        # Few examples, and without their paths, since nearly all will prove to be right.
+        first = sorted(set(rows))[:_EXAMPLES_PER_PAIR]
+        places = ((int(chunk.numbers[row]), int(chunk.offsets[row])) for row in first)
+        evidence = Evidence(len(rows), [Example(chunk.shard.name, *at) for at in places])
+        self.merge(PairCounts(self.limit, {pair: evidence}))
+
+    def merge(self, other: "PairCounts") -> None:
+        merge_evidence(self.found, other.found)
+        for pair in other.found:
+            del self.found[pair].examples[_EXAMPLES_PER_PAIR:]
+        self.too_many |= other.too_many or len(self.found) > self.limit
+        if self.too_many:
+            self.found = {}
+
+
+@dataclass
 class InvalidLabel(Check):
     wrong: Evidence = field(default_factory=Evidence)  # By the manifest's classes.
     # A table can have a `class_name` of its own, which is told by its never agreeing.
     foreign_names: Evidence = field(default_factory=Evidence)
     names_agree: bool = False
-    # Without a list of classes, only the whole data set shows what is wrong. None: too many.
-    pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)
+    # Without a list of classes, only the whole data set shows what is wrong.
+    pairs: PairCounts = field(default_factory=lambda: PairCounts(_MOST_PAIRS))
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         if criteria.labels:
             self._compare(chunk, criteria.labels)
-        elif self.pairs is not None:
-            self._gather(chunk)
+            return
+        for pair, rows in _rows_by_pair(chunk, single=True):
+            if self.pairs.too_many:
+                break
+            self.pairs.add(pair, chunk, rows)
 
     def _compare(self, chunk: DecodedChunk, labels: tuple[str | None, ...]) -> None:
         wrong: dict[int, str] = {}
@@ -58,43 +86,14 @@ class InvalidLabel(Check):
                 detail = f"the id {label} is {wanted!r}, and the record says {name!r}"
                 (wrong if name in labels else foreign).update(dict.fromkeys(rows, detail))
         foreign = {row: detail for row, detail in foreign.items() if row not in wrong}
-        for evidence, found in (self.wrong, wrong), (self.foreign_names, foreign):
-            first = sorted(found)[:MOST_EXAMPLES]
-            examples = (chunk.example(row, found[row], chunk.roles.image) for row in first)
-            evidence.add(len(found), examples)
-
-    def _gather(self, chunk: DecodedChunk) -> None:
-        found: dict[_Pair, Evidence] = {}
-        for pair, rows in _rows_by_pair(chunk, single=True):
-            if len(found) > _MOST_PAIRS:
-                break
-            # Few, and without their paths, since nearly all of them will prove to be right.
-            places = ((int(chunk.numbers[row]), int(chunk.offsets[row])) for row in rows[:3])
-            found[pair] = Evidence(len(rows), [Example(chunk.shard.name, *at) for at in places])
-        self._add_pairs(found)
-
-    def _add_pairs(self, found: Mapping[_Pair, Evidence] | None) -> None:
-        if self.pairs is None or found is None:
-            self.pairs = None
-            return
-        merge_evidence(self.pairs, found)
-        for pair in found:
-            del self.pairs[pair].examples[3:]
-        if len(self.pairs) > _MOST_PAIRS:
-            self.pairs = None
-
-    def merge(self, other: Self) -> Self:
-        self.wrong.merge(other.wrong)
-        self.foreign_names.merge(other.foreign_names)
-        self.names_agree |= other.names_agree
-        self._add_pairs(other.pairs)
-        return self
+        self.wrong.merge(chunk.evidence_of(wrong))
+        self.foreign_names.merge(chunk.evidence_of(foreign))
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         wrong = Evidence().merge(self.wrong)
         if self.names_agree:
             wrong.merge(self.foreign_names)
-        pairs = self.pairs or {}
+        pairs = self.pairs.found
         counts = {pair: evidence.count for pair, evidence in pairs.items()}
         far = _far_ids(counts, criteria)
         near = {pair: count for pair, count in counts.items() if pair not in far}

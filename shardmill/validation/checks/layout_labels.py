@@ -4,20 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Self
 
 from shardmill.messages import as_text, counted
 from shardmill.validation.checks.base import Check
+from shardmill.validation.checks.labels import PairCounts
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding
 from shardmill.validation.shapes import lists
 
 _IMAGENET_LABEL, _SYNSET = "image/class/label", "image/class/synset"
 _WORDNET_ID = re.compile(r"n\d{8}")
 _MOST_PAIRS = 50_000  # Beyond which names aren't compared with ids.
-_EXAMPLES_PER_PAIR = 3
 
 _Pair = tuple[int, str]
 
@@ -28,7 +27,7 @@ class LayoutLabels(Check):
 
     below_one: Evidence = field(default_factory=Evidence)
     unlisted: Evidence = field(default_factory=Evidence)  # Against the manifest's classes.
-    pairs: dict[_Pair, Evidence] | None = field(default_factory=dict)  # None: too many.
+    pairs: PairCounts = field(default_factory=lambda: PairCounts(_MOST_PAIRS))
     has_boxes: bool = False
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
@@ -36,7 +35,6 @@ class LayoutLabels(Check):
         for row, label, name in _labels(chunk, criteria):
             rows.setdefault((label, name), []).append(row)
         self.has_boxes |= bool(rows) and not _is_imagenet(chunk, criteria)
-        pairs: dict[_Pair, Evidence] = {}
         for (label, name), found in rows.items():
             wanted = criteria.labels[label] if 0 <= label < len(criteria.labels) else None
             said = f" ({name!r})" if name else ""
@@ -49,30 +47,9 @@ class LayoutLabels(Check):
                 evidence = self.unlisted
             else:
                 if name and not criteria.labels:
-                    # Without their paths, since nearly all of them will prove to be right.
-                    places = [
-                        Example(chunk.shard.name, int(chunk.numbers[row]), int(chunk.offsets[row]))
-                        for row in sorted(set(found))[:_EXAMPLES_PER_PAIR]
-                    ]
-                    pairs[label, name] = Evidence(len(found), places)
+                    self.pairs.add((label, name), chunk, found)
                 continue
             evidence.add(len(found), chunk.evidence(sorted(set(found)), detail).examples)
-        self._add_pairs(pairs)
-
-    def _add_pairs(self, found: dict[_Pair, Evidence] | None) -> None:
-        if self.pairs is not None and found is not None:
-            merge_evidence(self.pairs, found)
-            for pair in found:
-                del self.pairs[pair].examples[_EXAMPLES_PER_PAIR:]
-        if found is None or len(self.pairs or ()) > _MOST_PAIRS:
-            self.pairs = None
-
-    def merge(self, other: Self) -> Self:
-        self.below_one.merge(other.below_one)
-        self.unlisted.merge(other.unlisted)
-        self.has_boxes |= other.has_boxes
-        self._add_pairs(other.pairs)
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         words = ("box has", "boxes have") if self.has_boxes else ("record has", "records have")
@@ -82,7 +59,7 @@ class LayoutLabels(Check):
                 f"{counted(self.below_one.count, *words)} a class id below 1. In this layout 0 is "
                 "the background, so readers ignore that class: count the ids from 1.",
             )
-        wrong, pairs = Evidence().merge(self.unlisted), self.pairs or {}
+        wrong, pairs = Evidence().merge(self.unlisted), self.pairs.found
         for pair, detail in _clashes({pair: found.count for pair, found in pairs.items()}):
             wrong.merge(pairs[pair].with_detail(detail, criteria.roles.image))
         if wrong.count:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from shardmill.records import binary, tensors
 from shardmill.records.schema import Feature, Shape
-from shardmill.shards.numbers import tensor_shape
+from shardmill.shards.numbers import common_header_size, tensor_shape
 from shardmill.validation import shapes
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
@@ -58,11 +58,8 @@ def _masks(chunk: DecodedChunk) -> Iterator[Misfit]:
     for name, masks in chunk.masks.items():
         for mask in (mask for mask in masks if not mask.problem and mask.row in sizes):
             if (size := (mask.height, mask.width)) != sizes[mask.row]:
-                yield (
-                    name,
-                    mask.row,
-                    f"is {spelled(size)}, and its image {spelled(sizes[mask.row])}",
-                )
+                image = spelled(sizes[mask.row])
+                yield name, mask.row, f"is {spelled(size)}, and its image {image}"
 
 
 def _images(
@@ -77,7 +74,9 @@ def _images(
 
 def _tensors(chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:
     column = chunk.column(name, "bytes")
-    if column is None or feature.dtype not in tensors.DTYPES or _all_as_written(column, feature):
+    if column is None or feature.dtype not in tensors.DTYPES:
+        return
+    if common_header_size(column.flatten(), feature):
         return
     for row, value in each_value(chunk.parsed, name):
         found = tensor_shape(value)
@@ -85,17 +84,6 @@ def _tensors(chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfi
             yield name, row, "is not a whole serialized tensor"
         elif found[0] != feature.dtype or not fits(found[1], feature.shape):
             yield name, row, _not_as_listed(f"{found[0]} {spelled(found[1])}", feature)
-
-
-def _all_as_written(column: pa.Array, feature: Feature) -> bool:
-    """Whether every tensor has the very header and size that `convert` gives one."""
-    count, values = size_of(feature.shape), column.flatten()
-    if count is None:
-        return False
-    dtype, shape = np.dtype(feature.dtype), tuple(size or 0 for size in feature.shape or ())
-    header = tensors.tensor_header(dtype, shape, count * dtype.itemsize)
-    has_size = binary.sizes_of(values) == len(header) + count * dtype.itemsize
-    return bool(has_size.all() and pc.all(pc.starts_with(values, header), min_count=0).as_py())
 
 
 def _flat_arrays(chunk: DecodedChunk, name: str, feature: Feature) -> Iterator[Misfit]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -62,13 +62,6 @@ class SchemaViolation(Check):
                 self.strays[name] += len(places)
                 yield _holding(name, column, places)
 
-    def merge(self, other: Self) -> Self:
-        merge_evidence(self.broken, other.broken)
-        merge_evidence(self.absent, other.absent)
-        merge_evidence(self.unexpected, other.unexpected)
-        self.strays.update(other.strays)
-        return self
-
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if criteria.schema is None or criteria.quick:
             return
@@ -121,11 +114,9 @@ def _reaches(part: int, whole: int, share: float) -> bool:
 
 def _together(by_feature: dict[str, Evidence], what: str) -> Iterator[Finding]:
     found = {name: evidence for name, evidence in sorted(by_feature.items()) if evidence.count}
-    together = Evidence()
-    for evidence in found.values():
-        together.merge(evidence)
     if found:
         each = (f"{name!r} in {counted(e.count, 'record')}" for name, e in found.items())
+        together = Evidence.total(found.values())
         yield together.finding("schema_violation", f"{what}: {listed(each, 10)}. {_ADVICE}")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -21,10 +20,6 @@ class NotAnExample(Check):
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         self.evidence.merge(chunk.evidence(chunk.parsed.not_examples.tolist()))
-
-    def merge(self, other: Self) -> Self:
-        self.evidence.merge(other.evidence)
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if self.evidence.count:
@@ -48,10 +43,6 @@ class TypeMismatch(Check):
                 evidence = chunk.evidence(rows, f"{name} is {kind}", most=3)
                 merge_evidence(self.seen, {(name, kind): evidence})
 
-    def merge(self, other: Self) -> Self:
-        merge_evidence(self.seen, other.seen)
-        return self
-
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         by_name: dict[str, dict[str, Evidence]] = {}
         for (name, kind), evidence in sorted(self.seen.items()):
@@ -61,9 +52,7 @@ class TypeMismatch(Check):
             usual = (
                 stated[name].type if name in stated else max(kinds, key=lambda k: kinds[k].count)
             )
-            odd = Evidence()
-            for kind in kinds.keys() - {usual}:
-                odd.merge(kinds[kind])
+            odd = Evidence.total(kinds[kind] for kind in kinds.keys() - {usual})
             if odd.count:
                 others = " or ".join(kind for kind in kinds if kind != usual)
                 where = "the manifest" if name in stated else f"{kinds[usual].count:,} others"
@@ -90,19 +79,12 @@ class NonFinite(Check):
                 evidence = chunk.evidence(rows, f"{name} holds NaN or infinity")
                 merge_evidence(self.seen, {name: evidence})
 
-    def merge(self, other: Self) -> Self:
-        merge_evidence(self.seen, other.seen)
-        return self
-
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if self.seen:
             each = (
                 f"{name!r} in {counted(e.count, 'record')}" for name, e in sorted(self.seen.items())
             )
-            together = Evidence()
-            for evidence in self.seen.values():
-                together.merge(evidence)
-            yield together.finding(
+            yield Evidence.total(self.seen.values()).finding(
                 "non_finite",
                 f"NaN or infinity is in {listed(each)}. One such value makes a loss NaN: leave "
                 "the value out, or fill it in before training.",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shardmill.messages import counted
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates.spill import SpilledRange, read_pieces
 from shardmill.validation.figures import Splits
@@ -53,15 +54,10 @@ def _with_twin(example: Example) -> tuple[object, ...]:
 
 
 @dataclass
-class Duplicates:
+class Duplicates(Accumulator):
     """Bounded, and the same in whatever order it is merged."""
 
     tallies: dict[str, CopyCounts] = field(default_factory=dict)  # By finding code.
-
-    def merge(self, other: "Duplicates") -> "Duplicates":
-        for code, tally in other.tallies.items():
-            self.tallies.setdefault(code, CopyCounts()).merge(tally)
-        return self
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         """Reads the working files, so it comes before they are deleted."""

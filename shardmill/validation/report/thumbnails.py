@@ -76,8 +76,7 @@ def _raw_samples(
         shape = stated_shapes(chunk.parsed, feature)[row]
         readings = [(feature.dtype or "uint8", shape)]
     else:
-        names = roles.height, roles.width, roles.channels
-        height, width, channels = (chunk.first_value(name, "int64", row) for name in names)
+        height, width, channels = chunk.stated_size(row)
         depths = (channels,) if channels else (1, 3, 4)
         readings = [(name, (height, width, depth)) for name in _USUAL_TYPES for depth in depths]
     fitting = [

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.annotations import SOUND
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
@@ -58,7 +60,7 @@ class _Tally:
 
 
 @dataclass
-class BoxCounts:
+class BoxCounts(Accumulator):
     every: _Tally = field(default_factory=_Tally)
     classes: dict[_Key, _Tally] = field(default_factory=dict)
     names: Counter[tuple[int, str]] = field(default_factory=Counter)  # As boxes name their ids.
@@ -100,14 +102,12 @@ class BoxCounts:
             Counter((label, name) for label, name in pairs if label is not None and name),
         )
 
-    def merge(self, other: "BoxCounts") -> None:
-        self.every += other.every
-        for key, tally in other.classes.items():
-            self.classes[key] = self.classes[key] + tally if key in self.classes else tally
-        self.names.update(other.names)
-        self.too_many |= other.too_many or max(len(self.classes), len(self.names)) > _MOST_CLASSES
+    def merge(self, other: Self) -> Self:
+        super().merge(other)
+        self.too_many |= max(len(self.classes), len(self.names)) > _MOST_CLASSES
         if self.too_many:
             self.classes, self.names = {}, Counter()
+        return self
 
 
 def box_figures(splits: Mapping[str, BoxCounts], criteria: Criteria) -> dict[str, BoxFigures]:
@@ -153,7 +153,7 @@ def _shares(steps: Extent) -> Spread:
 
 
 @dataclass
-class MaskCounts:
+class MaskCounts(Accumulator):
     count: int = 0
     pixels: Counter[int] = field(default_factory=Counter)  # By id, of which 16 bits allow few.
     records: Counter[int] = field(default_factory=Counter)
@@ -166,11 +166,6 @@ class MaskCounts:
             found.pixels.update(mask.pixels)
             found.records.update(mask.pixels.keys())
         return found
-
-    def merge(self, other: "MaskCounts") -> None:
-        self.count += other.count
-        self.pixels.update(other.pixels)
-        self.records.update(other.records)
 
     def figures(self, criteria: Criteria) -> MaskFigures:
         names = criteria.roles.mask_names(criteria.labels)

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.statistics import top
@@ -19,7 +20,7 @@ _LEAST_AGREEMENT = 0.9  # Below it, the names are another column, and not those 
 
 
 @dataclass
-class Classes:
+class Classes(Accumulator):
     ids: Counter[int] = field(default_factory=Counter)
     names: Counter[bytes] = field(default_factory=Counter)  # Where there are no ids.
     pairs: Counter[tuple[int, bytes]] = field(default_factory=Counter)  # As records name their ids.
@@ -40,14 +41,12 @@ class Classes:
             found.names.update({top.shortened(name): count for name, count in counts})
         return found
 
-    def merge(self, other: "Classes") -> None:
-        self.ids.update(other.ids)
-        self.names.update(other.names)
-        self.pairs.update(other.pairs)
-        held = max(len(self.ids), len(self.names), len(self.pairs))
-        self.too_many |= other.too_many or held > _MOST_CLASSES
+    def merge(self, other: Self) -> Self:
+        super().merge(other)
+        self.too_many |= max(len(self.ids), len(self.names), len(self.pairs)) > _MOST_CLASSES
         if self.too_many:
             self.ids, self.names, self.pairs = Counter(), Counter(), Counter()
+        return self
 
 
 def class_counts(splits: Mapping[str, Classes], criteria: Criteria) -> dict[str, dict[str, int]]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.records.schema import WireType
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import FeatureFigures
@@ -17,7 +18,7 @@ from shardmill.validation.statistics.strings import Strings
 
 
 @dataclass
-class ValueStatistics:
+class ValueStatistics(Accumulator):
     """What a feature holds in the records where it has one type."""
 
     empty: int = 0
@@ -26,20 +27,9 @@ class ValueStatistics:
     numbers: Numbers | None = None
     strings: Strings | None = None
 
-    def merge(self, other: "ValueStatistics") -> None:
-        self.empty += other.empty
-        self.lengths += other.lengths
-        self.sizes += other.sizes
-        if other.numbers:
-            self.numbers = self.numbers or Numbers()
-            self.numbers.merge(other.numbers)
-        if other.strings:
-            self.strings = self.strings or Strings()
-            self.strings.merge(other.strings)
-
 
 @dataclass
-class FeatureStatistics:
+class FeatureStatistics(Accumulator):
     by_type: dict[WireType, ValueStatistics] = field(default_factory=dict)
     steps: Extent = field(default_factory=Extent)
     images: Images | None = None
@@ -53,14 +43,6 @@ class FeatureStatistics:
         if name in chunk.pictures:
             found.images = Images.of(chunk.pictures[name])
         return found
-
-    def merge(self, other: "FeatureStatistics") -> None:
-        for kind, values in other.by_type.items():
-            self.by_type.setdefault(kind, ValueStatistics()).merge(values)
-        self.steps += other.steps
-        if other.images:
-            self.images = self.images or Images()
-            self.images.merge(other.images)
 
     @property
     def type(self) -> WireType:

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.figures import ImageFigures
 from shardmill.validation.pictures import Picture
 from shardmill.validation.statistics.extent import Extent
@@ -18,7 +19,7 @@ _ByChannels = dict[int, list[Moments]]  # For the images of each channel count: 
 
 
 @dataclass
-class Images:
+class Images(Accumulator):
     formats: Counter[str] = field(default_factory=Counter)
     channels: Counter[int] = field(default_factory=Counter)
     heights: Extent = field(default_factory=Extent)
@@ -42,18 +43,10 @@ class Images:
             if picture.sums and picture.height * picture.width:
                 alike.setdefault((len(picture.sums), picture.full_scale), []).append(picture)
         for (count, _), group in alike.items():
-            _add(found.pixels, {count: [_pixels(group, channel) for channel in range(count)]})
-            _add(found.means, {count: [_means(group, channel) for channel in range(count)]})
+            pixels = {count: [_pixels(group, channel) for channel in range(count)]}
+            means = {count: [_means(group, channel) for channel in range(count)]}
+            found.merge(cls(pixels=pixels, means=means))
         return found
-
-    def merge(self, other: "Images") -> None:
-        self.formats.update(other.formats)
-        self.channels.update(other.channels)
-        self.heights += other.heights
-        self.widths += other.widths
-        self.sizes.merge(other.sizes)
-        _add(self.pixels, other.pixels)
-        _add(self.means, other.means)
 
     def figures(self) -> ImageFigures:
         pixels, means = _together(self.pixels), _together(self.means)
@@ -85,12 +78,6 @@ def _pixels(group: Sequence[Picture], channel: int) -> Moments:
 def _means(group: Sequence[Picture], channel: int) -> Moments:
     means = [p.sums[channel] / (p.height * p.width * p.full_scale) for p in group]
     return Moments.of(*np.unique(means, return_counts=True))
-
-
-def _add(mine: _ByChannels, other: _ByChannels) -> None:
-    for count, channels in other.items():
-        so_far = mine.get(count, [Moments()] * count)
-        mine[count] = [a + b for a, b in zip(so_far, channels, strict=True)]
 
 
 def _together(groups: _ByChannels) -> list[Moments]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from shardmill.config.values import split_order
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
@@ -13,24 +14,16 @@ from shardmill.validation.statistics.numbers import Numbers, shared_edges
 
 
 @dataclass
-class _Split:
+class _Split(Accumulator):
     records: int = 0
     features: dict[str, FeatureStatistics] = field(default_factory=dict)
     classes: Classes = field(default_factory=Classes)
     boxes: BoxCounts = field(default_factory=BoxCounts)
     masks: MaskCounts = field(default_factory=MaskCounts)
 
-    def merge(self, other: "_Split") -> None:
-        self.records += other.records
-        for name, feature in other.features.items():
-            self.features.setdefault(name, FeatureStatistics()).merge(feature)
-        self.classes.merge(other.classes)
-        self.boxes.merge(other.boxes)
-        self.masks.merge(other.masks)
-
 
 @dataclass
-class Statistics:
+class Statistics(Accumulator):
     _splits: dict[str, _Split] = field(default_factory=dict)
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
@@ -39,12 +32,6 @@ class Statistics:
         annotations = BoxCounts.of(chunk), MaskCounts.of(chunk)
         seen = _Split(len(chunk), features, Classes.of(chunk, criteria), *annotations)
         self._splits.setdefault(chunk.split, _Split()).merge(seen)
-
-    def merge(self, other: "Statistics") -> "Statistics":
-        """Leaves `other` as it is, as Beam requires."""
-        for name, split in other._splits.items():
-            self._splits.setdefault(name, _Split()).merge(split)
-        return self
 
     def figures(self, criteria: Criteria) -> Splits:
         listed = {name: _Split() for name in criteria.manifest.splits} if criteria.manifest else {}
