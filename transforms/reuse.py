@@ -16,6 +16,7 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_DATA
 from shardmill.sources import digests
 from shardmill.steps.catalog import Holder
+from shardmill.steps.images import ResizeStep
 from shardmill.transforms.steps import flat_map, map_each, one_of
 from shardmill.workers import monitor
 
@@ -64,10 +65,10 @@ class ReuseImages(beam.PTransform[Any, Any]):
         self._destination = destination
         self._holders = list(holders)
         self._plan = plan
-        self._wanted = frozenset(wanted)
+        self._step = ResizeStep(destination.options.images, frozenset(wanted))
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        destination, holders, wanted = self._destination, self._holders, self._wanted
+        destination, holders, step = self._destination, self._holders, self._step
 
         def read_catalog(number: int, plan: Plan) -> Iterable[tuple[int, bytes]]:
             if plan.is_settled:
@@ -75,14 +76,16 @@ class ReuseImages(beam.PTransform[Any, Any]):
             return join.partition_catalog(number, holders[number], _partitions(destination, plan))
 
         def match(group: tuple[int, Iterable[bytes]]) -> Iterator[tuple[join.Lot, bytes]]:
-            return join.match(*group, holders, destination.options.images)
+            return join.match(*group, holders, step)
 
         def fill_in(group: tuple[join.Lot, Iterable[bytes]]) -> Iterator[Batch]:
             for batch, holder in join.open_lot(*group, holders):
-                yield from recall(batch, holder, destination.options.images, wanted)
+                yield from recall(batch, holder, step)
 
         plan = one_of(self._plan)
-        gather = beam.ParDo(_PartitionRows(destination), plan).with_output_types(tuple[int, bytes])
+        gather = beam.ParDo(_PartitionRows(destination, step), plan).with_output_types(
+            tuple[int, bytes]
+        )
         rows = batches | "PartitionRows" >> gather
         entries = (
             batches.pipeline
@@ -107,8 +110,9 @@ def _partitions(destination: Destination, plan: Plan) -> int:
 class _PartitionRows(beam.DoFn):
     """Gathers rows first, or each partition would get a great many tiny batches."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, step: ResizeStep) -> None:
         self._destination = destination
+        self._step = step
         self._monitor = monitor.current()
 
     def start_bundle(self) -> None:
@@ -132,8 +136,8 @@ class _PartitionRows(beam.DoFn):
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
-        batches, settings = self._batches, self._destination.options.images
+        batches = self._batches
         self.start_bundle()
         if batches:
-            keyed = join.partition_rows(batches, settings, self._partitions)
+            keyed = join.partition_rows(batches, self._step, self._partitions)
             yield from map(GlobalWindows.windowed_value, keyed)

@@ -1,8 +1,4 @@
-"""Why an image is rejected."""
-
-from typing import Literal
-
-Reason = Literal["empty", "truncated", "corrupt", "not_an_image", "unsupported_format", "too_large"]
+"""Why an image or a mask is rejected."""
 
 # Above a 200 MP camera's 16320 × 12240.
 MAX_PIXELS = 250_000_000
@@ -11,7 +7,7 @@ MAX_PIXELS = 250_000_000
 class BadImage(Exception):
     """A file that can't be stored. The message leaves the file's name to the caller."""
 
-    def __init__(self, reason: Reason, message: str) -> None:
+    def __init__(self, reason: str, message: str) -> None:
         super().__init__(reason, message)
         self.reason = reason
         self.message = message

@@ -33,7 +33,7 @@ class Frame:
 
     @property
     def upright(self) -> Size:
-        return Size(self.source.height, self.source.width) if self.orientation >= 5 else self.source
+        return self.source.turned(self.orientation)
 
     @property
     def annotated(self) -> Size:

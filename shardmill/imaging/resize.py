@@ -51,8 +51,7 @@ def crop_and_scale(
 ) -> Pixels:
     """Resize before turning upright, so that the turn moves few pixels."""
     box = stored_box(placement.crop, source.size, source.orientation)
-    width, height = placement.scaled
-    size = Size(height, width) if source.orientation >= 5 else placement.scaled
+    size = placement.scaled.turned(source.orientation)
     # A shrunk image's last pixel may be only partly picture, so the box stays fractional.
     has_alpha = source.has_alpha and pixels.shape[2] in (2, 4)
     return _resize(pixels, Box(*(edge / shrink for edge in box)), size, has_alpha)

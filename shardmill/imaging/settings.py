@@ -12,6 +12,10 @@ class Size(NamedTuple):
     width: int
     height: int
 
+    def turned(self, orientation: int) -> "Size":
+        """EXIF orientations from 5 on swap the sides."""
+        return Size(self.height, self.width) if orientation >= 5 else self
+
 
 @dataclass(frozen=True)
 class ImageSettings:

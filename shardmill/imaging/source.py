@@ -45,4 +45,4 @@ class SourceImage:
 
     @property
     def upright_size(self) -> Size:
-        return Size(self.size.height, self.size.width) if self.orientation >= 5 else self.size
+        return self.size.turned(self.orientation)

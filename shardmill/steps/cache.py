@@ -2,15 +2,12 @@
 
 import json
 import struct
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import xxhash
 
 from shardmill.imaging.files import Prepared
 from shardmill.imaging.prepare import StoredImage
-from shardmill.imaging.settings import ImageSettings
-from shardmill.steps import versions
 
 KEY_BYTES = 16
 _HEAD = struct.Struct(f"<{KEY_BYTES}sQ16sIQ")
@@ -33,15 +30,6 @@ class CacheEntry(NamedTuple):
 
     def vouches_for(self, stored: bytes) -> bool:
         return xxhash.xxh3_64_intdigest(stored) == self.checksum
-
-
-def keys_of(names: Iterable[bytes], settings: ImageSettings) -> list[bytes]:
-    """A cache entry made with other settings or versions has another key, and so is never found.
-
-    A name is an image's path below the source, or for an image inside a table, its hash.
-    """
-    salt = xxhash.xxh3_128_digest(versions.fingerprint(settings))
-    return [xxhash.xxh3_128_digest(salt + name) for name in names]
 
 
 def remember(key: bytes, stamp: int, prepared: Prepared) -> bytes:

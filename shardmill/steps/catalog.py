@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from shardmill import storage
 
-_ENTRY = struct.Struct(
-    "<QI"
-)  # Where the image ends, before any compression, and the cache entry's size.
+_ENTRY = struct.Struct("<QI")  # Where the image ends, before any compression; the entry's size.
 _FOOTER = struct.Struct("<Q")  # The size of the catalog with which a part ends.
 _MARK = struct.Struct("<I")  # How many bytes of its record follow the image.
 
@@ -38,9 +36,7 @@ def placed(ends: Iterable[int], marks: Iterable[bytes]) -> Iterator[tuple[int, b
 
 
 def pack(entries: Iterable[tuple[int, bytes]]) -> bytes:
-    data = b"".join(
-        _ENTRY.pack(end, len(cache_entry)) + cache_entry for end, cache_entry in entries
-    )
+    data = b"".join(_ENTRY.pack(end, len(entry)) + entry for end, entry in entries)
     return gzip.compress(data, 1, mtime=0) if data else b""
 
 

@@ -108,7 +108,9 @@ def to_dicts(
         return
     features, fields = batch.schema.features, batch.fields
     own = {"image", *(name for name, f in features.items() if f.encoding == WORKING.encoding)}
-    own |= {"label"} if "class_name" in features else set()
+    if {"label", "class_name"} <= features.keys():  # Unless the label is the user's own.
+        is_an_id = fields["label"].null_count == batch.origin["class_name"].null_count
+        own |= {"label"} if is_an_id else set()
     own |= {"mask", "mask_format"} if MASK in fields else set()
     own |= {*fields[BOXES].type.value_type.names, "instance_masks"} if BOXES in fields else set()
     columns = {n: values_of(f, fields[n]) for n, f in features.items() if n not in own}
@@ -134,8 +136,7 @@ def _annotations(batch: Batch, row: int) -> dict[str, Any]:
         found["mask"] = ids(fields["mask"][row].as_py())
     if BOXES not in fields:
         return found
-    size = Size(geometry["width"], geometry["height"])
-    size = Size(*size[::-1]) if geometry["orientation"] >= 5 else size
+    size = Size(geometry["width"], geometry["height"]).turned(geometry["orientation"])
     boxes, names = fields[BOXES][row].as_py(), fields[BOXES].type.value_type.names
     sides = [upright_box(Box(*map(box.get, SIDES)), Size(1, 1), turn) for box in boxes]
     found["boxes"] = np.array(sides, np.float64).reshape(-1, 4)

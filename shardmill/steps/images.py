@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import pyarrow as pa
+import xxhash
 
 from shardmill import storage
 from shardmill.imaging.files import Prepared, prepare_files
@@ -24,7 +25,8 @@ from shardmill.records.schema import (
     Feature,
     merge_features,
 )
-from shardmill.steps.cache import keys_of, remember
+from shardmill.steps import versions
+from shardmill.steps.cache import remember
 from shardmill.workers import suspects
 
 # Topics of a batch's notes.
@@ -47,26 +49,33 @@ class ResizeStep:
     def fingerprint(self) -> object:
         return self.settings
 
+    def keys_of(self, names: Iterable[bytes]) -> list[bytes]:
+        """A cache entry made with other settings or versions has another key, so is never found.
+
+        A name is an image's path below the source, or for an image inside a table, its hash.
+        """
+        salt = xxhash.xxh3_128_digest(versions.fingerprint(self.fingerprint))
+        return [xxhash.xxh3_128_digest(salt + name) for name in names]
+
     def __call__(self, batch: Batch) -> Iterator[Batch]:
-        return load_images(batch, self.settings, self.wanted)
+        kind = batch.schema.features.get("image")
+        if kind not in (IMAGE_FILE, IMAGE_DATA) or not len(batch):
+            yield batch
+            return
+        most = _PATHS_PER_CALL if kind == IMAGE_FILE else _CONTENTS_PER_CALL
+        done, at_once = 0, most
+        while done < len(batch):
+            files = batch.fields["image"][done : done + at_once].to_pylist()
+            files = list(map(os.fsdecode, files)) if kind == IMAGE_FILE else files
+            prepared = prepare_in_helper(files, self.settings, "sha256" in self.wanted)
+            yield with_images(batch.piece(done, len(prepared)), prepared, self)
+            done += len(prepared)
+            # Files that were fetched ahead and didn't fit in the answer must be fetched again.
+            at_once = min(len(prepared) + 1, most)
 
 
 def load_images(batch: Batch, settings: ImageSettings, wanted: Collection[str]) -> Iterator[Batch]:
-    """`wanted` are the fields that `features` lists, if it is given."""
-    kind = batch.schema.features.get("image")
-    if kind not in (IMAGE_FILE, IMAGE_DATA) or not len(batch):
-        yield batch
-        return
-    most = _PATHS_PER_CALL if kind == IMAGE_FILE else _CONTENTS_PER_CALL
-    done, at_once = 0, most
-    while done < len(batch):
-        files = batch.fields["image"][done : done + at_once].to_pylist()
-        files = list(map(os.fsdecode, files)) if kind == IMAGE_FILE else files
-        prepared = prepare_in_helper(files, settings, "sha256" in wanted)
-        yield with_images(batch.piece(done, len(prepared)), prepared, settings, wanted)
-        done += len(prepared)
-        # Files that were fetched ahead and didn't fit in the answer must be fetched again.
-        at_once = min(len(prepared) + 1, most)
+    return ResizeStep(settings, frozenset(wanted))(batch)
 
 
 def prepare_in_helper(
@@ -78,10 +87,9 @@ def prepare_in_helper(
     )
 
 
-def with_images(
-    batch: Batch, prepared: list[Prepared], settings: ImageSettings, wanted: Collection[str]
-) -> Batch:
-    batch = _with_cache_entries(batch, prepared, settings)
+def with_images(batch: Batch, prepared: list[Prepared], step: ResizeStep) -> Batch:
+    """`prepared` comes from a helper, or from an earlier run."""
+    batch, settings, wanted = _with_cache_entries(batch, prepared, step), step.settings, step.wanted
     problems = {row: (p[0], p[1]) for row, p in enumerate(prepared) if isinstance(p[0], str)}
     if "path" in batch.fields and batch.origin["line"].null_count == 0:  # Name the row's image too.
         paths = batch.fields["path"].to_pylist()
@@ -91,11 +99,9 @@ def with_images(
     if not images:
         return batch
     digests = [item[1] for item in prepared if isinstance(item[0], StoredImage)]
+    contents = pa.array([image.data for image in images], pa.large_binary())
     fields = {
-        "image": (
-            _feature(images, settings),
-            pa.array([i.data for i in images], pa.large_binary()),
-        ),
+        "image": (_feature(images, settings), contents),
         "height": (INT, pa.array([image.height for image in images])),
         "width": (INT, pa.array([image.width for image in images])),
         "channels": (INT, pa.array([image.channels for image in images])),
@@ -112,13 +118,13 @@ def with_images(
     return replace(batch, notes=batch.notes + causes)
 
 
-def _with_cache_entries(batch: Batch, prepared: list[Prepared], settings: ImageSettings) -> Batch:
+def _with_cache_entries(batch: Batch, prepared: list[Prepared], step: ResizeStep) -> Batch:
     if batch.schema.features["image"] == IMAGE_DATA:
         names = [item[2] if len(item) == 3 else b"" for item in prepared]
     else:
         names = batch.fields.get("path", batch.fields["image"]).to_pylist()
     stamps = batch.origin["stamp"].fill_null(0).to_pylist()
-    cache_entries = list(map(remember, keys_of(names, settings), stamps, prepared))
+    cache_entries = list(map(remember, step.keys_of(names), stamps, prepared))
     notes = batch.notes + Counter({MAY_PASS: cache_entries.count(b"")})
     return replace(batch.with_origin(cache_entry=cache_entries), notes=notes)
 

@@ -20,7 +20,8 @@ from shardmill.steps.image_dicts import open_images, split_record, to_batches, t
 from shardmill.steps.layouts import build_in_layout
 from shardmill.storage.tree import Folder
 
-WIDTH, HEIGHT = 49, 35  # Upright. 7 / 49 * 49 is not 7, and a square crop starts at 7.
+WIDTH, HEIGHT = 41, 27  # Upright. 7 / 41 * 41 is over 7, and a square crop starts at 7.
+PER_BOX = "boxes", "box_class_name", "area", "is_crowd"
 LAYOUTS = {"classes": "default", "coco": "object-detection", "masks": "deeplab"}
 
 
@@ -38,7 +39,7 @@ def write_source(root, kind):
         ids = random.integers(0, 4, (HEIGHT, WIDTH), np.uint8)
         Image.fromarray(ids).save(root / "masks" / f"{orientation}.png")
         images.append({"id": orientation, "file_name": name, "width": WIDTH, "height": HEIGHT})
-        for x in range(0, 49, 7) if orientation != 2 else ():
+        for x in range(0, WIDTH, 7) if orientation != 2 else ():
             box = {
                 "bbox": [x, 3, 11, 20],
                 "segmentation": [[x, 3, x + 11, 3, x, 23]],
@@ -113,10 +114,11 @@ def test_a_dict_has_the_files_bytes_and_its_boxes_on_the_upright_image(tmp_path)
     assert [(r.source, r.reason) for b in opened for r in b.rejections] == [("1.jpg", "missing")]
     records = {record["path"]: record for batch in opened for record in to_dicts(batch)}
     turned, empty = records["6.jpg"], records["2.jpg"]
+    assert turned.keys() == {"path", "split", "image", "source_id", *PER_BOX, "instance_masks"}
     assert turned["image"] == (tmp_path / "images" / "6.jpg").read_bytes()
     assert turned["boxes"][1] == pytest.approx([7 / WIDTH, 3 / HEIGHT, 18 / WIDTH, 23 / HEIGHT])
     assert (turned["box_class_name"][:2], turned["area"][0]) == (["a", "b"], pytest.approx(110.1))
-    assert turned["instance_masks"].shape == (7, HEIGHT, WIDTH)
+    assert turned["instance_masks"].shape == (6, HEIGHT, WIDTH)
     assert turned["instance_masks"][1, 5, 8] and not turned["instance_masks"][1, 21, 16]
     assert (empty["boxes"].shape, empty["instance_masks"].shape) == ((0, 4), (0, HEIGHT, WIDTH))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from shardmill import storage
 from shardmill.errors import UsageError
+from shardmill.imaging.errors import BadImage
 from shardmill.imaging.masks.colors import MAX_MASK_ID, ColorMap, spelled
-from shardmill.imaging.masks.samples import BadMask, MaskSamples, read_samples
+from shardmill.imaging.masks.samples import MaskSamples, read_samples
 from shardmill.imaging.png import SIGNATURE
 from shardmill.imaging.source import Pixels
 from shardmill.messages import as_text, counted
@@ -32,7 +33,7 @@ def class_ids(samples: MaskSamples, color_map: ColorMap | None, path: str) -> Pi
 
 def check_needs_no_map(path: str) -> None:
     """Before launch. Only a PNG is tried, since other decoders could bring this process down."""
-    with contextlib.suppress(BadMask, FileNotFoundError, PermissionError):
+    with contextlib.suppress(BadImage, FileNotFoundError, PermissionError):
         if (content := storage.read(path)).startswith(SIGNATURE):
             class_ids(read_samples(content), None, path)
 
@@ -43,7 +44,7 @@ def _whole_numbers(values: Pixels) -> Pixels:
         return values
     is_id = (values >= 0) & (values <= MAX_MASK_ID) & (values == np.floor(values))
     if not is_id.all():
-        raise BadMask(
+        raise BadImage(
             "bad_mask",
             f"it holds the value {values[~is_id][0]}, and ids are whole numbers from 0 to "
             f"{MAX_MASK_ID:,}",
@@ -59,7 +60,7 @@ def _without_alpha(values: Pixels) -> Pixels:
     if alpha.min() != alpha.max():
         keys = _packed(colors)
         if len(np.unique(keys << 16 | alpha)) > len(np.unique(keys)):
-            raise BadMask(
+            raise BadImage(
                 "bad_mask",
                 "pixels of one colour differ in transparency, so their class is unclear; "
                 "export it without alpha",
@@ -87,7 +88,7 @@ def _look_up(colors: Pixels, color_map: ColorMap) -> Pixels:
         found, first, counts = np.unique(keys[unknown], return_index=True, return_counts=True)
         color = np.broadcast_to(colors[unknown][first[counts.argmax()]], 3)
         others = f", and {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
-        raise BadMask(
+        raise BadImage(
             "unknown_color",
             f"--color-map lacks its colour {spelled(tuple(color))} "
             f"({counted(int(counts.max()), 'pixel')}){others}; add it, or mend the mask",

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from shardmill.imaging.encode import encode
+from shardmill.imaging.errors import BadImage
 from shardmill.imaging.files import Problem, read_files
 from shardmill.imaging.frames import Frame, WrongSize
 from shardmill.imaging.masks.class_ids import class_ids
 from shardmill.imaging.masks.colors import ColorMap
 from shardmill.imaging.masks.outlines import rasterize
-from shardmill.imaging.masks.samples import BadMask, read_samples
+from shardmill.imaging.masks.samples import read_samples
 from shardmill.imaging.orientation import turn_upright
 from shardmill.imaging.png import SIGNATURE
 from shardmill.imaging.settings import Size
@@ -32,7 +33,7 @@ def prepare_class_masks(
                 path = file if isinstance(file, str) else "A mask"
                 content = class_mask(content, frame, color_map, dtype, path)
             prepared.append(content)
-        except BadMask as error:
+        except BadImage as error:
             prepared.append((error.reason, error.message))
     return prepared
 
@@ -47,10 +48,10 @@ def class_mask(
     try:
         frame = frame.stating(Size(width, height))
     except WrongSize as sizes:
-        raise BadMask("wrong_mask_size", f"it is {sizes}; export it at that size") from None
+        raise BadImage("wrong_mask_size", f"it is {sizes}; export it at that size") from None
     ids = class_ids(samples, color_map, path)
     if ids.max() > np.iinfo(dtype).max:
-        raise BadMask("bad_mask", f"it holds the id {ids.max()}; export it as a 16-bit PNG")
+        raise BadImage("bad_mask", f"it holds the id {ids.max()}; export it as a 16-bit PNG")
     return _png(frame.map_ids(ids.astype(dtype, copy=False), IGNORED_ID))
 
 
@@ -61,7 +62,7 @@ def prepare_instance_masks(
     for outlines, frame in images:
         try:
             prepared.append([instance_mask(outline, frame) for outline in outlines])
-        except BadMask as error:
+        except BadImage as error:
             prepared.append((error.reason, error.message))
     return prepared
 
@@ -76,11 +77,11 @@ def instance_mask(outline: bytes | None, frame: Frame) -> bytes:
         try:
             return _png(frame.stating(Size(*ids.shape[::-1])).map_ids(ids, 0))
         except WrongSize as sizes:
-            raise BadMask("wrong_mask_size", f"one of 'instance_masks' is {sizes}") from None
+            raise BadImage("wrong_mask_size", f"one of 'instance_masks' is {sizes}") from None
     try:
         pixels = rasterize(zlib.decompress(outline), frame.annotated)
     except ValueError as error:
-        raise BadMask("bad_outline", f"an object's mask can't be drawn: {error}") from None
+        raise BadImage("bad_outline", f"an object's mask can't be drawn: {error}") from None
     return _png(frame.map_ids(pixels, 0))
 
 

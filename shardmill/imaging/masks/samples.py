@@ -20,15 +20,6 @@ _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _READ_BY_PILLOW = ("bmp", "gif", "ppm", "tiff")
 
 
-class BadMask(Exception):
-    """A mask that can't be stored. The message leaves the file's name to the caller."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(reason, message)
-        self.reason = reason
-        self.message = message
-
-
 class MaskSamples(NamedTuple):
     values: Pixels  # Height × width × channels, with any alpha last.
     colors: Pixels | None = None  # What each value looks like, where it isn't that level of grey.
@@ -51,7 +42,8 @@ def read_samples(data: bytes) -> MaskSamples:
             return _unscaled(values[..., :1], 2**depth - 1)._replace(orientation=source.orientation)
         return MaskSamples(values, None, source.orientation)
     except BadImage as error:
-        raise BadMask("bad_mask", error.message.replace("JPEG or PNG", "PNG")) from None
+        reason = "lossy_mask" if error.reason == "lossy_mask" else "bad_mask"
+        raise BadImage(reason, error.message.replace("JPEG or PNG", "PNG")) from None
 
 
 def is_deep(path: str) -> bool:
@@ -73,8 +65,8 @@ def is_deep(path: str) -> bool:
         return False
 
 
-def _lossy(format: str) -> BadMask:
-    return BadMask(
+def _lossy(format: str) -> BadImage:
+    return BadImage(
         "lossy_mask",
         f"it is a lossy {format.upper()} file, which blends ids at every edge; "
         "export it as PNG from the labelling tool",
@@ -96,12 +88,12 @@ def _read_with_pillow(format: str, data: bytes) -> MaskSamples:
     if is_lossy:
         raise _lossy(format)
     if pages > 1:
-        raise BadMask("bad_mask", f"it has {pages} pages or frames; export it as one PNG")
+        raise BadImage("bad_mask", f"it has {pages} pages or frames; export it as one PNG")
     if image.mode == "P":
         palette = bytes(image.getpalette() or ()).ljust(768, b"\0")
         return MaskSamples(values, np.frombuffer(palette, np.uint8).reshape(256, 3))
     if image.mode not in ("1", "L", "LA", "RGB", "RGBA") and image.mode[0] not in "IF":
-        raise BadMask("bad_mask", f"its colours are {image.mode}; export it as a greyscale PNG")
+        raise BadImage("bad_mask", f"its colours are {image.mode}; export it as a greyscale PNG")
     if image.mode == "1":
         values, largest = np.where(values, 255, 0).astype(np.uint8), 1
     if (

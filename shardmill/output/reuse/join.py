@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.imaging.settings import ImageSettings
 from shardmill.output.reuse import embedded
 from shardmill.records.batch import Batch, concatenate
 from shardmill.records.schema import IMAGE_DATA
 from shardmill.steps import catalog
-from shardmill.steps.cache import KEY_BYTES, CacheEntry, keys_of
+from shardmill.steps.cache import KEY_BYTES, CacheEntry
 from shardmill.steps.catalog import Holder
+from shardmill.steps.images import ResizeStep
 
 ROWS_PER_PARTITION = 2**15
 STRETCH_BYTES = 16 * 2**20  # How much of an uncompressed holder one worker takes.
@@ -40,10 +40,10 @@ def count_partitions(rows: int) -> int:
 
 
 def partition_rows(
-    batches: Iterable[Batch], settings: ImageSettings, partitions: int
+    batches: Iterable[Batch], step: ResizeStep, partitions: int
 ) -> Iterator[tuple[int, bytes]]:
     for batch in concatenate(batches):
-        keys = _keys(batch, settings)
+        keys = _keys(batch, step)
         for partition, rows in _rows_by(_partition_of(key, partitions) for key in keys):
             yield partition, _squeeze(batch.take(rows))
 
@@ -57,14 +57,12 @@ def pass_through(batch: Batch, partitions: int) -> tuple[int, bytes]:
 def partition_catalog(number: int, holder: Holder, partitions: int) -> Iterator[tuple[int, bytes]]:
     entries = catalog.read(holder)
     while some := list(itertools.islice(entries, ROWS_PER_PARTITION)):
-        for partition, rows in _rows_by(
-            _partition_of(cache_entry, partitions) for _, cache_entry in some
-        ):
+        for partition, rows in _rows_by(_partition_of(entry, partitions) for _, entry in some):
             yield partition, _squeeze((number, [some[row] for row in rows]))
 
 
 def match(
-    partition: int, pieces: Iterable[bytes], holders: Sequence[Holder], settings: ImageSettings
+    partition: int, pieces: Iterable[bytes], holders: Sequence[Holder], step: ResizeStep
 ) -> Iterator[tuple[Lot, bytes]]:
     """The partition's rows, each with its latest entry if it has one."""
     batches = []
@@ -81,7 +79,7 @@ def match(
         else:
             yield (_NO_ROWS, partition), data
     for batch in concatenate(batches):
-        found = [latest.get(key) for key in _keys(batch, settings)]
+        found = [latest.get(key) for key in _keys(batch, step)]
         size = min(max(found.count(None) // _LOTS_OF_NEW, _FEWEST_NEW), _MOST_NEW)
         new = ((partition << 32) + count // size for count in range(len(found)))
         lots = (_lot(e[0], e[1], holders) if e else (_NEW, next(new)) for e in found)
@@ -108,11 +106,11 @@ def entries_of(batch: Batch) -> list[tuple[int, CacheEntry]]:
     ]
 
 
-def _keys(batch: Batch, settings: ImageSettings) -> list[bytes]:
+def _keys(batch: Batch, step: ResizeStep) -> list[bytes]:
     """Worked out on each side of a shuffle, since hashes don't compress."""
     if batch.schema.features["image"] == IMAGE_DATA:
-        return keys_of(embedded.hashes_of(batch), settings)
-    return keys_of(batch.fields["path"].to_pylist(), settings)
+        return step.keys_of(embedded.hashes_of(batch))
+    return step.keys_of(batch.fields["path"].to_pylist())
 
 
 def _lot(number: int, end: int, holders: Sequence[Holder]) -> Lot:

@@ -13,21 +13,18 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.imaging.files import Prepared, hash_content
 from shardmill.imaging.prepare import StoredImage
-from shardmill.imaging.settings import ImageSettings
 from shardmill.output.reuse import embedded, join
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA
 from shardmill.steps.cache import CacheEntry
 from shardmill.steps.catalog import Holder
-from shardmill.steps.images import REUSED, with_images
+from shardmill.steps.images import REUSED, ResizeStep, with_images
 
 _BATCH_BYTES = 4 * 2**20
 _ROWS_PER_BATCH = 512
 
 
-def recall(
-    batch: Batch, holder: Holder | None, settings: ImageSettings, wanted: Collection[str]
-) -> Iterator[Batch]:
+def recall(batch: Batch, holder: Holder | None, step: ResizeStep) -> Iterator[Batch]:
     """Batches that hold their images, and for the other rows, batches for the image step."""
     if holder is None:
         yield from _to_decode(batch)
@@ -36,16 +33,15 @@ def recall(
     with contextlib.closing(_Reader(holder.path)) as reader:
         for rows in _runs(entries):
             piece, places = batch.take(rows), [entries[row] for row in rows]
-            same = _unchanged(piece, [cache_entry for _, cache_entry in places])
-            stored = reader.read({(end, m.size) for n, (end, m) in enumerate(places) if same[n]})
+            same = _unchanged(piece, [entry for _, entry in places])
+            stored = reader.read({(end, e.size) for n, (end, e) in enumerate(places) if same[n]})
             found = {
-                row: _as_prepared(cache_entry, data, "sha256" in wanted)
-                for row, (end, cache_entry) in enumerate(places)
-                if same[row]
-                and cache_entry.vouches_for(data := stored.get((end, cache_entry.size), b""))
+                row: _as_prepared(entry, data, "sha256" in step.wanted)
+                for row, (end, entry) in enumerate(places)
+                if same[row] and entry.vouches_for(data := stored.get((end, entry.size), b""))
             }
             if found:
-                done = with_images(piece.take(list(found)), list(found.values()), settings, wanted)
+                done = with_images(piece.take(list(found)), list(found.values()), step)
                 yield replace(done, notes=done.notes + Counter({REUSED: len(done)}))
             if others := [row for row in range(len(piece)) if row not in found]:
                 yield from _to_decode(piece.take(others))
@@ -61,29 +57,27 @@ def _runs(entries: Sequence[tuple[int, CacheEntry]]) -> Iterator[list[int]]:
     run: list[int] = []
     size = 0
     for row in sorted(range(len(entries)), key=lambda row: entries[row][0]):
-        end, cache_entry = entries[row]
-        size += cache_entry.size
+        end, entry = entries[row]
+        size += entry.size
         if run and (
             max(size, end - entries[run[0]][0]) > _BATCH_BYTES or len(run) >= _ROWS_PER_BATCH
         ):
             yield run
-            run, size = [], cache_entry.size
+            run, size = [], entry.size
         run.append(row)
     yield run
 
 
-def _unchanged(batch: Batch, cache_entries: Sequence[CacheEntry]) -> list[bool]:
+def _unchanged(batch: Batch, entries: Sequence[CacheEntry]) -> list[bool]:
     """A file whose stamp has changed is read, to see whether its content has."""
     if batch.schema.features["image"] == IMAGE_DATA:  # Its content is its key.
-        return [True] * len(cache_entries)
+        return [True] * len(entries)
     stamps = batch.origin["stamp"].to_pylist()
-    same = [
-        stamp == cache_entry.stamp for stamp, cache_entry in zip(stamps, cache_entries, strict=True)
-    ]
+    same = [stamp == entry.stamp for stamp, entry in zip(stamps, entries, strict=True)]
     if doubtful := [row for row, is_same in enumerate(same) if not is_same]:
         paths = [os.fsdecode(batch.fields["image"][row].as_py()) for row in doubtful]
         for row, content in zip(doubtful, storage.overlapped(paths[0], _hash, paths), strict=True):
-            same[row] = content == cache_entries[row].content
+            same[row] = content == entries[row].content
     return same
 
 
@@ -94,13 +88,13 @@ def _hash(path: str) -> bytes | None:
         return None
 
 
-def _as_prepared(cache_entry: CacheEntry, data: bytes, digest: bool) -> Prepared:
-    details = json.loads(cache_entry.details)
-    if not cache_entry.size:
+def _as_prepared(entry: CacheEntry, data: bytes, digest: bool) -> Prepared:
+    details = json.loads(entry.details)
+    if not entry.size:
         reason, message = details
-        return reason, message, cache_entry.content
+        return reason, message, entry.content
     sha256 = hashlib.sha256(data).hexdigest() if digest else ""
-    return StoredImage(data, *details), sha256, cache_entry.content
+    return StoredImage(data, *details), sha256, entry.content
 
 
 class _Reader:

@@ -6,9 +6,10 @@ from mask_samples import decoded, gray_png, random_ids, saved
 from PIL import Image
 
 from shardmill.errors import UsageError
+from shardmill.imaging.errors import BadImage
 from shardmill.imaging.frames import Frame
 from shardmill.imaging.masks.prepare_masks import class_mask
-from shardmill.imaging.masks.samples import BadMask, is_deep
+from shardmill.imaging.masks.samples import is_deep
 from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.sources.masks.color_map import read_color_map
 
@@ -97,7 +98,7 @@ WHOLE = saved(IDS, palette=PALETTE)
     ],
 )
 def test_a_mask_that_cannot_be_trusted_is_refused(content, reason, words):
-    with pytest.raises(BadMask) as refusal:
+    with pytest.raises(BadImage) as refusal:
         stored(content)
     assert refusal.value.reason == reason
     assert words in refusal.value.message
@@ -113,7 +114,7 @@ def test_colours_need_a_map(tmp_path):
     np.testing.assert_array_equal(stored(saved(2 - IDS, palette=colors[::-1]), color_map), IDS)
     pixels = colors[IDS]
     pixels[0, :2], pixels[1, 0] = (255, 255, 255), (1, 2, 3)
-    with pytest.raises(BadMask, match=r"colour 255 255 255 \(2 pixels\), and 1 other"):
+    with pytest.raises(BadImage, match=r"colour 255 255 255 \(2 pixels\), and 1 other"):
         stored(saved(pixels), color_map)
 
 
