@@ -6,7 +6,7 @@ from support import records
 
 HOLDER = """
 import os, sys
-from shardmill import helpers
+from shardmill.workers import helpers
 from shardmill.output.destination import holding
 
 with holding(sys.argv[1]), helpers.started(1, "json"):
