@@ -8,7 +8,7 @@ from typing import is_typeddict
 from support import manifest, rejects, save_images
 
 import shardmill
-from shardmill import transforms
+from shardmill import formats, transforms
 from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.findings import ERRORS, WARNINGS
@@ -27,6 +27,10 @@ PROMISED = {
     "shardmill.transforms": """
         BuildExamples ComputeStatistics ReadShards ReadSource ResizeImages WriteShards""",
     "provisional": "ComputeStatistics ReadSource ResizeImages",
+    "shardmill.formats": "FormatOption Reject record_format",
+    "FormatOption()": "(help, parse=<class 'str'>)",
+    "Reject()": "(message, reason='bad_record', line=None)",
+    "record_format()": "(name, files, read, *, options=None, binary=False)",
     "ConvertResult": "dropped_boxes encoded records rejected reused skipped splits warnings",
     "ValidateResult": "findings format_version ok records splits",
     "convert()": "(source=None, output=None, *, config=None, **options)",
@@ -113,6 +117,8 @@ def python_surface():
         "shardmill": shardmill.__all__,
         "shardmill.transforms": transforms.__all__,
         "provisional": provisional,
+        "shardmill.formats": formats.__all__,
+        **{f"{name}()": arguments(getattr(formats, name)) for name in formats.__all__},
         "ConvertResult": fields(shardmill.ConvertResult),
         "ValidateResult": fields(shardmill.ValidateResult),
         **{f"{call.__name__}()": arguments(call) for call in calls},

@@ -97,8 +97,8 @@ def _merge(
     second = parse_options(cls, given, spell)
     if "shard_size" in second:  # The file's count would otherwise win over it.
         first.pop("shards", None)
-    if "column" in first and "column" in second:
-        second["column"] = first["column"] | second["column"]
+    for name in {"column", "format_options"} & first.keys() & second.keys():
+        second[name] = first[name] | second[name]
     if "beam_args" in first and "beam_args" in second:
         second["beam_args"] = first["beam_args"] + second["beam_args"]
     return first | second | places

@@ -1,11 +1,11 @@
 """The options of `convert`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from shardmill.config import table_values, values
-from shardmill.config.option import option
+from shardmill.config import formats, table_values, values
+from shardmill.config.option import Option, declared_options, option
 from shardmill.config.run import RunOptions
 from shardmill.config.tables import Declared, TableSettings
 from shardmill.config.validate import finding_codes
@@ -14,17 +14,13 @@ from shardmill.errors import UsageError
 from shardmill.imaging.settings import Color, Encoding, Fit, ImageSettings, Size
 from shardmill.messages import redacted
 
-BOX_FORMATS = ("coco", "voc", "yolo", "box-csv")
-FORMATS = ("images", "table", "arrays", *BOX_FORMATS, "tfrecord")
 LAYOUTS = ("default", "imagenet", "object-detection", "deeplab")
 
 
 # fmt: off
 @dataclass(frozen=True)
 class ConvertOptions(RunOptions):
-    format: str | None = option(
-        None, values.choice(*FORMATS), "source",
-        f"{', '.join(FORMATS)} (default: detected)", "NAME")
+    format: str | None = option(None, values.text, "source", "(default: detected)", "NAME")
     from_: Mapping[str, str] | None = option(
         None, values.split_paths, "source",
         "one more split, from another place", "SPLIT=PATH", "repeated")
@@ -155,6 +151,16 @@ class ConvertOptions(RunOptions):
         "show what would be converted, and write nothing", flag="switch")
     # fmt: on
 
+    # The values of the options that formats add.
+    format_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def added_options(cls) -> dict[str, Option]:
+        """What depends on the formats that are installed."""
+        found, chosen = registry(), declared_options(cls)["format"]
+        text = f"{', '.join(found.choices)} {chosen.help}"
+        return {"format": replace(chosen, parse=found.choose, help=text), **found.options}
+
     def __post_init__(self) -> None:
         for wrong, message in (
             (self.stratify and self.group_by, "--stratify can't be used with --group-by."),
@@ -184,28 +190,35 @@ class ConvertOptions(RunOptions):
 
     def given(self, group: str) -> list[str]:
         """The options of a group that aren't at their defaults."""
-        return [
-            name
-            for name, field in self.__dataclass_fields__.items()
-            if field.metadata["option"].group == group and getattr(self, name) != field.default
-        ]
+        return [name for name in options_in(group) if self._is_given(name)]
 
     def recorded(self) -> dict[str, Any]:
         """The options that shape the data, as a config would give them. Holds no credential."""
-        found = {}
-        for name, field in self.__dataclass_fields__.items():
-            value = getattr(self, name)
-            shapes_data = field.metadata["option"].group not in ("safety", "running")
-            if shapes_data and value != field.default:
-                found[name.rstrip("_")] = _as_json(value)
-        return found
+        found = {
+            name.rstrip("_"): getattr(self, name)
+            for name, declared in declared_options(ConvertOptions).items()
+            if declared.group not in ("safety", "running") and self._is_given(name)
+        }
+        found |= sorted(self.format_options.items())
+        return {name: _as_json(value) for name, value in found.items()}
+
+    def _is_given(self, name: str) -> bool:
+        return bool(getattr(self, name) != getattr(ConvertOptions, name))
+
+
+def options_in(*groups: str) -> tuple[str, ...]:
+    return tuple(n for n, o in declared_options(ConvertOptions).items() if o.group in groups)
+
+
+def registry() -> formats.Registry:
+    return formats.discover(frozenset(declared_options(ConvertOptions)))
 
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, Size):
         return f"{value.width}x{value.height}"
-    if isinstance(value, str | Declared):
-        return redacted(str(value))
     if isinstance(value, Mapping):
         return {key: _as_json(item) for key, item in value.items()}
-    return [_as_json(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple | list):
+        return [_as_json(item) for item in value]
+    return value if isinstance(value, int | float | None) else redacted(str(value))

@@ -23,8 +23,16 @@ def option(default: T, *arguments: Any, **keywords: Any) -> T:
     return dataclasses.field(default=default, metadata={"option": Option(*arguments, **keywords)})
 
 
+def declared_options(cls: type) -> dict[str, Option]:
+    return {
+        field.name: field.metadata["option"] for field in dataclasses.fields(cls) if field.metadata
+    }
+
+
 def options_of(cls: type) -> dict[str, Option]:
-    return {field.name: field.metadata["option"] for field in dataclasses.fields(cls)}
+    """With those that source formats add."""
+    added: dict[str, Option] = getattr(cls, "added_options", dict)()
+    return declared_options(cls) | added
 
 
 def flag_for(name: str) -> str:
@@ -36,16 +44,17 @@ def parse_options(
     cls: type, given: Mapping[str, Any], spell: Callable[[str], str] = str
 ) -> dict[str, Any]:
     """Check each value. `spell` writes an option's name as the user did, for messages."""
-    known = options_of(cls)
-    parsed = {}
+    known, declared = options_of(cls), declared_options(cls)
+    parsed: dict[str, Any] = {}
     for key, value in given.items():
         name = f"{key}_" if f"{key}_" in known else key
         if name not in known:
             suggestion = did_you_mean(str(key).replace("-", "_"), known)
             raise UsageError(f"{spell(key)}: no such option.{suggestion}")
         if value is not None:
+            into = parsed if name in declared else parsed.setdefault("format_options", {})
             try:
-                parsed[name] = known[name].parse(value)
-            except ValueError as error:
+                into[name] = known[name].parse(value)
+            except (TypeError, ValueError) as error:
                 raise UsageError(f"{spell(key)}: {error}") from None
     return parsed

@@ -1,6 +1,7 @@
 """One run of `convert`, from a checked call to its outcome. The command and the API share it."""
 
 import contextlib
+import posixpath
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,10 @@ from typing import TYPE_CHECKING
 
 from shardmill import messages, storage
 from shardmill.config.call import ConvertCall
-from shardmill.config.convert import ConvertOptions
+from shardmill.config.convert import ConvertOptions, registry
 from shardmill.errors import SurroundingsError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.result import Launched
-from shardmill.sources.tables.formats import format_of
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
 
@@ -38,10 +38,13 @@ def _expects_images(call: ConvertCall) -> bool:
     options = call.options
     if options.dry_run or options.image_column:
         return not options.dry_run
-    if not isinstance(call.source, str) or options.format in ("table", "arrays", "tfrecord"):
+    if not isinstance(call.source, str) or options.given("tables") or options.given("arrays"):
         return False
-    is_named_otherwise = format_of(call.source) or call.source.lower().endswith((".npy", ".npz"))
-    return not (is_named_otherwise or options.given("tables") or options.given("arrays"))
+    name, formats = posixpath.basename(call.source), registry().formats.values()
+    named = [
+        f for f in formats if (f.name == options.format if options.format else f.is_named(name))
+    ]
+    return all(f.takes_option("resize") and not f.takes_option("image_column") for f in named)
 
 
 def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":

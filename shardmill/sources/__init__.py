@@ -1,1 +1,1 @@
-"""Source formats. `base.py` says what one must provide, and `opening.py` lists them."""
+"""A folder for each source format. `config/formats.py` finds them; `base.py` has their protocol."""

@@ -13,11 +13,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill.config.convert import ConvertOptions
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Place, Plan
 from shardmill.records.schema import Schema
 from shardmill.sources import digests
+from shardmill.sources.labels import Numbering
 from shardmill.storage.tree import File, Folder, Tree
+
+Sample = dict[str, list[File]]  # Some of SOURCE's files, by the format that each seems to have.
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,37 @@ class Source(ABC):
     # One small unit names a great many images, so its batches must be shared out again.
     names_many_images = False
     has_images = False
+
+    # Detection asks these four in turn. A format needs one at most, or just its `is_named`.
+
+    @classmethod
+    def is_implied(cls, tree: Tree, options: ConvertOptions) -> bool:
+        """Whether it is this format, before anything else is considered."""
+        return False
+
+    @classmethod
+    def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
+        """Whether SOURCE as a whole looks like this format, whatever else it holds."""
+        return False
+
+    @classmethod
+    def recognises(cls, tree: Tree, file: File) -> bool:
+        """Whether a file that no format knows by its name is one of this format's."""
+        return False
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """The sample, without the files that only accompany this format's."""
+        return found
+
+    @classmethod
+    def complete(cls, tree: Tree, options: ConvertOptions) -> ConvertOptions:
+        """The options, with what the source itself settles."""
+        return options
+
+    @classmethod
+    @abstractmethod
+    def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Source": ...
 
     @abstractmethod
     def describe(self) -> str:

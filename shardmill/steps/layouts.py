@@ -1,10 +1,9 @@
 """Named presets of `features`, under the names that other tools read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
-from shardmill.config.convert import BOX_FORMATS
 from shardmill.errors import UsageError
 from shardmill.records.batch import Batch
 from shardmill.records.schema import TEXT
@@ -56,17 +55,11 @@ _IF_PRESENT = ("is_crowd", "area", "difficult", "truncated", "view", "instance_m
 _COLORSPACES = {1: "GRAY", 2: "GRAYA", 3: "RGB", 4: "RGBA"}
 
 
-def layout_of(format: str, given: str) -> str:
-    """The layout that a source of this format is stored in. Raises where it can't be."""
-    own = (
-        "object-detection" if format in BOX_FORMATS else {"masks": "deeplab"}.get(format, "default")
-    )
-    if given in ("default", own):
-        return own
-    if (given, format) != ("imagenet", "images"):
-        found = "images with masks" if format == "masks" else f"of the format {format}"
-        raise UsageError(f"--layout {given} needs {_NEEDS[given]}, and this source is {found}.")
-    return given
+def choose_layout(given: str, offered: Sequence[str], noun: str) -> str:
+    """`offered` are the layouts that the source can be stored in, with its own first."""
+    if given not in ("default", *offered):
+        raise UsageError(f"--layout {given} needs {_NEEDS[given]}, and this source is {noun}.")
+    return offered[0] if given == "default" else given
 
 
 def wanted_fields(layout: str, stored: Mapping[str, str] | None) -> Collection[str]:

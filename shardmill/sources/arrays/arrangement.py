@@ -9,6 +9,7 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.messages import as_text
+from shardmill.sources.arrays import EXTENSIONS
 from shardmill.sources.arrays import names as array_names
 from shardmill.sources.arrays.files import BadArrayFile, SavedArray, open_npy, open_npz
 from shardmill.sources.arrays.names import DATA, by_split, split_and_feature, stem
@@ -27,7 +28,7 @@ _MOST_NAMED_FILES = 200
 
 
 def is_array(file: File) -> bool:
-    return file.extension in (".npy", ".npz")
+    return file.extension in EXTENSIONS
 
 
 def is_data(tree: Tree, file: File) -> bool:

@@ -16,7 +16,7 @@ _TABLES_TO_TRY = 5
 _NOT_BOXES = ("submission", "predictions")
 
 
-def fits(tree: Tree, options: ConvertOptions) -> bool:
+def holds_boxes(tree: Tree, options: ConvertOptions) -> bool:
     if options.label_column or options.column or options.split_column:
         return False
     tables = [file for file in glance(tree, _USUAL_NAMES) if may_hold_boxes(tree, file)]

@@ -17,7 +17,7 @@ from shardmill.records.annotations import AnnotatedImage, LabelledBox
 from shardmill.sources.annotated.paired import BoxSource, Item, skip_warning
 from shardmill.sources.annotated.pairs import is_picture, is_readable
 from shardmill.sources.box_csv.box_rows import BoxRow, find_layout, read_rows
-from shardmill.sources.box_csv.finding import images_beside, may_hold_boxes
+from shardmill.sources.box_csv.finding import holds_boxes, images_beside, may_hold_boxes
 from shardmill.sources.box_csv.image_names import ImageIndex
 from shardmill.sources.labels import Numbering
 from shardmill.sources.split_names import split_named
@@ -45,6 +45,10 @@ class _Content(NamedTuple):
 @dataclass
 class BoxCsv(BoxSource):
     tables: Tree  # SOURCE, while `tree` holds the images.
+
+    @classmethod
+    def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
+        return holds_boxes(tree, options)
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "BoxCsv":

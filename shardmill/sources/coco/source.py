@@ -28,10 +28,6 @@ from shardmill.storage.tree import File, Folder, Tree, is_within
 _IMAGES_PER_UNIT = 48
 
 
-def fits(tree: Tree, options: ConvertOptions) -> bool:
-    return bool(shape.find_keys(tree, "", at_a_glance=True))
-
-
 @dataclass(frozen=True)
 class _Unlisted:
     count: int
@@ -48,6 +44,10 @@ class Coco(AnnotatedSource):
     files: list[CocoFile]
     image_root: str | None
     shared: Shared[Index] = field(default_factory=Shared)
+
+    @classmethod
+    def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
+        return bool(shape.find_keys(tree, "", at_a_glance=True))
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Coco":

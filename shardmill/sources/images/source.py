@@ -14,13 +14,14 @@ import pyarrow as pa
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
+from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text, counted, listed
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
 from shardmill.records.schema import IMAGE_FILE, INT, TEXT, Schema
 from shardmill.sources import digests, units
-from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.groups import check_rule, group_of
 from shardmill.sources.images import imagenet
 from shardmill.sources.images.branches import (
@@ -31,6 +32,7 @@ from shardmill.sources.images.branches import (
     is_lost_folder,
     split_and_class,
 )
+from shardmill.sources.images.unread_labels import check_none_unread
 from shardmill.sources.labels import Numbering, class_name, lookalike_warnings
 from shardmill.sources.split_names import check_splits, split_named
 from shardmill.storage.tree import File, Folder, Tree
@@ -57,6 +59,29 @@ class ImageFolder(Source):
     answer_files: dict[str, str] = field(default_factory=dict)  # By split.
     samples: dict[str, str] = field(default_factory=dict)  # One image's key, by split.
     has_images = True
+
+    @classmethod
+    def recognises(cls, tree: Tree, file: File) -> bool:
+        is_lone = not file.key and File(tree.roots[""], 0).extension in IMAGE_EXTENSIONS
+        return is_lone or is_image(tree, file)
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """Detection's last word: a folder in which nothing is known is taken for images."""
+        if "images" not in found and (image := Prober(tree).first_image(Folder(""))):
+            found = found | {"images": [image]}
+        if images := found.get("images", []):
+            check_none_unread(tree, found.get("table", []))
+        if not found and not storage.is_folder(tree.roots[""]):
+            raise UsageError(
+                f"{tree.roots['']} isn't an image, a table, an array or a shard by its name or its "
+                "content. If it is delimited text, pass --format table."
+            )
+        folders = {posixpath.dirname(file.key) for file in images} - {""}
+        has_classes = len(folders) > 1 and len(images) == max(map(len, found.values()))
+        if not found or (has_classes and not options.given("tables")):
+            return {"images": images}  # Whatever lies beside class folders is notes.
+        return found
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "ImageFolder":

@@ -48,6 +48,10 @@ class MaskedImages(AnnotatedSource):
     shared: Shared[Pairing] = field(default_factory=Shared)
 
     @classmethod
+    def is_implied(cls, tree: Tree, options: ConvertOptions) -> bool:
+        return bool(options.masks) and options.format in (None, "images")
+
+    @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "MaskedImages":
         folder = storage.resolve(options.masks or "")
         for place in (*tree.roots.values(), folder):

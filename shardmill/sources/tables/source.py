@@ -5,6 +5,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -57,9 +58,10 @@ class Table(Source):
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         skipped = Counter[str]()
         for file in files:
-            if file.key in self.tree.roots or (file.kind != "ignored" and is_table(file)):
-                pieces = formats.pieces(self.tree.locate(file.key), self.options.table)
-                for number, piece in enumerate(pieces):  # A file's size is counted once.
+            if self._is_data(file):
+                for number, piece in enumerate(
+                    self._pieces(file)
+                ):  # A file's size is counted once.
                     yield Unit((replace(file, size=0) if number else file,), piece=piece)
             elif not (self.images and file.extension in IMAGE_EXTENSIONS):
                 skipped[units.skipped_as(file)] += 1
@@ -134,6 +136,15 @@ class Table(Source):
             return [cell or value for cell, value in zip(cells, values, strict=True)]
         return values
 
+    def _is_data(self, file: File) -> bool:
+        return file.key in self.tree.roots or (file.kind != "ignored" and self._is_named(file))
+
+    def _is_named(self, file: File) -> bool:
+        return formats.format_of(file.key) is not None
+
+    def _pieces(self, file: File) -> Iterator[Any]:
+        return formats.pieces(self.tree.locate(file.key), self.options.table)
+
     def _rows(self, unit: Unit) -> Iterator[tuple[File, Rows]]:
         for file in unit.files:
             for rows in formats.read(self.tree.locate(file.key), unit.piece, self.options.table):
@@ -142,7 +153,3 @@ class Table(Source):
     def _name(self, file: File) -> str:
         is_root = file.key in self.tree.roots
         return posixpath.basename(self.tree.roots[file.key]) if is_root else file.key
-
-
-def is_table(file: File) -> bool:
-    return formats.format_of(file.key) is not None

@@ -10,9 +10,11 @@ from shardmill.errors import UsageError
 from shardmill.messages import as_text
 from shardmill.records.schema import Schema
 from shardmill.shards import naming
+from shardmill.shards.claims import open_manifest
 from shardmill.shards.find import find_in, starts_with_record
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, ShardFile
+from shardmill.shards.names import MANIFEST
 from shardmill.storage.tree import File, Tree, is_within
 
 
@@ -22,6 +24,10 @@ def is_shard(path: str, file: File) -> bool:
         return False
     is_unknown = not naming.has_other_extension(path)
     return naming.has_shard_extension(path) or (is_unknown and starts_with_record(path))
+
+
+def is_dataset(folder: str) -> bool:
+    return storage.exists(storage.join(folder, MANIFEST)) and open_manifest(folder)[0] is not None
 
 
 def dataset_under(tree: Tree, key: str) -> Dataset:

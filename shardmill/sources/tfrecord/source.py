@@ -1,5 +1,6 @@
 """Existing TFRecord shards: each whole record goes on byte for byte, and the rest are rejects."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,15 +14,23 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
 from shardmill.shards import naming
 from shardmill.shards.model import Chunk, Fault, ShardFile
+from shardmill.shards.names import DROPPED_BOXES, REJECTS
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 from shardmill.sources import digests, units
-from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.labels import Numbering
 from shardmill.sources.split_names import check_splits
 from shardmill.sources.tfrecord import contents
-from shardmill.sources.tfrecord.shards import dataset_under, keyed_shards, split_of, stated_schema
+from shardmill.sources.tfrecord.shards import (
+    dataset_under,
+    is_dataset,
+    is_shard,
+    keyed_shards,
+    split_of,
+    stated_schema,
+)
 from shardmill.storage.tree import File, Tree
 
 _WOULD_CHANGE_RECORDS = ("features", "classes", "label_from", "array_encoding")
@@ -47,6 +56,33 @@ class TFRecords(Source):
     stated: Schema | None  # The manifest's.
     counts_classes: bool
     earlier_labels: tuple[str | None, ...]
+
+    @classmethod
+    def is_implied(cls, tree: Tree, options: ConvertOptions) -> bool:
+        is_told = options.format or options.image_column or tree.pattern or tree.include
+        return not is_told and is_dataset(tree.roots[""])
+
+    @classmethod
+    def recognises(cls, tree: Tree, file: File) -> bool:
+        return is_shard(tree.locate(file.key), file)
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """JSON beside shards describes them. Our data set among other data was made from it."""
+        if "tfrecord" not in found:
+            return found
+        tables = found.get("table", [])
+        data = [
+            f
+            for f in tables
+            if f.extension != ".json" and posixpath.basename(f.key) not in (REJECTS, DROPPED_BOXES)
+        ]
+        rest = found | {"table": data}
+        folders = {posixpath.dirname(tree.locate(file.key)) for file in found["tfrecord"]}
+        if sum(map(bool, rest.values())) > 1 and all(map(is_dataset, folders)):
+            data = [f for f in tables if posixpath.dirname(tree.locate(f.key)) not in folders]
+            rest |= {"table": data, "tfrecord": []}
+        return {name: files for name, files in rest.items() if files}
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "TFRecords":

@@ -31,12 +31,6 @@ from shardmill.storage.tree import File, Tree
 _FILES_TO_TRY = 5
 
 
-def fits(tree: Tree, options: ConvertOptions) -> bool:
-    # ImageNet has boxes for only some of its images, and is converted for its classes.
-    found = [f for f in glance(tree) if f.extension == ".xml" and "CLS-LOC/" not in f.key]
-    return any(_is_voc(tree, file) for file in found[:_FILES_TO_TRY] + found[-1:])
-
-
 def _is_voc(tree: Tree, file: File) -> bool:
     head = head_of(tree, file).replace(b"\0", b"")
     return re.search(rb"<annotation[\s>]", head, re.IGNORECASE) is not None
@@ -44,6 +38,12 @@ def _is_voc(tree: Tree, file: File) -> bool:
 
 @dataclass
 class Voc(BoxSource):
+    @classmethod
+    def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
+        # ImageNet has boxes for only some of its images, and is converted for its classes.
+        found = [f for f in glance(tree) if f.extension == ".xml" and "CLS-LOC/" not in f.key]
+        return any(_is_voc(tree, file) for file in found[:_FILES_TO_TRY] + found[-1:])
+
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Voc":
         if not storage.is_folder(tree.roots[""]):

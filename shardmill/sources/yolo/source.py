@@ -34,21 +34,6 @@ from shardmill.storage.tree import File, Folder, Tree, is_within
 _FILES_TO_TRY = 10
 
 
-def fits(tree: Tree, options: ConvertOptions) -> bool:
-    source = tree.roots[""]
-    if not storage.is_folder(source):
-        return source.lower().endswith(CONFIG_EXTENSIONS) and is_config(
-            storage.read(source, 0, 2**16)
-        )
-    files = list(glance(tree))
-    images = list(filter(is_picture, files))
-    texts = [file for file in files if file.extension == ".txt" and file.size]
-    in_folder = [file for file in texts if _is_in_labels(file)]
-    labels = [found[0] for found in pair(tree, images, texts)[0].values()] + in_folder
-    tried = labels[:_FILES_TO_TRY] if images else []
-    return any(looks_like_labels(head_of(tree, file)) for file in tried)
-
-
 def _is_in_labels(file: File) -> bool:
     return any(n.lower().startswith("label") and is_role(n) for n in file.key.split("/")[:-1])
 
@@ -57,6 +42,21 @@ def _is_in_labels(file: File) -> bool:
 class Yolo(BoxSource):
     config: YoloConfig  # With keys for its places.
     folders: tuple[str, ...]  # Those that hold the data set.
+
+    @classmethod
+    def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
+        source = tree.roots[""]
+        if not storage.is_folder(source):
+            return source.lower().endswith(CONFIG_EXTENSIONS) and is_config(
+                storage.read(source, 0, 2**16)
+            )
+        files = list(glance(tree))
+        images = list(filter(is_picture, files))
+        texts = [file for file in files if file.extension == ".txt" and file.size]
+        in_folder = [file for file in texts if _is_in_labels(file)]
+        labels = [found[0] for found in pair(tree, images, texts)[0].values()] + in_folder
+        tried = labels[:_FILES_TO_TRY] if images else []
+        return any(looks_like_labels(head_of(tree, file)) for file in tried)
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Yolo":
