@@ -1,9 +1,18 @@
 """Paths with wildcards."""
 
+import functools
 import re
+from collections.abc import Callable
+
+from wcmatch import fnmatch, glob
 
 from shardmill import storage
 from shardmill.errors import UsageError
+
+_NAMES = fnmatch.DOTMATCH | fnmatch.CASE | fnmatch.FORCEUNIX
+_PATHS = glob.DOTGLOB | glob.CASE | glob.FORCEUNIX | glob.GLOBSTAR
+
+Matcher = Callable[[str], bool]
 
 
 def split_glob(path: str) -> tuple[str, str | None]:
@@ -26,3 +35,40 @@ def _split_glob(path: str) -> tuple[str, str | None]:
     while storage.is_folder(deeper := storage.join(folder, path[len(folder) :].split("/")[1])):
         folder = deeper
     return folder, path[len(folder) :].lstrip("/")
+
+
+@functools.lru_cache
+def shell_matcher(pattern: str, is_folder: bool) -> Matcher:
+    """For a SOURCE with wildcards. A folder counts if something below it could match."""
+    names = _unescaped(pattern).split("/")
+    depths = range(1, len(names) + 1) if is_folder else [len(names)]
+    patterns = ["/".join(names[:depth]) for depth in depths]
+    return glob.compile([*patterns, f"{patterns[-1]}/**/*"], flags=_PATHS, limit=0).match
+
+
+@functools.lru_cache
+def filter_matcher(patterns: tuple[str, ...]) -> Matcher:
+    """For --include and --exclude, in which `*` goes on past a `/`.
+
+    As in .gitignore, a pattern with no slash matches any name, and a folder takes its files.
+    """
+    paths: list[str] = []
+    names: list[str] = []
+    for given in (pattern.removeprefix("./").rstrip("/") for pattern in patterns):
+        below = given.removeprefix("/")
+        for text in filter(None, {below, below.replace("**/", "")}):
+            spellings = {_unescaped(text), fnmatch.escape(text)}  # A name can hold brackets.
+            paths += [*spellings, *(f"{spelling}/*" for spelling in spellings)]
+            names += () if "/" in given else spellings
+    by_path, by_name = _any_of(paths).match, _any_of(names).match
+    return lambda key: bool(by_path(key)) or any(map(by_name, key.split("/")))
+
+
+def _any_of(patterns: list[str]) -> re.Pattern[str]:
+    """One expression, since it is tried on every name of every file."""
+    return re.compile("|".join(fnmatch.translate(patterns, flags=_NAMES, limit=0)[0]) or "(?!)")
+
+
+def _unescaped(pattern: str) -> str:
+    """A backslash is a character like any other, and never an escape."""
+    return pattern.replace("\\", "\\\\")

@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import copy
-import fnmatch
 import itertools
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 import xxhash
 
 from shardmill import storage
+from shardmill.storage.globs import filter_matcher, shell_matcher
 
 _LITTER = frozenset(
     {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
@@ -91,7 +91,7 @@ class Tree:
         """Hidden, left by an operating system, or excluded: itself or by a folder above it."""
         if "/." in f"/{key}" or not _LITTER.isdisjoint(key.lower().split("/")):
             return True
-        return bool(self.exclude) and any(_matches(key, pattern) for pattern in self.exclude)
+        return bool(self.exclude) and filter_matcher(self.exclude)(key)
 
     def wants(self, key: str) -> bool:
         """Whether a file would be read, if it were there."""
@@ -127,10 +127,10 @@ class Tree:
     def _is_matched(self, key: str, is_folder: bool) -> bool:
         if self.pattern is None or key.partition("/")[0] in self.roots:
             return True
-        return _matches_glob(key.split("/"), self.pattern.split("/"), is_folder)
+        return shell_matcher(self.pattern, is_folder)(key)
 
     def _file(self, key: str, entry: storage.Entry) -> File:
-        is_included = not self.include or any(_matches(key, glob) for glob in self.include)
+        is_included = not self.include or filter_matcher(self.include)(key)
         kind = entry.kind if is_included and not self.is_ignored(key) else "ignored"
         return File(key, entry.size, kind, stamp_of(entry))
 
@@ -162,28 +162,3 @@ def _list_folder(path: str) -> _Listing:
 
 def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
-
-
-def _matches_glob(names: list[str], globs: list[str], is_folder: bool) -> bool:
-    """As in a shell, name by name. A folder counts if something below it could match."""
-    if not globs or not names:
-        return not globs or is_folder
-    if globs[0] == "**":
-        skipping = _matches_glob(names, globs[1:], is_folder)
-        return skipping or _matches_glob(names[1:], globs, is_folder)
-    is_same = fnmatch.fnmatchcase(names[0], globs[0])
-    return is_same and _matches_glob(names[1:], globs[1:], is_folder)
-
-
-def _matches(key: str, pattern: str) -> bool:
-    """As in .gitignore: a pattern with no slash matches any name, and a folder takes its files."""
-    pattern = pattern.removeprefix("./").rstrip("/")
-    is_anchored, pattern = "/" in pattern, pattern.removeprefix("/")
-    names = key.split("/")
-    paths = ["/".join(names[: depth + 1]) for depth in range(len(names))]
-    spellings = {pattern, pattern.replace("**/", "")}
-    return any(
-        candidate == glob or fnmatch.fnmatchcase(candidate, glob)
-        for glob in spellings
-        for candidate in (paths if is_anchored else paths + names)
-    )
