@@ -241,7 +241,7 @@ def test_a_file_that_is_cut_short_is_never_passed_over(tmp_path):
 def test_other_json_does_not_fit(tmp_path, content):
     for path in (write(tmp_path / "x.json", content), tmp_path):
         options = ConvertOptions()
-        assert not coco.fits(open_tree(str(path), "/nowhere", options), options)
+        assert not coco.Coco.fits(open_tree(str(path), "/nowhere", options), options)
 
 
 def test_on_a_store(tmp_path, gs_bucket):
