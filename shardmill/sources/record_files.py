@@ -77,9 +77,7 @@ class RecordFiles(Table):
             )
         for key, option in _ROLES.items():
             if key in names and not getattr(self.options, option):
-                raise UsageError(
-                    f"Only later records have {key!r}. Pass {flag_for(option)} {key}."
-                )
+                raise UsageError(f"Only later records have {key!r}. Pass {flag_for(option)} {key}.")
         return super().plan(survey)
 
     def digest_beside_units(self) -> int:

@@ -39,7 +39,7 @@ def is_data(tree: Tree, file: File) -> bool:
 
 
 @dataclass(frozen=True)
-class ArrayLayout:
+class Arrangement:
     tree: Tree
     branches: list[Branch]
     label_from: str | None = None
@@ -51,18 +51,18 @@ class ArrayLayout:
     joined: Mapping[str, list[ArrayRows]] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, tree: Tree, options: ConvertOptions) -> "ArrayLayout":
+    def find(cls, tree: Tree, options: ConvertOptions) -> "Arrangement":
         branches = find_branches(Prober(tree, is_data, "arrays"), options.label_from)
-        layout = cls(tree, branches, options.label_from)
+        arrangement = cls(tree, branches, options.label_from)
         if not storage.is_folder(tree.roots[""]):
             # A lone file that is being divided, or added to, is train by any name.
-            is_named = not (options.splits or options.from_) and bool(layout._named_split(""))
-            return replace(layout, by_rows=options.records != "files", split_in_names=is_named)
+            is_named = not (options.splits or options.from_) and bool(arrangement._named_split(""))
+            return replace(arrangement, by_rows=options.records != "files", split_in_names=is_named)
         found = (file.key for file in tree.walk(Folder("")) if is_data(tree, file))
         keys = list(itertools.islice(found, _MOST_NAMED_FILES + 1))
         is_named = (
             len({posixpath.dirname(key) for key in keys}) == 1
-            and all(map(layout._named_split, keys))
+            and all(map(arrangement._named_split, keys))
             and not any(branch.key and branch.key not in tree.roots for branch in branches)
         )
         are_features = (
@@ -71,16 +71,16 @@ class ArrayLayout:
             and not any(map(array_names.is_numbered, keys))
         )
         by_rows = options.records == "rows" or (are_features and options.records is None)
-        layout = replace(layout, by_rows=by_rows, split_in_names=is_named)
+        arrangement = replace(arrangement, by_rows=by_rows, split_in_names=is_named)
         if not (by_rows and are_features):
-            return layout
+            return arrangement
         # The one folder that holds them is a wrapper, and no class.
         unlabelled = [replace(branch, classes_in=None) for branch in branches]
-        joined = layout._join("", keys)
+        joined = arrangement._join("", keys)
         for root in filter(None, tree.roots):
             added = [file.key for file in tree.walk(Folder(root)) if is_data(tree, file)]
-            joined |= layout._join(root, added) if added else {}
-        return replace(layout, branches=unlabelled, joined=joined)
+            joined |= arrangement._join(root, added) if added else {}
+        return replace(arrangement, branches=unlabelled, joined=joined)
 
     def name(self, key: str) -> str:
         """A SOURCE that is one file has no path below it, so it goes by its name."""

@@ -19,7 +19,7 @@ from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, TEXT, Schema
 from shardmill.sources import digests, units
-from shardmill.sources.arrays.arrangement import ArrayLayout, is_array, is_data
+from shardmill.sources.arrays.arrangement import Arrangement, is_array, is_data
 from shardmill.sources.arrays.files import BadArrayFile, SavedArray
 from shardmill.sources.arrays.groups import by_contents, by_rule
 from shardmill.sources.arrays.rows import LARGEST_RECORD, ArrayRows
@@ -42,26 +42,26 @@ class Arrays(Source):
     tree: Tree
     options: ConvertOptions
     numbering: Numbering
-    layout: ArrayLayout
+    arrangement: Arrangement
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Arrays":
-        return cls(tree, options, numbering, ArrayLayout.find(tree, options))
+        return cls(tree, options, numbering, Arrangement.find(tree, options))
 
     def describe(self) -> str:
-        return f"arrays; a record for each {'row' if self.layout.by_rows else 'file'}"
+        return f"arrays; a record for each {'row' if self.arrangement.by_rows else 'file'}"
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         """A unit's piece is some rows, a bad file's rejection, or nothing for whole files."""
         for unit in units.pack(files, partial(is_data, self.tree)):
-            if not self.layout.by_rows:
+            if not self.arrangement.by_rows:
                 yield unit
                 continue
             if unit.skipped:
                 yield Unit((), unit.skipped)
             for file in unit.files:
                 try:
-                    found = self.layout.rows_in(file)
+                    found = self.arrangement.rows_in(file)
                 except BadArrayFile as error:
                     yield Unit((file,), piece=self._rejection(file, error))
                     continue
@@ -75,18 +75,18 @@ class Arrays(Source):
             count = len(rows.rows) if rows else 1
             survey.items += count
             survey.bytes += rows.size if rows else file.size
-            split, label = self.layout.split_and_class(file.key, rows.split if rows else None)
+            split, label = self.arrangement.split_and_class(file.key, rows.split if rows else None)
             if split is None or isinstance(unit.piece, Rejection):
                 continue
             try:
-                name = as_text(self.layout.name(file.key))
+                name = as_text(self.arrangement.name(file.key))
                 profiles.merge(
                     ArrayProfiles.of_rows(rows, encoding)
                     if rows
                     else ArrayProfiles.of_file(self._arrays_of_record(file), name, encoding)
                 )
             except BadArrayFile:
-                if rows or not self.layout.can_reject(file):
+                if rows or not self.arrangement.can_reject(file):
                     raise
             if is_array(file) or label is None:  # A broken link is no sign of a class.
                 survey.classes[split, label] += count
@@ -108,9 +108,9 @@ class Arrays(Source):
         stratify_by = profiles.label_array() if needs_array else None
         labels = self.numbering.labels({name for _, name in survey.classes if name is not None})
         added = {"label": INT, "class_name": TEXT} if labelled else {}
-        added |= {} if self.layout.by_rows else {"path": TEXT}
+        added |= {} if self.arrangement.by_rows else {"path": TEXT}
         schema = Schema(profiles.features(options.array_encoding, added), labels)
-        noun = "row" if self.layout.by_rows else "file"
+        noun = "row" if self.arrangement.by_rows else "file"
         warnings = [
             f"No class was found in {split}: no label for its {counted(count, noun)}."
             for (split, _), count in sorted(survey.classes.items(), key=lambda item: item[0][0])
@@ -123,7 +123,7 @@ class Arrays(Source):
 
     def digest_beside_units(self) -> int:
         """Rows can be drawn from several files, and their unit lists only one of them."""
-        roots = self.tree.roots if self.layout.by_rows else ()
+        roots = self.tree.roots if self.arrangement.by_rows else ()
         files = (file for key in roots for file in self.tree.walk(Folder(key)))
         paired = digests.of_files(file for file in files if is_data(self.tree, file))
         return super().digest_beside_units() + paired
@@ -138,12 +138,12 @@ class Arrays(Source):
 
     def _read_rows(self, unit: Unit, rows: ArrayRows, plan: Plan) -> Iterator[Batch]:
         key, done = unit.files[0].key, 0
-        place = self.layout.split_and_class(key, rows.split)
+        place = self.arrangement.split_and_class(key, rows.split)
         for stacks in rows.read():
             count = len(next(iter(stacks.values())))
             positions = plan.positions(unit.place, count, done)
             batch = self._batch(stacks, [place[1]] * count, plan).with_origin(
-                source=os.fsencode(self.layout.name(key)),
+                source=os.fsencode(self.arrangement.name(key)),
                 line=rows.rows[done : done + count],
                 identity=positions,  # Not a hash of the values: equal rows must not stay together.
                 position=positions,
@@ -155,8 +155,8 @@ class Arrays(Source):
             done += count
 
     def _read_files(self, unit: Unit, plan: Plan) -> Batch:
-        places = [self.layout.split_and_class(file.key) for file in unit.files]
-        paths = [os.fsencode(self.layout.name(file.key)) for file in unit.files]
+        places = [self.arrangement.split_and_class(file.key) for file in unit.files]
+        paths = [os.fsencode(self.arrangement.name(file.key)) for file in unit.files]
         records: list[dict[str, Array]] = [{} for _ in paths]
         problems, groups = {}, list(paths)
         for row, file in enumerate(unit.files):
@@ -172,7 +172,7 @@ class Arrays(Source):
                 continue
             if self.options.group_by and self._divides(places[row][0]):
                 stacks = {name: array[None] for name, array in records[row].items()}
-                groups[row] = by_rule(stacks, self.options.group_by, file.key, self.layout)[0]
+                groups[row] = by_rule(stacks, self.options.group_by, file.key, self.arrangement)[0]
         features = plan.details.profiles.by_feature
         columns = {name: [record.get(name) for record in records] for name in features}
         batch = self._batch(columns, [label for _, label in places], plan).with_origin(
@@ -202,14 +202,14 @@ class Arrays(Source):
         return Batch(origins(len(classes), class_name=classes), fields, plan.schema)
 
     def _arrays_of_record(self, file: File) -> dict[str, SavedArray]:
-        arrays = self.layout.arrays_in(file)
+        arrays = self.arrangement.arrays_in(file)
         if sum(array.size for array in arrays.values()) > LARGEST_RECORD:
             cause = "it is larger than the 2 GB that a record can hold; try --records rows"
             raise BadArrayFile(self.tree.locate(file.key), "too_large", cause)
         return arrays
 
     def _rejection(self, file: File, error: BadArrayFile) -> Rejection:
-        if not self.layout.can_reject(file):
+        if not self.arrangement.can_reject(file):
             raise error
         return Rejection(as_text(file.key), error.reason, error.cause)
 
@@ -227,5 +227,5 @@ class Arrays(Source):
 
     def _row_groups(self, key: str, stacks: Mapping[str, Array]) -> Hashes:
         if rule := self.options.group_by:
-            return hash_each(by_rule(stacks, rule, key, self.layout))
+            return hash_each(by_rule(stacks, rule, key, self.arrangement))
         return hash_each(by_contents(stacks))

@@ -47,7 +47,7 @@ class BoxRow(NamedTuple):
     mentions: tuple[str, ...] = ()  # What looks like an image's name in a row that can't be read.
 
 
-def find_layout(path: str, settings: TableSettings) -> BoxColumns | None:
+def find_columns(path: str, settings: TableSettings) -> BoxColumns | None:
     """None if the table doesn't hold boxes."""
     failure = None
     try:
@@ -64,23 +64,23 @@ def find_layout(path: str, settings: TableSettings) -> BoxColumns | None:
     return None
 
 
-def read_rows(path: str, layout: BoxColumns, warnings: list[str]) -> Iterator[BoxRow]:
-    for piece in formats.pieces(path, layout.settings):
-        for rows in formats.read(path, piece, layout.settings):
+def read_rows(path: str, table: BoxColumns, warnings: list[str]) -> Iterator[BoxRow]:
+    for piece in formats.pieces(path, table.settings):
+        for rows in formats.read(path, piece, table.settings):
             warnings += rows.warnings
             for bad in rows.bad:
-                names = tuple(_mentions(bad.text, rows, layout))
+                names = tuple(_mentions(bad.text, rows, table))
                 yield BoxRow(bad.line, "", problem=bad.message, mentions=names)
-            cells = [_cells(rows, name, layout.settings) for name in layout.columns.values()]
-            mark = layout.settings.decimal or _decimal_mark(rows, layout)
+            cells = [_cells(rows, name, table.settings) for name in table.columns.values()]
+            mark = table.settings.decimal or _decimal_mark(rows, table)
             for line, *values in zip(rows.lines.tolist(), *cells, strict=True):
-                yield _row(line, dict(zip(layout.columns, values, strict=True)), mark)
+                yield _row(line, dict(zip(table.columns, values, strict=True)), mark)
 
 
-def _mentions(text: str, rows: Rows, layout: BoxColumns) -> Iterator[str]:
+def _mentions(text: str, rows: Rows, table: BoxColumns) -> Iterator[str]:
     """Its cells have moved, so a name shows only by its extension, or by standing first."""
     delimiter = next((column.delimiter for column in rows.columns.values()), None) or ","
-    is_first = next(iter(rows.columns), None) == layout.columns["filename"]
+    is_first = next(iter(rows.columns), None) == table.columns["filename"]
     for line in text.splitlines():  # A stray quote swallows the rows below it.
         cells = [cell.strip(' "').replace("\\", "/") for cell in line.split(delimiter)]
         names = [cell for cell in cells if cell.lower().endswith(tuple(IMAGE_EXTENSIONS))]
@@ -151,11 +151,11 @@ def _row(line: int, cells: Mapping[str, str], mark: str | None) -> BoxRow:
     return row._replace(box=LabelledBox(cells["class"], Box(*edges)))
 
 
-def _decimal_mark(rows: Rows, layout: BoxColumns) -> str | None:
+def _decimal_mark(rows: Rows, table: BoxColumns) -> str | None:
     """None where the boxes don't show it."""
     if all(column.delimiter in (",", None) for column in rows.columns.values()):
         return "."
-    cells = (c for role in _EDGES for c in _cells(rows, layout.columns[role], layout.settings))
+    cells = (c for role in _EDGES for c in _cells(rows, table.columns[role], table.settings))
     telling = "".join(cell for cell in cells if not _THOUSANDS.fullmatch(cell))
     marks = [mark for mark in ".," if mark in telling]
     return marks[0] if len(marks) == 1 else None

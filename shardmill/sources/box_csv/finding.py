@@ -7,7 +7,7 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import ShardmillError
 from shardmill.sources.annotated.pairs import glance, is_picture
-from shardmill.sources.box_csv.box_rows import find_layout
+from shardmill.sources.box_csv.box_rows import find_columns
 from shardmill.sources.tables import formats
 from shardmill.storage.tree import File, Tree
 
@@ -22,7 +22,7 @@ def holds_boxes(tree: Tree, options: ConvertOptions) -> bool:
     tables = [file for file in glance(tree, _USUAL_NAMES) if may_hold_boxes(tree, file)]
     for file in tables[:_TABLES_TO_TRY]:
         try:
-            if find_layout(tree.locate(file.key), options.table):
+            if find_columns(tree.locate(file.key), options.table):
                 # With no images in sight, it is a table like any other.
                 return bool(options.image_root) or any(map(is_picture, glance(images_beside(tree))))
         except ShardmillError:

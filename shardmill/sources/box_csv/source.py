@@ -16,7 +16,7 @@ from shardmill.messages import as_text, listed
 from shardmill.records.annotations import AnnotatedImage, LabelledBox
 from shardmill.sources.annotated.paired import BoxSource, Item, skip_warning
 from shardmill.sources.annotated.pairs import is_picture, is_readable
-from shardmill.sources.box_csv.box_rows import BoxRow, find_layout, read_rows
+from shardmill.sources.box_csv.box_rows import BoxRow, find_columns, read_rows
 from shardmill.sources.box_csv.finding import holds_boxes, images_beside, may_hold_boxes
 from shardmill.sources.box_csv.image_names import ImageIndex
 from shardmill.sources.labels import Numbering
@@ -145,8 +145,8 @@ class BoxCsv(BoxSource):
                 continue
             path = self.tables.locate(file.key)
             name = as_text(posixpath.basename(path) if is_root else file.key)
-            if layout := find_layout(path, self.options.table):
-                rows = list(read_rows(path, layout, warnings))
+            if columns := find_columns(path, self.options.table):
+                rows = list(read_rows(path, columns, warnings))
                 tables.append(_Table(name, path, self._split_of(file), rows))
             elif is_root:
                 raise _no_boxes(path)

@@ -13,7 +13,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.records.arrays import Array
 from shardmill.records.schema import Labels
-from shardmill.sources.arrays.arrangement import ArrayLayout, rows_by_split
+from shardmill.sources.arrays.arrangement import Arrangement, rows_by_split
 from shardmill.sources.arrays.files import open_npy
 from shardmill.sources.arrays.names import DATA, split_and_feature
 from shardmill.sources.arrays.source import Arrays
@@ -120,7 +120,7 @@ def _storable(name: str, values: Any) -> Array:
     return array
 
 
-def _spill_arrays(arrays: dict[str, Array], tree: Tree, options: ConvertOptions) -> ArrayLayout:
+def _spill_arrays(arrays: dict[str, Array], tree: Tree, options: ConvertOptions) -> Arrangement:
     saved = {}
     for number, (name, array) in enumerate(arrays.items()):
         if not any(fnmatch.fnmatchcase(name, glob) for glob in options.exclude):
@@ -129,7 +129,7 @@ def _spill_arrays(arrays: dict[str, Array], tree: Tree, options: ConvertOptions)
             saved[name] = open_npy(path)
     keys = [array.path.rpartition("/")[2] for array in saved.values()]
     joined = {key: [] if key != keys[0] else rows_by_split(NAME, saved) for key in keys}
-    return ArrayLayout(tree, [Branch("train", "", None)], options.label_from, joined=joined)
+    return Arrangement(tree, [Branch("train", "", None)], options.label_from, joined=joined)
 
 
 def _as_npy(array: Array) -> Iterator[bytes]:
