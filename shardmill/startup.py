@@ -1,1 +1,0 @@
-"""Empty, until its line leaves the layers contract."""
