@@ -34,7 +34,7 @@ def test_a_label_map_keeps_its_ids(tmp_path):
     [
         ("\n", "names no class"),
         ("cat\ncat\n", "listed twice"),
-        (b"cat\n\xcc\xee\xf1\xea\xe2\xe0\n", "line 2: the text isn't UTF-8"),
+        (b"\xef\xbb\xbfcat\n\xcc\xee\xf1\xea\xe2\xe0\n", "line 2: the text isn't UTF-8"),
         ("item { name: 'cat' }", "line 1: each item needs"),
         ("item { id: 1 name: 'a' } item { id: 1 name: 'b' }", "both have the id 1"),
         ("item { id: 1 name: 'cat'", "cut short"),

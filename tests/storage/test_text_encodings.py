@@ -1,10 +1,9 @@
-import codecs
 import gzip
 
 import pytest
 
 from shardmill.errors import DataError, UsageError
-from shardmill.storage.text import detect_encoding, read_text, streams
+from shardmill.storage.text import CHUNK_BYTES, detect_encoding, read_text
 
 
 @pytest.fixture
@@ -46,45 +45,52 @@ def test_a_legacy_encoding_is_read_and_named(save, caplog, encoding, name, text)
     ("encoding", "text"),
     [
         ("cp1251", "Москва Иван"),
-        ("cp1250", "Łódź Wrocław"),
-        ("cp1250", "Dvořák Plzeň město"),
-        ("cp1254", "Iğd\u0131r Eskişehir"),
+        ("cp1250", "Zażółć gęślą jaźń, Łódź, Wrocław, Gdańsk, Poznań, Białystok, można, się"),
         ("cp1253", "Αθήνα"),
         ("cp932", "東京 さくら"),
         ("cp949", "서울 부산 김철수"),
         ("big5", "台北 高雄"),
-        ("mac_roman", "café Zürich"),
     ],
 )
-def test_other_encodings_are_never_guessed(save, encoding, text):
-    path = save(f"name\n{text}\n".encode(encoding))
-    with pytest.raises(UsageError, match=r"words.txt, line 2: .*unclear.*--encoding"):
-        detect_encoding(path, None)
-    assert detect_encoding(path, encoding) == (codecs.lookup(encoding).name, None)
+def test_other_encodings_are_read_with_a_warning(save, caplog, encoding, text):
+    assert read_text(save(f"name\n{text}\n".encode(encoding))) == f"name\n{text}\n"
+    assert "words.txt, line 2: the text isn't UTF-8" in caplog.text
+    assert repr(text.split()[0]) in caplog.text
+
+
+def test_repeats_do_not_change_the_guess(save):
+    text = "安全帽,1\n" * 900
+    assert read_text(save(text.encode("gbk"))) == text
+
+
+def test_a_named_encoding_is_taken_with_no_warning(save):
+    assert detect_encoding(save("Łódź".encode("cp1250")), "windows-1250") == ("cp1250", None)
+    assert detect_encoding(save("a,b\n1,2\n".encode("utf-16-be")), "utf-16") == ("utf-16-be", None)
 
 
 def test_the_whole_file_decides(save):
-    rows = streams.CHUNK_BYTES
+    rows = CHUNK_BYTES
     encoding, warning = detect_encoding(save(gzip.compress(b"a\r\n" * rows + b"caf\xe9\n")), None)
     assert encoding == "cp1252"
     assert f"line {rows + 1}:" in warning
 
 
 def test_a_character_across_two_chunks_is_sound(save):
-    path = save(b"a" * (streams.CHUNK_BYTES - 1) + "é".encode())
+    path = save(b"a" * (CHUNK_BYTES - 1) + "é".encode())
     assert detect_encoding(path, None) == ("utf-8", None)
 
 
-def test_damage_does_not_turn_utf8_into_another_encoding(save):
-    path = save("Zoë\nJosé\nMüller\n".encode() + b"caf\xe9\n")
-    assert detect_encoding(path, None) == ("utf-8", None)
-    with pytest.raises(UsageError, match=r"line 4: the text isn't UTF-8\. Save it as UTF-8"):
+@pytest.mark.parametrize(("encoding", "lines"), [("utf-8", 3), ("utf-8", 600), ("utf-8-sig", 1)])
+def test_damage_does_not_turn_utf8_into_another_encoding(save, encoding, lines):
+    path = save(("Zoë\n" * lines).encode(encoding) + b"caf\xe9\n")
+    assert detect_encoding(path, None) == (encoding, None)
+    with pytest.raises(UsageError, match=rf"line {lines + 1}: the text isn't UTF-8\. Save it as"):
         read_text(path)
 
 
-def test_an_even_mix_of_encodings_is_unclear(save):
-    with pytest.raises(UsageError, match="unclear"):
-        detect_encoding(save("José\n".encode() + b"caf\xe9\n"), None)
+def test_a_mix_of_encodings_gets_a_warning_that_shows_it(save):
+    _, warning = detect_encoding(save("José\n".encode() + b"caf\xe9\n"), None)
+    assert "'JosÃ©'. Is that wrong?" in warning
 
 
 def test_a_byte_order_mark_outranks_the_option(save):

@@ -44,7 +44,7 @@ def test_a_mistake_is_placed_where_python_places_it(tmp_path, indent, old, new):
     text = json.dumps(DOCUMENT, indent=indent).replace(old, new)
     with pytest.raises(json.JSONDecodeError) as expected:
         json.loads(text)
-    place = f"line {expected.value.lineno}, column {expected.value.colno}: this isn't valid"
+    place = f"line {expected.value.lineno}, column {expected.value.colno}: invalid JSON"
     with pytest.raises(DataError, match=place):
         items(tmp_path, text.encode())
 

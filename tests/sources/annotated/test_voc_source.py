@@ -60,6 +60,7 @@ def test_parts_flags_and_sizes(tmp_path):
         ("安全帽", None, "gbk"),
         ("安全帽", "utf-8", "gbk"),
         ("café", None, "cp1252"),
+        ("кошка", None, "cp1251"),
         ("кошка", "windows-1251", "cp1251"),
         ("猫", "utf-16", "utf-16"),
         ("cats", "utf-16", "utf-8"),
@@ -71,9 +72,12 @@ def test_encodings(tmp_path, name, declared, encoding):
     assert one(tmp_path, (head + xml(name)).encode(encoding)).labels == (None, name)
 
 
-def test_an_unknown_encoding_matters_only_in_a_name(tmp_path):
-    assert one(tmp_path, xml(head="<path>кошка</path>").encode("cp1251")).boxes["a.jpg"] == CAT
-    assert "unknown encoding" in one(tmp_path, xml("кошка").encode("cp1251")).rejected["a.jpg"]
+def test_undecodable_bytes_matter_only_in_a_name(tmp_path):
+    def damaged(text):
+        return text.encode("utf-8-sig").replace(b"?", b"\xff")
+
+    assert one(tmp_path, damaged(xml(head="<path>?</path>"))).boxes["a.jpg"] == CAT
+    assert "unknown encoding" in one(tmp_path, damaged(xml("c?t"))).rejected["a.jpg"]
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ import pytest
 
 from shardmill.config.tables import TableSettings
 from shardmill.errors import UsageError
-from shardmill.sources.tables.formats import delimited, delimited_cutting, delimited_parsing
-from shardmill.sources.tables.formats.delimited_syntax import MAX_ROW_BYTES
-from shardmill.storage.text import streams
+from shardmill.sources.tables import formats
+from shardmill.sources.tables.formats.csv import cutting, parsing
+from shardmill.sources.tables.formats.csv.syntax import MAX_ROW_BYTES
+from shardmill.storage import text
 
 CLEAN = "name,age\nZoë,3\nBob,4\n"
 PEOPLE = {"name": ["Zoë", "Bob"], "age": ["3", "4"]}
@@ -24,9 +25,9 @@ def read(tmp_path):
         path, settings = tmp_path / "t.csv", TableSettings(**given)
         path.write_bytes(data.encode() if isinstance(data, str) else data)
         got = SimpleNamespace(columns={}, lines=[], bad=[], warnings="", pieces=0)
-        for piece in delimited.pieces(str(path), settings):
+        for piece in formats.pieces(str(path), settings):
             got.pieces += 1
-            for rows in delimited.read(str(path), pickle.loads(pickle.dumps(piece)), settings):
+            for rows in formats.read(str(path), pickle.loads(pickle.dumps(piece)), settings):
                 for name, column in rows.columns.items():
                     got.columns.setdefault(name, []).extend(column.values.to_pylist())
                 got.lines += rows.lines.tolist()
@@ -38,8 +39,8 @@ def read(tmp_path):
 
 
 def cut_small(monkeypatch, size):
-    monkeypatch.setattr(delimited_cutting, "BLOCK_BYTES", size)
-    monkeypatch.setattr(streams, "chunks", functools.partial(streams.chunks, size=size))
+    monkeypatch.setattr(cutting, "BLOCK_BYTES", size)
+    monkeypatch.setattr(text, "chunks", functools.partial(text.chunks, size=size))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_cells_and_names(read, data, columns):
 )
 @pytest.mark.parametrize("last", [b"z", b'"z"'])
 def test_a_bad_row_takes_no_other_with_it(read, row, reason, last):
-    got = read("a,b\n1,éé\n".encode() + row + b"\n2,y\n3," + last + b"\n")
+    got = read("a,b\n1,éé\n".encode() + row + b"\n2,y\n3," + last + b"\n", encoding="utf-8")
     assert (got.bad, got.lines) == ([(3, reason)], [2, 4, 5])
     assert got.columns["b"] == ["éé", "y", "z"]
 
@@ -153,7 +154,7 @@ def test_the_size_limit(read, cell, reason, next_line):
         ("price\n1,5\n2,5\n", "line 2: .*--decimal"),
         ("x y\n1 2\n3 4\n", "--delimiter ' '"),
         ('a,"b\n1,2\n', "line 1: "),
-        (b"PK\x03\x04\x14\0", "xlsx"),
+        (b"%PDF-1.7\n", "PDF"),
         ("\n<!DOCTYPE html>\n<html>", "HTML"),
         (bytes(range(256)), "binary"),
     ],
@@ -200,10 +201,10 @@ def test_neither_cuts_nor_arrow_change_how_messy_text_reads(read, monkeypatch, s
     words = ["x,y\n"] * 20 + ['"p\nq",r\n', "\n", "\r", "\r\n", '5" n', ",", '"', ' "', '""', "x"]
     data = "a,b\n" + "".join(rng.choices(words, k=200))
     with monkeypatch.context() as patch:
-        patch.setattr(delimited_parsing, "parse_regular", lambda *_: None)
+        patch.setattr(parsing, "parse_regular", lambda *_: None)
         whole = read(data, delimiter=",", header=1)
     with monkeypatch.context() as patch:
-        patch.setattr(delimited_parsing, "_SMALLEST_PART", 8)
+        patch.setattr(parsing, "_SMALLEST_PART", 8)
         halved = read(data, delimiter=",", header=1)
     assert (halved.columns, halved.lines, halved.bad) == (whole.columns, whole.lines, whole.bad)
     cut_small(monkeypatch, 16 + seed)

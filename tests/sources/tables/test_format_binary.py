@@ -10,7 +10,7 @@ from format_reading import read_file
 
 from shardmill.errors import DataError, UsageError
 from shardmill.sources.tables import formats
-from shardmill.sources.tables.formats import avro, batches
+from shardmill.sources.tables.formats import batches
 
 ROWS = [{"id": 2**60 + n, "zip": f"{n:05}", "tags": [n, 1]} for n in range(300)]
 SCHEMA = {
@@ -67,19 +67,20 @@ def test_an_arrow_stream_is_read(tmp_path):
     assert read_file(tmp_path / "t.arrow").records == ROWS
 
 
-@pytest.mark.parametrize("codec", ["deflate", "bzip2", "xz"])
+@pytest.mark.parametrize("codec", ["deflate", "snappy", "zstandard", "bzip2", "xz"])
 def test_avro_codecs(tmp_path, codec):
     write_avro(tmp_path / "t.avro", codec)
     assert read_file(tmp_path / "t.avro").records == ROWS
 
 
-def test_avro_codecs_that_arrow_unpacks():
-    text = b"123456789"  # The usual check input of CRC-32.
-    snappy = pa.compress(text, "snappy", asbytes=True)
-    assert avro._CODECS["snappy"](snappy + bytes.fromhex("cbf43926")) == text
-    assert avro._CODECS["zstandard"](pa.compress(text, "zstd", asbytes=True)) == text
-    with pytest.raises(ValueError, match="checksum"):
-        avro._CODECS["snappy"](snappy + bytes(4))
+def test_a_snappy_block_with_a_wrong_checksum_is_an_error(tmp_path):
+    path = tmp_path / "t.avro"
+    write_avro(path, "snappy")
+    data = bytearray(path.read_bytes())
+    data[-17] ^= 1  # The checksum stands before the block's 16-byte marker.
+    path.write_bytes(data)
+    with pytest.raises(DataError, match="checksum is wrong"):
+        read_file(path)
 
 
 def test_a_parquet_page_with_a_wrong_checksum_is_an_error(tmp_path):

@@ -6,7 +6,8 @@ import pytest
 from format_reading import read_file
 
 from shardmill.errors import DataError, UsageError
-from shardmill.sources.tables.formats import batches, json_array, json_values
+from shardmill.sources.tables.formats import batches
+from shardmill.sources.tables.formats.json import values
 
 ROWS = [
     {"id": 2**53 + 1, "name": "Zoë 😀", "day": "2024-03-04", "tags": ["a", "b"]},
@@ -54,7 +55,6 @@ def test_every_way_of_saving_gives_the_same_rows(read, layout):
 @pytest.mark.parametrize("size", [1, 7, 50, 90])
 def test_rows_and_lines_do_not_depend_on_where_the_file_is_cut(read, monkeypatch, size):
     monkeypatch.setattr(batches, "PIECE_BYTES", size)
-    monkeypatch.setattr(json_array, "_CHUNK", size)
     table = read(LAYOUTS["blank lines"])
     assert (table.records, table.lines) == (ROWS, [3, 5, 7])
     assert len(table.pieces) > 1
@@ -81,7 +81,7 @@ def test_rows_and_lines_do_not_depend_on_where_the_file_is_cut(read, monkeypatch
     ids=lambda value: str(value[:20]),
 )
 def test_a_bad_line_costs_only_itself(read, monkeypatch, line, reason):
-    monkeypatch.setattr(json_values, "MAX_ROW_SIZE", 10_000)
+    monkeypatch.setattr(values, "MAX_ROW_SIZE", 10_000)
     for place in range(3):
         lines = [b'{"a": 1}', b'{"a": 2}']
         lines.insert(place, line)
@@ -95,6 +95,12 @@ def test_a_bad_item_of_an_array_costs_only_itself(read):
     assert table.bad == [(2, "not_an_object"), (3, "duplicate_key")]
 
 
+def test_an_array_of_several_megabytes_keeps_its_rows_and_lines(read):
+    rows = [{"n": n / 7, "text": "é" * (n % 900 + 1)} for n in range(3000)]
+    table = read(json.dumps(rows, indent=1))
+    assert (table.records, table.lines) == (rows, list(range(2, 12_000, 4)))
+
+
 def test_numbers_stay_exact(read):
     (row,) = read('[{"big": 18446744073709551615, "x": NaN, "y": -Infinity}]').records
     assert str(row["big"]) == "18446744073709551615"
@@ -105,12 +111,12 @@ def test_an_array_cut_anywhere_is_an_error(read):
     for layout in ("a row a line", "wrapped"):
         text = LAYOUTS[layout]
         for end in range(1, len(text), 3):
-            with pytest.raises(DataError, match=r"t\.json, line \d+: "):
+            with pytest.raises(DataError, match=r"t\.json, line \d+, column \d+: "):
                 read(text[:end])
 
 
 def test_damage_is_named_with_its_place(read):
-    with pytest.raises(DataError, match="line 2: invalid JSON: expecting value"):
+    with pytest.raises(DataError, match="line 2, column 7: invalid JSON: expecting value"):
         read('[{"a": 1},\n{"a": oops},\n{"a": 3}]')
     with pytest.raises(DataError, match="cut short"):
         read(gzip.compress(LAYOUTS["lines"].encode())[:-12], "t.jsonl.gz")

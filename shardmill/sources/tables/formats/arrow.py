@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.config.tables import TableSettings
-from shardmill.sources.tables.formats import batches
+from shardmill.sources.tables.formats import TableFormat, batches
 from shardmill.sources.tables.rows import Rows
 
 
@@ -45,3 +45,13 @@ def _batches(path: str, numbers: range | None) -> Iterator[pa.RecordBatch]:
         for batch in found:
             batch.validate(full=True)
             yield batch
+
+
+FORMAT = TableFormat(
+    "Arrow",
+    {".arrow": "arrow", ".feather": "arrow"},
+    rb"ARROW1\x00\x00|\xff\xff\xff\xff",
+    pieces,
+    read,
+    refused={rb"FEA1\x00": "Feather version 1 isn't read. Save it as version 2, or as Parquet."},
+)

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from shardmill import storage
 from shardmill.config.tables import TableSettings
-from shardmill.sources.tables.formats import batches
+from shardmill.sources.tables.formats import TableFormat, batches
 from shardmill.sources.tables.rows import Rows
 
 _SAMPLE_ROWS = 64
@@ -72,3 +72,13 @@ def _open(path: str, file: BinaryIO) -> pq.ParquetFile:
             page_checksum_verification=True,
             coerce_int96_timestamp_unit="us",  # Nanoseconds wrap around after the year 2262.
         )
+
+
+FORMAT = TableFormat(
+    "Parquet",
+    {".parquet": "parquet"},
+    rb"PAR1[\x00-\x08\x0e-\x1f]",  # Not a CSV whose first column is PAR1.
+    pieces,
+    read,
+    refused={rb"PARE.{0,200}\x00": "this Parquet file is encrypted. Save it without encryption."},
+)

@@ -8,13 +8,18 @@ from dataclasses import dataclass, replace
 
 from shardmill import storage
 from shardmill.config.tables import TableSettings
-from shardmill.sources.tables.formats import delimited_cutting, delimited_dialect
-from shardmill.sources.tables.formats.delimited_cutting import Block, Opener
-from shardmill.sources.tables.formats.delimited_dialect import Dialect
-from shardmill.sources.tables.formats.delimited_parsing import parse, too_large
-from shardmill.sources.tables.formats.delimited_syntax import line_ends, syntax_of
+from shardmill.sources.tables.formats import TableFormat
+from shardmill.sources.tables.formats.csv import cutting
+from shardmill.sources.tables.formats.csv.cutting import Block, Opener
+from shardmill.sources.tables.formats.csv.dialect import (
+    Dialect,
+    detect_dialect,
+    refuse_other_formats,
+)
+from shardmill.sources.tables.formats.csv.parsing import parse, too_large
+from shardmill.sources.tables.formats.csv.syntax import line_ends, syntax_of
 from shardmill.sources.tables.rows import Rows
-from shardmill.storage.text import detect_encoding, streams
+from shardmill.storage import text
 
 # Encodings that can be cut as bytes, since a byte of CSV's syntax is never part of a character.
 _TRANSPARENT = ("utf-8", "ascii", "cp125", "iso8859", "mac-", "koi8", "euc_")
@@ -34,19 +39,19 @@ class TextPiece:
 
 
 def pieces(path: str, settings: TableSettings) -> Iterator[TextPiece]:
-    delimited_dialect.refuse_other_formats(path, streams.head(path, 1024))
-    encoding, warning = detect_encoding(path, settings.encoding)
-    text = _opener(path, encoding)
-    dialect, line = delimited_dialect.detect(path, text(0), settings)
+    refuse_other_formats(path, text.head(path, 1024))
+    encoding, warning = text.detect_encoding(path, settings.encoding)
+    utf8 = _opener(path, encoding)
+    dialect, line = detect_dialect(path, utf8(0), settings)
     warnings = (*filter(None, [warning]), *dialect.header.warnings)
-    if streams.is_gzip(path) or not _can_cut_bytes(encoding, dialect.delimiter):
-        yield TextPiece(encoding, dialect, line, _start_of_line(text(0), line), warnings=warnings)
+    if text.is_gzip(path) or not _can_cut_bytes(encoding, dialect.delimiter):
+        yield TextPiece(encoding, dialect, line, _start_of_line(utf8(0), line), warnings=warnings)
         return
-    raw = functools.partial(streams.chunks, path)
+    raw = functools.partial(text.chunks, path)
     start = _start_of_line(raw(0), line)
     if encoding == "utf-8-sig":
         encoding, start = "utf-8", max(start, len(codecs.BOM_UTF8))
-    blocks = delimited_cutting.blocks(raw, syntax_of(dialect.delimiter), start, line)
+    blocks = cutting.blocks(raw, syntax_of(dialect.delimiter), start, line)
     for start, line, data in _at_least_one(blocks):
         yield TextPiece(encoding, dialect, line, start, len(data or b""), data is None, warnings)
         warnings = ()
@@ -63,13 +68,13 @@ def read(path: str, piece: TextPiece, settings: TableSettings) -> Iterator[Rows]
 
 def _blocks(path: str, piece: TextPiece) -> Iterator[Block]:
     if piece.size is None:
-        text, syntax = _opener(path, piece.encoding), syntax_of(piece.dialect.delimiter)
-        yield from delimited_cutting.blocks(text, syntax, piece.start, piece.line)
+        utf8, syntax = _opener(path, piece.encoding), syntax_of(piece.dialect.delimiter)
+        yield from cutting.blocks(utf8, syntax, piece.start, piece.line)
     elif piece.is_too_large:
         yield Block(piece.start, piece.line, None)
     else:
         data = storage.read(path, piece.start, piece.size)
-        yield Block(piece.start, piece.line, b"".join(streams.as_utf8([data], piece.encoding)))
+        yield Block(piece.start, piece.line, b"".join(text.as_utf8([data], piece.encoding)))
 
 
 def _at_least_one(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -85,7 +90,7 @@ def _can_cut_bytes(encoding: str, delimiter: str) -> bool:
 
 def _opener(path: str, encoding: str) -> Opener:
     def open_at(start: int) -> Iterator[bytes]:
-        for chunk in streams.as_utf8(streams.chunks(path), encoding):
+        for chunk in text.as_utf8(text.chunks(path), encoding):
             if start < len(chunk):
                 yield chunk[start:]
             start = max(0, start - len(chunk))
@@ -101,3 +106,6 @@ def _start_of_line(source: Iterator[bytes], line: int) -> int:
             break
     starts = [0, *(line_ends(data)[:line] + 1).tolist()]
     return int(starts[line - 1]) if line <= len(starts) else len(data)
+
+
+FORMAT = TableFormat("CSV", {".csv": "csv", ".tsv": "tsv"}, None, pieces, read, is_text=True)

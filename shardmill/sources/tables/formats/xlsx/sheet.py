@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook, as a table. It is compressed, so it is read in one piece."""
+"""One sheet of an Excel workbook, as a table."""
 
 import itertools
 import re
@@ -10,25 +10,20 @@ import numpy as np
 
 from shardmill.config.tables import TableSettings
 from shardmill.sources.tables.columns import column_from_values
-from shardmill.sources.tables.formats import batches, workbook
+from shardmill.sources.tables.formats import batches
 from shardmill.sources.tables.formats.header import SAMPLE_ROWS, Header, find_header, trim
-from shardmill.sources.tables.formats.workbook import Unusable
+from shardmill.sources.tables.formats.xlsx import workbook
+from shardmill.sources.tables.formats.xlsx.workbook import Unusable
 from shardmill.sources.tables.rows import Column, Rows
 
 _Row = tuple[int, list[Any]]  # Its number in the sheet, and its cells.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def pieces(path: str, settings: TableSettings) -> Iterator[str | None]:
-    yield workbook.choose_sheet(path, settings.worksheet)
-
-
-def read(path: str, piece: str | None, settings: TableSettings) -> Iterator[Rows]:
-    if piece is None:
-        return
-    place = f"{path}, sheet {piece!r}"
+def read(path: str, sheet: str, settings: TableSettings) -> Iterator[Rows]:
+    place = f"{path}, sheet {sheet!r}"
     first = settings.header if isinstance(settings.header, int) else 1
-    rows = (row for row in enumerate(workbook.cells(path, piece), 1) if row[1] and row[0] >= first)
+    rows = (row for row in enumerate(workbook.cells(path, sheet), 1) if row[1] and row[0] >= first)
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
     width = max((len(cells) for _, cells in sample), default=0)
     header = find_header(place, [(n, _texts(cells, width)) for n, cells in sample], settings.header)

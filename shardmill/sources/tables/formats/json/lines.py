@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, TextIO
 
+from shardmill.sources.json_scanner import SPACE, TOO_MANY_DIGITS, describe
 from shardmill.sources.tables.formats import batches
-from shardmill.sources.tables.formats import json_values as values
+from shardmill.sources.tables.formats.json import values
 from shardmill.sources.tables.rows import BadRow
 
 _SAMPLE_LINES = 20
@@ -21,10 +22,10 @@ class Lines(NamedTuple):
 def fits(text: TextIO, is_named_so: bool) -> bool:
     """Whether the text has a value a line, and not values that span lines."""
     start = text.read(1 << 16)
-    is_array = start.lstrip(values.SPACE).startswith("[")
+    is_array = start.lstrip(SPACE).startswith("[")
     if not is_array:
         start += text.readline(values.MAX_ROW_SIZE)
-    lines = [line for line in start.split("\n") if line.strip(values.SPACE)][:_SAMPLE_LINES]
+    lines = [line for line in start.split("\n") if line.strip(SPACE)][:_SAMPLE_LINES]
     parser = values.RowParser()
     # In an array, all rows but the last end in a comma.
     is_row = [
@@ -36,7 +37,7 @@ def fits(text: TextIO, is_named_so: bool) -> bool:
     if len(lines) == 1:
         if "\r" in lines[0].strip():  # Old Mac line ends, which the other reader takes.
             return False
-        has_more = bool(text.read(1 << 16).strip(values.SPACE))
+        has_more = bool(text.read(1 << 16).strip(SPACE))
         return is_row[0] and (is_named_so or has_more)
     return bool(lines) and (is_row[0] or 2 * sum(is_row) >= len(lines))
 
@@ -44,7 +45,7 @@ def fits(text: TextIO, is_named_so: bool) -> bool:
 def wraps_rows(text: TextIO) -> bool:
     """Whether the only line looks like a whole table: rows under a key, or pandas' columns."""
     line = text.readline(values.MAX_ROW_SIZE)
-    if text.read(1 << 16).strip(values.SPACE):
+    if text.read(1 << 16).strip(SPACE):
         return False
     row = _row(values.RowParser(), line, 1)
     cells = list(row.values.values()) if isinstance(row, batches.Record) else []
@@ -78,23 +79,21 @@ def records(text: TextIO, lines: Lines) -> Iterator[batches.Record | BadRow]:
             while line and not line.endswith("\n"):
                 line = text.readline(batches.PIECE_BYTES)
             yield values.bad_row(number, "too_large", values.TOO_LARGE)
-        elif line.strip(values.SPACE):
+        elif line.strip(SPACE):
             yield _row(parser, line, number)
 
 
 def _row(parser: values.RowParser, line: str, number: int) -> batches.Record | BadRow:
-    text = line.strip(values.SPACE)
+    text = line.strip(SPACE)
     try:
         value, end = parser.parse(text)
     except json.JSONDecodeError as error:
         column = line.index(text) + error.pos + 1
-        return values.bad_row(
-            number, "invalid_json", f"{values.describe(error)} at column {column}"
-        )
+        return values.bad_row(number, "invalid_json", f"{describe(error)} at column {column}")
     except RecursionError:
         return values.bad_row(number, "too_deep", values.TOO_DEEP)
     except ValueError:
-        return values.bad_row(number, "bad_value", values.TOO_MANY_DIGITS)
+        return values.bad_row(number, "bad_value", TOO_MANY_DIGITS)
     if text[end:] not in ("", ","):
         return values.bad_row(
             number, "invalid_json", "invalid JSON: more follows the line's first value"

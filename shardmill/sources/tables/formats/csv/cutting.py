@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardmill.sources.tables.formats.delimited_syntax import LINE, MAX_ROW_BYTES, Syntax, line_ends
+from shardmill.sources.tables.formats.csv.syntax import LINE, MAX_ROW_BYTES, Syntax, line_ends
 
 BLOCK_BYTES = 4 << 20
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.storage.text.streams import count_line_ends
+from shardmill.storage.text import count_line_ends
 
 MAX_ROW_BYTES = 16 << 20
 LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")

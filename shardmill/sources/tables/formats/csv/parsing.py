@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from shardmill.sources.tables.formats.delimited_cutting import end_of_rows
-from shardmill.sources.tables.formats.delimited_dialect import Dialect
-from shardmill.sources.tables.formats.delimited_syntax import (
+from shardmill.sources.tables.formats.csv.cutting import end_of_rows
+from shardmill.sources.tables.formats.csv.dialect import Dialect
+from shardmill.sources.tables.formats.csv.syntax import (
     MAX_ROW_BYTES,
     TextRow,
     line_ends,

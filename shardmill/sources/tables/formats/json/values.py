@@ -15,9 +15,6 @@ MAX_ROW_SIZE = 16 << 20  # In characters.
 MAX_DEPTH = 32
 TOO_LARGE = f"the row is over the limit of {MAX_ROW_SIZE >> 20} MB"
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
-TOO_MANY_DIGITS = "a number has thousands of digits"
-# Beside JSON's own: a BOM where files were joined, the mark of a JSON sequence, and DOS's end mark.
-SPACE = " \t\r\n\ufeff\x1e\x1a"
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _KINDS = {list: "an array", str: "text", bool: "true or false", type(None): "null"}
@@ -73,11 +70,6 @@ class RowParser:
 
 def bad_row(line: int, reason: str, cause: str) -> BadRow:
     return BadRow(line, reason, f"{cause[0].upper()}{cause[1:]}.")
-
-
-def describe(error: json.JSONDecodeError) -> str:
-    cause = error.msg.removesuffix(" at").removesuffix(" starting")
-    return f"invalid JSON: {cause[0].lower()}{cause[1:]}"
 
 
 def _is_too_deep(value: Any) -> bool:

@@ -1,4 +1,7 @@
-"""A delimited file's delimiter and header, from its first rows."""
+"""A delimited file's delimiter and header, from its first rows.
+
+Library sniffers misread titles, comments and ragged rows, and never say that a file is ambiguous.
+"""
 
 import re
 import statistics
@@ -7,7 +10,7 @@ from dataclasses import dataclass
 
 from shardmill.config.tables import TableSettings
 from shardmill.errors import UsageError
-from shardmill.sources.tables.formats.delimited_syntax import MAX_ROW_BYTES, TextRow, syntax_of
+from shardmill.sources.tables.formats.csv.syntax import MAX_ROW_BYTES, TextRow, syntax_of
 from shardmill.sources.tables.formats.header import (
     SAMPLE_ROWS,
     Header,
@@ -15,17 +18,13 @@ from shardmill.sources.tables.formats.header import (
     is_comment,
     trim,
 )
-from shardmill.storage.text.streams import count_line_ends
+from shardmill.storage.text import count_line_ends
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t ]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
 _SEPARATING_COMMA = re.compile(rb"(?<!\d),(?! )|,(?![ \d])")  # Not a decimal mark, nor prose.
 _DECIMAL = re.compile(rb"\s*[-+]?[\d.]+,\d+\s*")
 _OTHER_FORMATS = (
-    (rb"PK\x03\x04", "an Excel workbook or a zip archive. Rename it to .xlsx, or unpack it"),
-    (rb"\xd0\xcf\x11\xe0", "an old Excel workbook. Save it as .xlsx or CSV"),
-    (rb"PAR1[\x00-\x1f]", "a Parquet file. Rename it to .parquet"),
-    (rb"Obj\x01", "an Avro file. Rename it to .avro"),
     (rb"%PDF-", "a PDF file. Export the table as CSV"),
     (rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b", "compressed. Unpack it"),
     (rb"(?s).{257}ustar[ \0]{1,2}[\x000]", "a tar archive. Unpack it"),
@@ -33,8 +32,8 @@ _OTHER_FORMATS = (
         rb"(?i)\s*<(!doctype|html|head|body|table|meta|\?xml)[\s>]",
         "an HTML or XML page. Download the raw file, or save the table as CSV",
     ),
+    # Only in UTF-16 or UTF-32 does JSON get this far.
     (rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', "JSON. Rename it to .json or .jsonl"),
-    (rb"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull`"),
 )
 
 
@@ -56,7 +55,9 @@ def refuse_other_formats(path: str, head: bytes) -> None:
             raise UsageError(f"{path}: this isn't delimited text, but {what}.")
 
 
-def detect(path: str, source: Iterator[bytes], settings: TableSettings) -> tuple[Dialect, int]:
+def detect_dialect(
+    path: str, source: Iterator[bytes], settings: TableSettings
+) -> tuple[Dialect, int]:
     """The dialect of UTF-8 text, and the first line after its header."""
     count = SAMPLE_ROWS + (settings.header if isinstance(settings.header, int) else 0)
     text, line = _sample(source, count), 1
