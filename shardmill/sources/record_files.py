@@ -30,8 +30,7 @@ from shardmill.sources.tables.image_column import ImageFinder
 from shardmill.sources.tables.rows import BadRow, Rows
 from shardmill.sources.tables.source import Table
 from shardmill.sources.tables.table_columns import TableProfile, TableTypes
-from shardmill.storage.text import detect_encoding
-from shardmill.storage.text.streams import is_gzip
+from shardmill.storage.text import detect_encoding, is_gzip
 from shardmill.storage.tree import File, Folder, Tree
 
 # A record's keys that have a meaning, and the options that give it to a table's column.

@@ -52,8 +52,6 @@ def with_class_masks(batch: Batch, settings: ImageSettings, _: object = None) ->
         return batch
     declared, frames = batch.schema.features[MASK], upright_frames(batch, settings)
     assert isinstance(declared, MaskFeature)
-    if "mask_dtype" in batch.fields:
-        declared = replace(declared, dtype=batch.fields["mask_dtype"][0].as_py())
     masks, how = batch.fields[MASK].to_pylist(), (declared.color_map, declared.dtype)
     files = [mask["content"] or os.fsdecode(mask["path"]) for mask in masks]
     prepared: list[Any] = []

@@ -14,7 +14,7 @@ import xxhash
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import as_text
-from shardmill.records.annotations import AnnotatedImage, Columns, box_columns, mask_column
+from shardmill.records.annotations import AnnotatedImage, Columns, box_columns
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
@@ -150,9 +150,6 @@ class AnnotatedSource(Source):
 
     def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
         """The annotations, for the steps that take them to the stored images."""
-        if self.options.masks:
-            masks = [(os.fsencode(i.annotation), os.fsencode(i.mask or ""), None) for i in images]
-            return mask_column(masks, "uint8", getattr(self, "color_map", None))
         ids, found = plan.details
         outline = {"outline"} if self.options.instance_masks else set()
         return box_columns(images, ids, found.extras | outline)

@@ -19,6 +19,7 @@ from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import split_named
 from shardmill.storage.tree import File, Folder, Tree
 
+MASK_SUFFIX = "_mask"  # Tells masks from the images that they lie among, as Roboflow's do.
 # A lone folder of this name only holds the images, and says nothing about them.
 _NOT_A_CLASS = frozenset(
     {"data", "image", "images", "img", "imgs", "jpegimages", "photos", "unknown"}

@@ -9,9 +9,8 @@ from shardmill import storage
 from shardmill.config.tables import TableSettings
 from shardmill.errors import ShardmillError, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
-from shardmill.sources.images.branches import Prober
+from shardmill.sources.images.branches import MASK_SUFFIX, Prober
 from shardmill.sources.images.imagenet import stem
-from shardmill.sources.masks.listing import MASK_SUFFIX
 from shardmill.sources.tables import columns, formats
 from shardmill.storage.tree import File, Folder, Tree
 

@@ -9,13 +9,12 @@ from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
-from shardmill.sources.images.branches import is_image
+from shardmill.sources.images.branches import MASK_SUFFIX, is_image
 from shardmill.sources.labels import class_name
 from shardmill.sources.masks.pairs import Pairs, pair, split_of, stem
 from shardmill.storage.text import read_text
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
-MASK_SUFFIX = "_mask"  # Tells masks from the images that they lie among, as Roboflow's do.
 _VOC_IMAGES = "JPEGImages"
 _VOC_LISTS = "ImageSets/Segmentation"
 

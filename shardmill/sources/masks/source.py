@@ -1,11 +1,10 @@
 """Images, each with a mask of class ids in the folder that --masks names."""
 
+import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import pyarrow as pa
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
@@ -14,8 +13,7 @@ from shardmill.imaging.masks.class_ids import check_needs_no_map
 from shardmill.imaging.masks.colors import ColorMap
 from shardmill.imaging.masks.samples import is_deep
 from shardmill.messages import as_text, counted, listed
-from shardmill.records.annotations import AnnotatedImage
-from shardmill.records.batch import Batch
+from shardmill.records.annotations import AnnotatedImage, Columns, mask_column
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Labels
 from shardmill.sources import digests, units
@@ -115,13 +113,11 @@ class MaskedImages(AnnotatedSource):
 
     def plan(self, survey: Survey) -> Plan:
         plan = super().plan(survey)
-        return replace(plan, details=(plan.details, "uint16" if self._deep(survey) else "uint8"))
+        return replace(plan, details=(*plan.details, "uint16" if self._deep(survey) else "uint8"))
 
-    def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
-        details, dtype = plan.details
-        for batch in super().read(unit, replace(plan, details=details)):
-            fields = {**batch.fields, "mask_dtype": pa.repeat(dtype, len(batch))}
-            yield replace(batch, fields=fields)
+    def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
+        masks = [(os.fsencode(i.annotation), os.fsencode(i.mask or ""), None) for i in images]
+        return mask_column(masks, plan.details[-1], self.color_map)
 
     def warnings(self, survey: Survey) -> Iterator[str]:
         pairing = self._pairing
