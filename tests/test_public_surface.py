@@ -26,7 +26,6 @@ PROMISED = {
         convert feature_spec load read validate""",
     "shardmill.transforms": """
         BuildExamples ComputeStatistics ReadShards ReadSource ResizeImages WriteShards""",
-    "provisional": "ComputeStatistics ReadSource ResizeImages",
     "shardmill.formats": "FormatOption Reject record_format",
     "FormatOption()": "(help, parse=<class 'str'>)",
     "Reject()": "(message, reason='bad_record', line=None)",
@@ -40,7 +39,10 @@ PROMISED = {
         drop_remainder=False, as_supervised=False, defaults=None, scan=False)""",
     "read()": "(dataset, split=None, *, scan=False)",
     "validate()": "(dataset=None, *, config=None, **options)",
-    "BuildExamples()": "(schema=None)",
+    "BuildExamples()": "(schema=None, classes=None)",
+    "ComputeStatistics()": "(*, report=None, schema=None, baseline=None, fail_on=None)",
+    "ReadSource()": "(source, **options)",
+    "ResizeImages()": "(size=None, **options)",
     "ReadShards()": "(dataset, split=None)",
     "WriteShards()": "(output, **options)",
     "convert flags": """
@@ -111,12 +113,10 @@ def arguments(function):
 
 def python_surface():
     calls = [getattr(shardmill, name) for name in shardmill.__all__ if name.islower()]
-    provisional = [n for n in transforms.__all__ if "Provisional" in getattr(transforms, n).__doc__]
-    calls += [getattr(transforms, name) for name in transforms.__all__ if name not in provisional]
+    calls += [getattr(transforms, name) for name in transforms.__all__]
     return {
         "shardmill": shardmill.__all__,
         "shardmill.transforms": transforms.__all__,
-        "provisional": provisional,
         "shardmill.formats": formats.__all__,
         **{f"{name}()": arguments(getattr(formats, name)) for name in formats.__all__},
         "ConvertResult": fields(shardmill.ConvertResult),

@@ -1,8 +1,6 @@
 """Beam transforms for a pipeline of one's own.
 
-dicts | BuildExamples() | WriteShards("shards")
-
-ReadSource, ResizeImages and ComputeStatistics are provisional: their arguments may change.
+pipeline | ReadSource("photos") | ResizeImages(224) | BuildExamples() | WriteShards("shards")
 """
 
 from typing import TYPE_CHECKING, Any
@@ -12,7 +10,7 @@ from shardmill.transforms.examples import BuildExamples
 from shardmill.transforms.images import ResizeImages
 from shardmill.transforms.read import ReadSource
 from shardmill.transforms.shards import ReadShards
-from shardmill.transforms.write import WriteShards
+from shardmill.transforms.write_shards import WriteShards
 
 if TYPE_CHECKING:
     from shardmill.transforms.statistics import ComputeStatistics

@@ -1,18 +1,123 @@
 """List a source, survey it, and read it as batches."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
+from shardmill import storage
+from shardmill.config.call import plain_path
+from shardmill.config.convert import ConvertOptions
+from shardmill.config.option import options_of
+from shardmill.elements import records
+from shardmill.elements.history import History, transform_options
+from shardmill.output.destination import Destination
+from shardmill.output.reuse import state
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
+from shardmill.records.schema import Schema
 from shardmill.sources import digests, listing
+from shardmill.sources.annotated.source import AnnotatedSource
+from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.opening import open_source
+from shardmill.steps.image_dicts import open_images
+from shardmill.transforms.after_check import AfterCheck
+from shardmill.transforms.elements import RejectingTransform, Rejects, warn
+from shardmill.transforms.reuse import SurveyNamedImages
+from shardmill.transforms.splits import AssignSplits, FindCutPoints
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
+from shardmill.transforms.views import Conversion, Stream, mark, view
 from shardmill.workers import monitor
+
+_GROUPS = ("source", "labels", "tables", "arrays", "annotations")
+_OPTIONS = (
+    *(name for name, each in options_of(ConvertOptions).items() if each.group in _GROUPS),
+    *("layout", "features"),
+)
+
+
+class ReadSource(RejectingTransform):
+    """Gives the records of anything that `convert` reads, as dicts.
+
+    Args:
+        source: A folder, a file or a glob.
+        **options: `shardmill.convert`'s options for the source, its labels, tables, arrays and
+            annotations, and also layout and features.
+    """
+
+    def __init__(self, source: str | os.PathLike[str] | Conversion, **options: Any) -> None:
+        super().__init__()
+        self._source = source
+        self._options = transform_options("ReadSource", options, _OPTIONS)
+
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
+        if isinstance(self._source, Conversion):
+            return _read_for(self._source, begin)
+        path = storage.resolve(plain_path(os.fspath(self._source)))
+        source = open_source(path, "", self._options, ())
+        history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
+        units = begin | ListSource(source)
+        plan = units | SurveySource(source)
+        batches = units | "ReadUnits" >> _ReadUnits(source, plan)
+        # Files are otherwise opened late, by the next transform or for the step that looks at them.
+        opens_now = self._keeps_rejects and source.has_images
+        if opens_now:
+            batches = batches | "Open" >> flat_map(open_images, gives=Batch)
+        batches = batches | "Parse" >> map_each(records.with_real_columns, gives=Batch)
+        schema = plan | "Schema" >> map_each(_announce, gives=Schema)
+        stream = Stream(history, schema, rejects.remove(batches))
+        dicts = view(stream, partial(records.as_dicts, history), dict[str, Any])
+        return rejects.beside(mark(dicts, replace(stream, batches=None)) if opens_now else dicts)
+
+
+def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
+    """`convert` knows its output already, so it reads nothing where that is up to date."""
+    source, destination, options = run.source, run.destination, run.destination.options
+    units = begin | ListSource(source)
+    if run.check:
+        units = units | "IfNotStale" >> AfterCheck(run.check)
+    checks = digests.of_value(run.gate.fingerprint if run.gate else None)
+    plan = units | SurveySource(source, partial(_conclude, source, destination, checks))
+    cut_points = None
+    if options.stratify:
+        listed = units | "ReadForCutPoints" >> _ReadUnits(source, plan)
+        cut_points = listed | FindCutPoints(destination)
+    batches = units | "ReadUnits" >> _ReadUnits(source, plan) | AssignSplits(options, cut_points)
+    if source.names_many_images and not options.dry_run:
+        plan = batches | SurveyNamedImages(destination, plan)
+    run = replace(run, plan=plan, cut_points=cut_points)
+    return mark(batches, Stream(_history(source, options), Schema(), batches, conversion=run))
+
+
+def _conclude(source: Source, destination: Destination, checks: int, plan: Plan) -> Plan:
+    """The survey's last word. A table's images are yet to be looked up, so its plan stays open."""
+    plan = replace(plan, digest=plan.digest + checks)  # Other checks must see the data again.
+    is_open = destination.options.dry_run or source.names_many_images
+    return plan if is_open else state.settle(plan, destination)
+
+
+def _history(source: Source, options: ConvertOptions) -> History:
+    is_of_files = source.has_images and not options.image_column
+    return History(
+        "source",
+        options,
+        source.layout if isinstance(source, AnnotatedSource) else options.layout,
+        has_images=source.has_images,
+        has_classes=bool(options.label_column) or isinstance(source, Arrays),
+        adds_split=True,
+        splits_by_path=is_of_files or isinstance(source, Arrays),
+    )
+
+
+def _announce(plan: Plan) -> Schema:
+    for warning in plan.warnings:
+        warn(warning)
+    return plan.schema
 
 
 class ListSource(beam.PTransform[Any, Any]):
@@ -81,9 +186,7 @@ class SurveySource(beam.PTransform[Any, Any]):
         )
 
 
-class ReadSource(beam.PTransform[Any, Any]):
-    """Reads units as batches. Provisional: its arguments may change."""
-
+class _ReadUnits(beam.PTransform[Any, Any]):
     def __init__(self, source: Source, plan: PCollection[Plan]) -> None:
         super().__init__()
         self._source = source

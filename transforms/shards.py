@@ -6,12 +6,15 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
+from shardmill.elements.history import History
+from shardmill.records.schema import Schema
 from shardmill.shards.dicts import read_dicts, whole_split
 from shardmill.shards.find import find_dataset
 from shardmill.shards.model import Chunk, ShardFile, ShardRange
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 from shardmill.transforms.steps import flat_map
+from shardmill.transforms.views import Stream, mark
 
 
 class ReadChunks(beam.PTransform[Any, Any]):
@@ -31,7 +34,8 @@ class ReadShards(beam.PTransform[Any, Any]):
 
     Args:
         dataset: One of our folders, anyone's folder of shards, a file or a glob.
-        split: Which split to read. By default, all of them.
+        split: Which split to read. By default all, and where there are several, each record
+            names its own in `split`.
     """
 
     def __init__(self, dataset: str | os.PathLike[str], split: str | None = None) -> None:
@@ -41,5 +45,10 @@ class ReadShards(beam.PTransform[Any, Any]):
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
         dataset = whole_split(find_dataset(self._dataset), self._split)
-        as_dicts = flat_map(read_dicts, dataset.manifest, gives=dict[str, Any])
-        return begin | beam.Create(dataset.shards) | ReadChunks() | "Parse" >> as_dicts
+        manifest = dataset.manifest
+        schema = manifest.schema if manifest else Schema()
+        has_several = len({shard.split for shard in dataset.shards}) > 1
+        adds_split = has_several and "split" not in schema.features
+        as_dicts = flat_map(read_dicts, manifest, adds_split, gives=dict[str, Any])
+        records = begin | beam.Create(dataset.shards) | ReadChunks() | "Parse" >> as_dicts
+        return mark(records, Stream(History("shards", adds_split=adds_split), schema))

@@ -1,18 +1,12 @@
 """Write records as a data set: stage, lay out the shards, write them, and publish."""
 
-import logging
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill import storage
-from shardmill.config.convert import ConvertOptions
-from shardmill.config.option import parse_options
-from shardmill.errors import UsageError, did_you_mean
-from shardmill.output.destination import Destination, open_destination
+from shardmill.output.destination import Destination
 from shardmill.output.merge import ShardPlan
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish import Staged, draft, publish
@@ -21,43 +15,12 @@ from shardmill.output.sharding import Sharding, pack_slice, plan_spans, slice_pa
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
-from shardmill.result import ConvertResult, GateResult
+from shardmill.result import GateResult
 from shardmill.steps.splits import CutPoints
 from shardmill.transforms.sink import WritePlannedShards, read_receipts, read_sidecars
-from shardmill.transforms.splits import AssignSplits
 from shardmill.transforms.stage import StageRecords
 from shardmill.transforms.steps import flat_map, map_each, one_of
 from shardmill.validation.gate import Gate
-
-_OPTIONS = (
-    *("splits", "split_seed", "shards", "shard_size", "compression", "seed"),
-    *("max_drop", "overwrite"),
-)
-
-
-class WriteShards(beam.PTransform[Any, Any]):
-    """Writes the output of `BuildExamples` as a whole data set, and gives one ConvertResult.
-
-    Args:
-        output: The data set's folder.
-        **options: splits, split_seed, shards, shard_size, compression, seed, max_drop and
-            overwrite, as in `shardmill.convert`.
-    """
-
-    def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:
-        super().__init__()
-        for name in options.keys() - _OPTIONS:
-            raise UsageError(f"WriteShards has no option {name}.{did_you_mean(name, _OPTIONS)}")
-        self._folder = storage.resolve(output)
-        self._options = ConvertOptions(**parse_options(ConvertOptions, options))
-
-    def expand(self, batches: PCollection[Batch]) -> Any:
-        return (
-            batches
-            | AssignSplits(self._options)
-            | WriteDataset(open_destination(self._folder, self._options))
-            | "Report" >> map_each(_report, gives=ConvertResult)
-        )
 
 
 class WriteDataset(beam.PTransform[Any, Any]):
@@ -69,12 +32,14 @@ class WriteDataset(beam.PTransform[Any, Any]):
         plan: PCollection[Plan] | None = None,
         cut_points: PCollection[Any] | None = None,
         gate: Gate | None = None,
+        revise: Callable[[Tally], Tally] | None = None,
     ) -> None:
         super().__init__()
         self._destination = destination
         self._plan = plan
         self._cut_points = cut_points
         self._gate = gate
+        self._revise = revise
 
     def expand(self, batches: PCollection[Batch]) -> Any:
         destination = self._destination
@@ -99,6 +64,8 @@ class WriteDataset(beam.PTransform[Any, Any]):
             return publish(destination, _staged(tally, *sides), gate_result)
 
         parts, tally = batches | StageRecords(destination)
+        if self._revise:
+            tally = tally | "Revise" >> map_each(self._revise, gives=Tally)
         layout = tally | "LayOut" >> map_each(plan_shards, one_of(self._plan), gives=Any)
         receipts = (
             parts
@@ -122,9 +89,3 @@ class WriteDataset(beam.PTransform[Any, Any]):
 
 def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: CutPoints | None) -> Staged:
     return Staged(read_receipts(receipts), read_sidecars(receipts), tally, plan, cuts)
-
-
-def _report(outcome: Outcome) -> ConvertResult:
-    for warning in outcome.warnings:
-        logging.getLogger("shardmill").warning(warning)
-    return outcome.result()

@@ -4,11 +4,16 @@ Each value is typed on its own, never by its neighbours: which dicts share a bat
 runner, and must not change the result.
 """
 
+import datetime as dt
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +21,8 @@ import pyarrow as pa
 from shardmill.errors import DataError, UsageError
 from shardmill.records import tensors
 from shardmill.records.batch import Batch, origins
-from shardmill.records.hashing import hash_each
 from shardmill.records.precision import float32_warning, loses_digits
+from shardmill.records.remembered import as_remembered, checked_image
 from shardmill.records.schema import (
     BYTES,
     FLOAT,
@@ -30,44 +35,67 @@ from shardmill.records.schema import (
 )
 
 Declared = Mapping[str, Feature | None]  # None skips a key.
+Encoded = dict[str, tuple[Feature, list[Any]]]  # One record's features and their wire values.
 
+_IMAGE = Feature("bytes", "image")
 _TYPES = {"int": INT, "float": FLOAT, "float64": FLOAT64, "text": TEXT, "bytes": BYTES}
 _ARROW = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary()}
+_KINDS = {int: INT, bool: INT, float: FLOAT, str: TEXT, bytes: BYTES}
+_EPOCH, _SECOND = dt.datetime(1970, 1, 1, tzinfo=dt.UTC), dt.timedelta(seconds=1)
 
 
 def parse_schema(schema: Mapping[str, str]) -> Declared:
     declared: dict[str, Feature | None] = {}
     for name, written in schema.items():
         item = str(written).removeprefix("list[").removesuffix("]")
-        if written != "skip" and (item not in _TYPES or written not in (item, f"list[{item}]")):
+        if written in ("skip", "image"):
+            declared[name] = _IMAGE if written == "image" else None
+        elif item in _TYPES and written in (item, f"list[{item}]"):
+            declared[name] = replace(_TYPES[item], is_list=item != written)
+        else:
             raise UsageError(
                 f"schema: {name!r} has the type {written!r}. "
-                f"The types are {', '.join(_TYPES)}, list[…] of one of them, and skip."
+                f"The types are {', '.join(_TYPES)}, list[…] of one of them, image and skip."
             )
-        declared[name] = replace(_TYPES[item], is_list=item != written) if item in _TYPES else None
     return declared
 
 
-class Gatherer:
-    """Collects dicts into columns. Values are copied at once, so a caller may reuse its dict."""
+def as_mapping(element: Any) -> Any:
+    """A named tuple or a beam.Row as a dict. Anything else is left as it is."""
+    return element._asdict() if hasattr(element, "_asdict") else element
 
-    def __init__(self, declared: Declared) -> None:
+
+class Gatherer:
+    """Collects dicts into columns. Values are copied at once, so a caller may reuse its dict.
+
+    `remembered` are the features that the keys had where they were read. Unlike a declared type,
+    one of these gives way to a value that no longer fits it.
+    """
+
+    def __init__(self, declared: Declared, remembered: Mapping[str, Feature] | None = None) -> None:
         self.count = 0
         self.size = 0
         self._declared = declared
+        self._remembered = remembered or {}
         self._skipped = {name for name, feature in declared.items() if feature is None}
-        self._features = {name: feature for name, feature in declared.items() if feature}
+        self._features = {name: f for name, f in declared.items() if f and f != _IMAGE}
         self._columns: dict[str, dict[int, list[Any]]] = {name: {} for name in self._features}
+        self._notes = Counter[tuple[str, str]]()
 
-    def add(self, record: Mapping[str, Any]) -> None:
-        for name, value in flatten(record, self._skipped):
-            feature, values = _encode(name, value, self._declared.get(name))
-            if feature is None:
-                continue
-            column = self._columns.setdefault(name, {})
-            if self.count in column:
-                raise DataError(f"{name!r} is both a key and the name of a nested key.")
-            column[self.count] = values
+    def encode(self, record: Any) -> Encoded:
+        """Raises DataError for a record that can't be stored, whatever its neighbours are."""
+        encoded: Encoded = {}
+        for name, value in flatten(as_mapping(record), self._skipped):
+            for leaf, items in _leaves(name, value, self._skipped):
+                if found := self._encode(leaf, items, record):
+                    if leaf in encoded:
+                        raise DataError(f"{leaf!r} is both a key and the name of a nested key.")
+                    encoded[leaf] = found
+        return encoded
+
+    def add(self, encoded: Encoded) -> None:
+        for name, (feature, values) in encoded.items():
+            self._columns.setdefault(name, {})[self.count] = values
             self._features[name] = merge_features(name, self._features.get(name, feature), feature)
             self.size += sum(map(len, values)) if feature.type == "bytes" else 0
             self.size += 32 * len(values)
@@ -75,24 +103,100 @@ class Gatherer:
         self.size += 32
 
     def to_batch(self) -> Batch:
-        fields, notes = {}, Counter[tuple[str, str]]()
+        fields = {}
         for name, feature in self._features.items():
             rows = [self._columns[name].get(row) for row in range(self.count)]
             fields[name] = pa.array(rows, pa.large_list(_ARROW[feature.type]))
             if feature.type == "float":
                 numbers = fields[name].flatten().to_numpy()
                 if name not in self._declared and loses_digits(numbers).any():
-                    notes["warning", float32_warning(name, f"schema={{{name!r}: 'float64'}}")] = 1
+                    self._warn(float32_warning(name, f"schema={{{name!r}: 'float64'}}"))
                 fields[name] = fields[name].cast(pa.large_list(pa.float32()))
         origin = origins(self.count, split="train")
-        return Batch(origin, fields, Schema(self._features), notes=notes)
+        return Batch(origin, fields, Schema(self._features), notes=self._notes)
+
+    def _warn(self, warning: str) -> None:
+        self._notes["warning", warning] = 1
+
+    def _encode(self, name: str, value: Any, record: Any) -> tuple[Feature, list[Any]] | None:
+        """A value's feature and its wire values, unless the value is absent."""
+        declared, before = self._declared.get(name), self._remembered.get(name)
+        if value is None:
+            return None
+        if declared == _IMAGE:
+            return checked_image(name, value)
+        if before and not declared and (kept := as_remembered(before, value, as_mapping(record))):
+            return kept
+        if isinstance(value, np.ndarray):
+            if declared is None and value.ndim and value.dtype.name in tensors.DTYPES:
+                feature = Feature("bytes", "tensor", value.dtype.name, value.shape)
+                return feature, [tensors.serialize_tensor(value)]
+            value = value.tolist()
+        is_list = isinstance(value, list | tuple)
+        plain = [self._plain(name, item, declared) for item in (value if is_list else [value])]
+        items = [item for item in plain if item is not None]
+        if is_list and len(items) < len(plain):
+            self._warn(f"{name!r} has lists with absent items, so the items after them move up.")
+        if not items:
+            return None
+        if declared and is_list and not declared.is_list:
+            raise DataError(
+                f"{name!r} holds a list, {_shown(value)}, which its schema doesn't allow."
+            )
+        kinds = {_type_of(name, item) for item in items}
+        own = declared or replace(FLOAT if FLOAT in kinds else min(kinds, key=str), is_list=is_list)
+        return own, [_wire_value(name, item, own) for item in items]
+
+    def _plain(self, name: str, item: Any, declared: Feature | None) -> Any:
+        """The number or text that `convert` stores for a typed cell of a table."""
+        if type(item) in _KINDS:
+            return item
+        if isinstance(item, np.datetime64 | np.timedelta64):
+            item = item.astype(f"{item.dtype.kind}8[us]").item()
+        if type(item).__name__ in ("NAType", "NaTType"):  # From pandas, which we don't import.
+            return None
+        if hasattr(item, "to_utc_datetime"):  # Beam's Timestamp.
+            item = item.to_utc_datetime()
+        if isinstance(item, Enum):
+            return self._plain(name, item.value, declared)
+        encoding = declared.encoding if declared else None
+        if isinstance(item, UUID | PurePath):
+            return str(item)
+        if isinstance(item, Decimal):
+            if encoding == "text":
+                return format(item, "f")
+            is_whole = item.is_finite() and int(item.as_tuple().exponent) >= 0
+            is_int = (
+                declared and declared.type == "int64" and item.is_finite() and item == int(item)
+            )
+            return int(item) if is_whole or is_int else float(item)
+        if isinstance(item, dt.time) or (isinstance(item, dt.date) and encoding == "text"):
+            return _written(item)
+        if not isinstance(item, dt.date | dt.timedelta):
+            return item
+        span = _since_epoch(item) if isinstance(item, dt.date) else item
+        if declared and (declared.type == "float" or encoding == "float64"):
+            return span.total_seconds()
+        if span % _SECOND and not declared:
+            self._warn(
+                f"{name!r} is in whole seconds, which cuts some of its values short. "
+                f"To keep them, use schema={{{name!r}: 'float64'}}."
+            )
+        return span // _SECOND
 
 
-def identify(batch: Batch) -> Batch:
-    """Having no source, the records take their order and their split from their bytes."""
-    assert batch.examples is not None
-    hashes = hash_each(batch.examples.to_pylist())
-    return batch.with_origin(identity=hashes, group=hashes)
+def _since_epoch(day: dt.date) -> dt.timedelta:
+    """A time that names no zone is taken as UTC."""
+    moment = day if isinstance(day, dt.datetime) else dt.datetime.combine(day, dt.time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)) - _EPOCH
+
+
+def _written(moment: dt.date | dt.time) -> str:
+    zone = ""
+    if isinstance(moment, dt.datetime) and moment.tzinfo:
+        moment, zone = moment.astimezone(dt.UTC).replace(tzinfo=None), "Z"
+    has_zeros = getattr(moment, "microsecond", 0) and not getattr(moment, "tzinfo", None)
+    return (str(moment).rstrip("0") if has_zeros else str(moment)) + zone
 
 
 def flatten(
@@ -112,22 +216,19 @@ def flatten(
             yield prefix + key, value
 
 
-def _encode(name: str, value: Any, declared: Feature | None) -> tuple[Feature | None, list[Any]]:
-    """A value's feature and its wire values. No feature: the value is absent."""
-    if isinstance(value, np.ndarray):
-        if declared is None and value.ndim and value.dtype.name in tensors.DTYPES:
-            feature = Feature("bytes", "tensor", value.dtype.name, value.shape)
-            return feature, [tensors.serialize_tensor(value)]
-        value = value.tolist()
-    is_list = isinstance(value, list | tuple)
-    items = list(value) if is_list else [] if value is None else [value]
-    if not items:
-        return None, []
-    if declared and is_list and not declared.is_list:
-        raise DataError(f"{name!r} holds a list, {_shown(value)}, which its schema doesn't allow.")
-    kinds = {_type_of(name, item) for item in items}
-    feature = declared or replace(FLOAT if FLOAT in kinds else min(kinds, key=str), is_list=is_list)
-    return feature, [_wire_value(name, item, feature) for item in items]
+def _leaves(name: str, value: Any, skipped: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """A list of dicts is a list for each of their keys."""
+    value = as_mapping(value)
+    items = list(map(as_mapping, value)) if isinstance(value, list | tuple) else []
+    if isinstance(value, Mapping):
+        nested = value
+    elif items and all(isinstance(item, Mapping) for item in items):
+        nested = {key: [each.get(key) for each in items] for item in items for key in item}
+    else:
+        yield name, value
+        return
+    for inner, found in flatten(nested, skipped, f"{name}/"):
+        yield from _leaves(inner, found, skipped)
 
 
 def _type_of(name: str, item: Any) -> Feature:
@@ -141,7 +242,7 @@ def _type_of(name: str, item: Any) -> Feature:
         return BYTES
     raise DataError(
         f"{name!r} holds {_shown(item)}, which an Example can't store. "
-        "Use numbers, text, bytes, flat lists of them, or a NumPy array."
+        "Use numbers, text, bytes, dates, flat lists of them, or a NumPy array."
     )
 
 

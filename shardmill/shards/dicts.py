@@ -88,7 +88,9 @@ def place_of(chunk: Chunk, row: int) -> str:
     return f"{chunk.shard.path}, record {chunk.numbers[row]:,}"
 
 
-def read_dicts(chunk: Chunk, manifest: Manifest | None) -> Iterator[dict[str, Any]]:
+def read_dicts(
+    chunk: Chunk, manifest: Manifest | None, adds_split: bool = False
+) -> Iterator[dict[str, Any]]:
     """With no manifest every value is a list, so that no key's type depends on the record."""
     refuse_damage(chunk)
     parsed = parse_examples(chunk.records)
@@ -109,6 +111,8 @@ def read_dicts(chunk: Chunk, manifest: Manifest | None) -> Iterator[dict[str, An
                 raise DataError(f"{place_of(chunk, row)}: {name} {error}.") from None
             if value is not None:
                 record[name] = value
+        if adds_split:
+            record.setdefault("split", chunk.shard.split)
         yield record
 
 

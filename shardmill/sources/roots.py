@@ -14,11 +14,11 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
     added = {split: storage.resolve(place) for split, place in (options.from_ or {}).items()}
     folder, pattern = split_glob(path)
     roots = {"": folder, **added}
-    written = storage.identity(output)
+    written = storage.identity(output) if output else None  # A user's ReadSource has none.
     for root in roots.values():
         if not storage.exists(root):
             raise UsageError(f"{root}: no such file or folder.")
-        if is_within(storage.identity(root), written):
+        if written and is_within(storage.identity(root), written):
             raise UsageError(f"{root} is OUTPUT, or lies inside it. Choose another OUTPUT.")
     if len(set(map(storage.identity, roots.values()))) < len(roots):
         raise UsageError("--from names a place that another split already comes from.")

@@ -1,4 +1,6 @@
+import datetime as dt
 import struct
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -6,13 +8,14 @@ from support import parse
 
 from shardmill.errors import DataError, UsageError
 from shardmill.records import dicts
+from shardmill.records.schema import FLOAT, FLOAT64, INT, Feature
 from shardmill.steps.examples import build_examples
 
 
 def stored(records, schema=None):
     gatherer = dicts.Gatherer(dicts.parse_schema(schema or {}))
     for record in records:
-        gatherer.add(record)
+        gatherer.add(gatherer.encode(record))
     return [parse(example) for example in build_examples(gatherer.to_batch()).examples.to_pylist()]
 
 
@@ -57,3 +60,30 @@ def test_values_that_would_be_misread_are_errors(records, schema, message):
 def test_an_unknown_type_is_a_usage_error():
     with pytest.raises(UsageError, match="'x' has the type 'integer'"):
         dicts.parse_schema({"x": "integer"})
+
+
+def test_a_schema_decides_how_times_and_decimals_are_stored():
+    moment = dt.datetime(1970, 1, 1, 0, 0, 1, 500_000)
+    record = {
+        "at": moment,
+        "exact": moment,
+        "text": moment,
+        "n": Decimal("2.00"),
+        "d": Decimal("1.10"),
+    }
+    assert stored([record], {"exact": "float64", "text": "text", "n": "int", "d": "text"}) == [
+        {
+            "at": [1],
+            "exact": [struct.pack("<d", 1.5)],
+            "text": [b"1970-01-01 00:00:01.5"],
+            "n": [2],
+            "d": [b"1.10"],
+        }
+    ]
+
+
+def test_a_remembered_type_gives_way_to_a_value_that_no_longer_fits():
+    small = Feature("int64", dtype="uint8")
+    gatherer = dicts.Gatherer({}, {"a": FLOAT64, "b": INT, "c": small, "d": small})
+    gatherer.add(gatherer.encode({"a": 0.1, "b": 2.0, "c": 255, "d": 256}))
+    assert gatherer.to_batch().schema.features == {"a": FLOAT64, "b": FLOAT, "c": small, "d": INT}

@@ -1,15 +1,18 @@
 """Both pipelines on a Flink cluster, whose workers are processes of the installed wheel."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import comparisons
 import numpy as np
+import own_pipelines
 import pytest
+import tensorflow as tf
 from flink_cluster import JOB_PORT, MASTER, TASK_MANAGERS, Cluster
 from PIL import Image
-from servers import Server, running_commands, wait_for
-from support import records
+from servers import PATIENCE_SECONDS, Server, running_commands, wait_for
+from support import records, save_images
 
 POOL_PORT = 50000
 SHARED_FLAGS = ("--parallelism", TASK_MANAGERS, "--environment_cache_millis", 60_000)
@@ -65,6 +68,50 @@ def test_validate_gives_the_same_report(flink, local, photos, tmp_path):
     comparisons.check_validate(flink, local, photos, tmp_path)
 
 
+def run_own_pipeline(command, name, *paths):
+    """In the installed Python. Its script is the module that holds the pipeline."""
+    flags = command.flags or (
+        "--runner",
+        "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
+    )
+    words = [command.bin / "python", own_pipelines.__file__, name, len(paths), *paths, *flags]
+    done = subprocess.run(
+        list(map(str, words)),
+        cwd=command.folder,
+        env=command.environment,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_users_photos_go_into_beams_own_sink(flink, local, tmp_path, cluster):
+    names = [f"{name}/{number}.jpg" for name in ("cat", "other", "pig") for number in range(10)]
+    save_images(tmp_path / "photos", *names)
+    found = []
+    for command, output in ((flink, tmp_path / "flink"), (local, tmp_path / "local")):
+        run_own_pipeline(command, "photos_to_tfrecord", tmp_path / "photos", output)
+        files = [str(path) for path in output.glob("train-*")]
+        found.append(sorted(tf.data.TFRecordDataset(files).as_numpy_iterator()))
+    assert cluster.latest_job()["state"] == "FINISHED"
+    assert len(found[0]) == 20
+    assert found[0] == found[1]
+
+
+def test_a_users_parquet_rows_become_a_data_set(flink, local, tmp_path, cluster):
+    table = own_pipelines.save_sales(tmp_path / "sales.parquet", with_bad_row=True)
+    for command, name in ((flink, "flink"), (local, "local")):
+        run_own_pipeline(
+            command, "parquet_to_shards", table, tmp_path / name, tmp_path / f"bad-{name}"
+        )
+    assert cluster.latest_job()["state"] == "FINISHED"
+    assert len(records(tmp_path / "flink")) == 19
+    comparisons.assert_same_files(tmp_path / "flink", tmp_path / "local")
+    [reject] = "".join(path.read_text() for path in tmp_path.glob("bad-flink-*")).splitlines()
+    assert "doesn't fit in int64" in reject
+
+
 def test_a_workers_error_reaches_the_user(flink, local, tmp_path, cluster):
     comparisons.check_worker_failure(flink, local, tmp_path)
     assert cluster.latest_job()["state"] == "FAILED"
@@ -93,7 +140,7 @@ def test_a_killed_task_manager_loses_and_doubles_nothing(flink, local, tmp_path,
     wait_for(has_staged_records, "the first part file", every=0.01)
     with pool.children_paused():  # So that the job can't move on before the kill.
         job = cluster.latest_job()
-        victim, *_ = cluster.running_tasks(job, "PrepareImages")
+        victim, *_ = cluster.running_tasks(job, "ResizeImages")
         cluster.task_managers.pop(victim).kill()
     cluster.add_task_manager()
     result = comparisons.finish(command).json

@@ -1,0 +1,48 @@
+"""A column's values, whether it holds them singly or, as an Example does, in lists."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardmill.messages import as_text
+from shardmill.records.batch import Batch
+from shardmill.records.examples import is_list
+
+
+def items_of(column: pa.Array) -> pa.Array:
+    return column.flatten() if is_list(column.type) else column
+
+
+def with_items(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The column with other values in the same places."""
+    if not is_list(column.type):
+        return change(column)
+    ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
+    return pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), change(column.flatten()))
+
+
+def as_texts(values: pa.Array) -> pa.Array:
+    if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
+        distinct = values.dictionary_encode()
+        texts = pa.array(map(as_text, distinct.dictionary.to_pylist()), pa.string())
+        return texts.take(distinct.indices)
+    return values.cast(pa.string())
+
+
+def values_of(batch: Batch, name: str | None) -> pa.Array:
+    """A feature as a table's reader gives it: text as text, and a list only where it is one."""
+    if name is None or name not in batch.schema.features:
+        return pa.nulls(len(batch))
+    feature, column = batch.schema.features[name], batch.fields[name]
+    if is_list(column.type) and not (feature.is_list or feature.encoding == "list"):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        column = column.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
+    return with_items(column, as_texts) if feature.encoding == "text" else column
+
+
+def warned(batch: Batch, *warnings: str) -> Batch:
+    return replace(batch, notes=batch.notes + Counter(("warning", text) for text in warnings))

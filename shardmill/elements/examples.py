@@ -1,0 +1,88 @@
+"""Anyone's serialized Examples as a Batch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.errors import DataError
+from shardmill.records.batch import Batch, origins
+from shardmill.records.examples import serialize
+from shardmill.records.schema import Feature, Schema
+from shardmill.shards.model import STEPS
+from shardmill.shards.parse import parse_examples
+from shardmill.sources.tfrecord.contents import Contents
+
+
+class ExampleGatherer:
+    """Its batch has no features yet, since their types depend on all the records."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._examples: list[bytes] = []
+
+    def encode(self, element: Any) -> bytes:
+        if not isinstance(element, bytes):
+            raise DataError(
+                f"WriteShards takes serialized Examples, not {type(element).__name__}. Put "
+                "BuildExamples() before it, or call an Example's SerializeToString()."
+            )
+        return element
+
+    def add(self, encoded: bytes) -> None:
+        self._examples.append(encoded)
+        self.size += 32 + len(encoded)
+
+    def to_batches(self) -> Iterator[Batch]:
+        records = pa.array(self._examples, pa.large_binary())
+        batch = Batch(origins(len(records), split="train"), {}, Schema(), examples=records)
+        if len(others := parse_examples(records).not_examples):
+            problems = {
+                int(row): ("not_an_example", f"{self._examples[row][:40]!r} is no Example")
+                for row in others
+            }
+            kept = np.delete(np.arange(len(records)), list(problems))
+            batch = batch.with_origin(source=b"an element").reject(problems)
+            batch = replace(batch, examples=records.take(kept))
+        yield batch
+
+
+def survey(batch: Batch) -> Contents:
+    return Contents.of(parse_examples(batch.examples))
+
+
+def infer_schema(found: Contents, built: Schema) -> Schema:
+    """`built` is what BuildExamples made upstream. It holds for the features that still fit it."""
+    inferred = found.schema()
+    features = dict(inferred.features)
+    for name, now in inferred.features.items():
+        before = built.features.get(name)
+        if before and _fits(before, now, found.profile.values[name, now.type].longest):
+            is_image = before.encoding == "image"
+            features[name] = replace(now, field=before.field) if is_image else before
+    return Schema(features, built.labels or inferred.labels)
+
+
+def _fits(before: Feature, now: Feature, longest: int) -> bool:
+    if before.type != now.type or now.encoding == STEPS:
+        return False
+    if before.encoding in ("image", "tensor") and not before.is_list:
+        return now.encoding == before.encoding and now.dtype == before.dtype
+    return longest <= 1 or before.is_list or before.encoding == "list"
+
+
+def with_columns(batch: Batch, schema: Schema) -> Batch:
+    """Parses the Examples, which stay as they are."""
+    parsed = parse_examples(batch.examples).features
+    absent = pa.nulls(len(batch))
+    fields = {n: parsed.get(n, {}).get(f.type, absent) for n, f in schema.features.items()}
+    return replace(batch, fields=fields, schema=schema)
+
+
+def serialized_again(batch: Batch) -> Batch:
+    """After a change to its columns."""
+    if any(feature.encoding == STEPS for feature in batch.schema.features.values()):
+        raise DataError("SequenceExamples are copied as they are, so their labels can't be set.")
+    return replace(batch, examples=serialize(batch.fields, len(batch)))
