@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
-import sys
 import threading
 import time
 import warnings
 from collections.abc import Iterator
+
+from shardmill.pipelines.launch.replaced import replacing_in_beam
 
 # The threads of a LOOPBACK worker, which fail loudly when their runner hangs up.
 _WORKER_THREADS = ("run_worker_", "read_state", "read_grpc_client_inputs")
@@ -25,7 +26,7 @@ def quietly() -> Iterator[None]:
         with _lock:
             _running += 1
             if _running == 1:
-                for change in (_without_log, _without_hang_ups, _without_cell_labels):
+                for change in (_without_log, _without_hang_ups, replacing_in_beam):
                     _undo.enter_context(change())
         yield
     finally:
@@ -81,21 +82,3 @@ def _without_hang_ups() -> Iterator[None]:
                     thread.join(max(0, deadline - time.monotonic()))
         finally:
             threading.excepthook = report
-
-
-@contextlib.contextmanager
-def _without_cell_labels() -> Iterator[None]:
-    """In a notebook, the first `|` imports Beam's interactive package, which needs pandas 2.
-
-    Beam has no setting for that, so this is the one name of Beam's that is ever replaced.
-    """
-    pipeline = sys.modules.get("apache_beam.pipeline")
-    if not (pipeline and "IPython" in sys.modules and pipeline.is_in_ipython()):
-        yield
-        return
-    label = pipeline.alter_label_if_ipython
-    vars(pipeline)["alter_label_if_ipython"] = lambda *_: None
-    try:
-        yield
-    finally:
-        vars(pipeline)["alter_label_if_ipython"] = label

@@ -8,6 +8,7 @@ import warnings
 
 import apache_beam as beam
 import pytest
+from apache_beam.testing.util import assert_that, equal_to
 
 import shardmill
 from shardmill.pipelines.launch.quiet import quietly
@@ -55,7 +56,21 @@ def test_runs_that_overlap_are_quiet_until_the_last_ends():
     during, functions_during = settings(), beams_functions()
     second.__exit__(None, None, None)
     assert during != before == settings()
-    assert functions_during == functions
+    assert [name for _, name in functions.keys() - functions_during.keys()] == ["StateSampler"]
+    assert functions_during.items() <= functions.items() == beams_functions().items()
+
+
+def test_stages_do_not_wait_long_for_beams_sampler():
+    """This fails when Beam makes its sampler in another way."""
+
+    def check_period(_):
+        from apache_beam.runners.worker import statesampler
+
+        assert statesampler.get_current_tracker().sampling_period_ms == 10
+
+    with quietly(), beam.Pipeline("FnApiRunner") as pipeline:
+        periods = pipeline | beam.Impulse() | beam.Map(check_period)
+        assert_that(periods, equal_to([None]))
 
 
 def test_in_a_notebook_beam_is_kept_from_labelling_cells(monkeypatch):
