@@ -46,7 +46,6 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def make_photos(folder):
     save_images(folder, *(f"{name}/{number}.jpg" for name, number in PETS))
-    (folder / "cat/empty.jpg").touch()
     (folder / "notes.md").write_text("Not an image.")
 
 
