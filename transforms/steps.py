@@ -11,7 +11,7 @@ from shardmill.workers import monitor
 _END = object()
 
 
-class Step(beam.DoFn):
+class _Watched(beam.DoFn):
     """A FlatMap that tells a local run's monitor when it fails, and stops when another has."""
 
     def __init__(self, function: Callable[..., Iterable[Any]]) -> None:
@@ -31,7 +31,7 @@ class Step(beam.DoFn):
 
 
 def flat_map(function: Callable[..., Iterable[Any]], *side_inputs: Any, gives: Any) -> Any:
-    return beam.ParDo(Step(function), *side_inputs).with_output_types(gives)
+    return beam.ParDo(_Watched(function), *side_inputs).with_output_types(gives)
 
 
 def map_each(function: Callable[..., Any], *side_inputs: Any, gives: Any) -> Any:

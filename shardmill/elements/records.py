@@ -50,7 +50,7 @@ def plain_dicts(batch: Batch, names: list[str]) -> list[dict[str, Any]]:
     return [{name: column[row] for name, column in columns.items()} for row in range(len(batch))]
 
 
-def _plain_values(feature: Feature, column: pa.Array) -> list[Any]:
+def plain_values(feature: Feature, column: pa.Array) -> list[Any]:
     alone = Batch(origins(len(column)), {"value": column}, Schema({"value": feature}))
     return [record["value"] for record in plain_dicts(alone, ["value"])]
 
@@ -79,7 +79,7 @@ def as_dicts(history: History, batch: Batch) -> Iterator[dict[str, Any]]:
             refuse_rejections(piece)
             for box in piece.dropped_boxes():
                 logging.getLogger("shardmill").warning("A box was dropped: %s", box)
-            yield from image_dicts.to_dicts(piece, _plain_values)
+            yield from image_dicts.to_dicts(piece, plain_values)
         return
     has_names = "class_name" in features and history.names_classes and batch.schema.labels
     names = [name for name in features if not (has_names and name == "label")]

@@ -9,7 +9,6 @@ Class ids are in no dict, since they follow from the names.
 import contextlib
 import io
 import os
-import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -86,22 +85,8 @@ def _with_answers(
     return batch.reject(problems).with_fields({name: (feature, pa.array(values, kind))})
 
 
-def plain_values(feature: Feature, column: pa.Array) -> list[Any]:
-    """A table's column as Python values."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(plain, value))
-        if isinstance(value, bytes) and feature.encoding == "float64":
-            return struct.unpack("<d", value)[0]
-        is_text = isinstance(value, bytes) and feature.encoding == "text"
-        return value.decode("utf-8", "surrogateescape") if is_text else value
-
-    return list(map(plain, column.to_pylist()))
-
-
 def to_dicts(
-    batch: Batch, values_of: Callable[[Feature, pa.Array], list[Any]] = plain_values
+    batch: Batch, values_of: Callable[[Feature, pa.Array], list[Any]]
 ) -> Iterator[dict[str, Any]]:
     """A batch from `open_images` or from the image steps. `values_of` reads its other columns."""
     if not len(batch):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -72,10 +72,6 @@ class ResizeStep:
             done += len(prepared)
             # Files that were fetched ahead and didn't fit in the answer must be fetched again.
             at_once = min(len(prepared) + 1, most)
-
-
-def load_images(batch: Batch, settings: ImageSettings, wanted: Collection[str]) -> Iterator[Batch]:
-    return ResizeStep(settings, frozenset(wanted))(batch)
 
 
 def prepare_in_helper(

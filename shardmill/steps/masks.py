@@ -44,7 +44,7 @@ class MaskStep:
         yield batch
 
 
-def with_class_masks(batch: Batch, settings: ImageSettings, _: object = None) -> Batch:
+def with_class_masks(batch: Batch, settings: ImageSettings) -> Batch:
     # Imported late, since few conversions need Pillow's plug-ins in this process.
     from shardmill.imaging.masks.prepare_masks import prepare_class_masks
 

@@ -18,7 +18,7 @@ from shardmill.output.parts import PartBuffer
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch, origins
 from shardmill.records.schema import INT, Schema
-from shardmill.steps.examples import build_examples
+from shardmill.steps.layouts import build_examples
 
 # Ranks that tie, that share a bucket, and that lie anywhere.
 RANKS = st.sampled_from([0, 1, 2**48, 2**64 - 1]) | st.integers(0, 2**64 - 1)

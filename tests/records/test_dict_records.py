@@ -9,7 +9,7 @@ from support import parse
 from shardmill.errors import DataError, UsageError
 from shardmill.records import dicts
 from shardmill.records.schema import FLOAT, FLOAT64, INT, Feature
-from shardmill.steps.examples import build_examples
+from shardmill.steps.layouts import build_examples
 
 
 def stored(records, schema=None):

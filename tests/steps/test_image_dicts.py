@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from shardmill.config.call import convert_call
+from shardmill.elements.records import plain_values
 from shardmill.errors import DataError
 from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.records.batch import Batch, origins
@@ -71,7 +72,12 @@ def through(steps, batches):
 
 
 def dicts_of(batches):
-    return [r for batch in batches for opened in open_images(batch) for r in to_dicts(opened)]
+    return [
+        r
+        for batch in batches
+        for opened in open_images(batch)
+        for r in to_dicts(opened, plain_values)
+    ]
 
 
 def batches_of(records, labels=()):
@@ -112,7 +118,9 @@ def test_a_dict_has_the_files_bytes_and_its_boxes_on_the_upright_image(tmp_path)
     (tmp_path / "images" / "1.jpg").unlink()
     opened = [piece for batch in batches for piece in open_images(batch)]
     assert [(r.source, r.reason) for b in opened for r in b.rejections] == [("1.jpg", "missing")]
-    records = {record["path"]: record for batch in opened for record in to_dicts(batch)}
+    records = {
+        record["path"]: record for batch in opened for record in to_dicts(batch, plain_values)
+    }
     turned, empty = records["6.jpg"], records["2.jpg"]
     assert turned.keys() == {"path", "split", "image", "source_id", *PER_BOX, "instance_masks"}
     assert turned["image"] == (tmp_path / "images" / "6.jpg").read_bytes()
@@ -143,7 +151,7 @@ def test_arrays_and_pil_images_are_resized_with_their_boxes_and_masks():
     steps = image_steps(ImageSettings(Size(10, 10), "crop", "raw"))
     (batch,) = through(steps, batches_of(records))
     assert [box.reason for box in batch.dropped_boxes()] == ["cropped"] * 3
-    found = list(to_dicts(batch))
+    found = list(to_dicts(batch, plain_values))
     assert len(found) == 3
     for record in found:
         assert record["boxes"].tolist() == [[0.5, 0, 1, 1]]
