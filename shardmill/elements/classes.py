@@ -190,6 +190,14 @@ def plan_label(found: LabelSurvey, options: ConvertOptions, earlier: Labels) -> 
 def labelled(batch: Batch, label: LabelColumn | None) -> Batch:
     if label is None or not len(batch):
         return batch
+    if label.name == "class_name" and _labels_are_ids(batch):  # They are made anew.
+        batch = batch.without(["label"])
     fields = {**batch.fields, label.name: values_of(batch, label.name)}
     batch = replace(batch, fields=fields, schema=label.schema(batch.schema))
     return serialized_again(label.apply(warned(batch, *label.warnings)))
+
+
+def _labels_are_ids(batch: Batch) -> bool:
+    """Whether `label` says only what `class_name` does, unlike a column of the user's own."""
+    names = values_of(batch, "class_name").to_pylist()
+    return "label" in batch.fields and names == batch.origin["class_name"].to_pylist()

@@ -6,10 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardmill.config.convert import ConvertOptions
 from shardmill.elements import classes, examples
 from shardmill.elements.columns import values_of
 from shardmill.elements.history import History
 from shardmill.elements.placing import split_named
+from shardmill.elements.stale import refuse_stale_keys
 from shardmill.errors import DataError
 from shardmill.records.batch import Batch, origins
 from shardmill.records.dicts import Declared, Encoded, Gatherer, as_mapping
@@ -94,10 +96,17 @@ def refuse_rejections(batch: Batch) -> None:
 
 
 class RecordGatherer:
-    """Collects a user's dicts. `read` is the schema that they were read with."""
+    """Collects a user's dicts. `read` is the schema that they were read with.
 
-    def __init__(self, history: History, declared: Declared, read: Schema) -> None:
+    `resizing` has the options of the ResizeImages that they are for, if any.
+    """
+
+    def __init__(
+        self, history: History, declared: Declared, resizing: ConvertOptions | None, read: Schema
+    ) -> None:
         self.size = 0
+        self._read = read
+        self._resizing = resizing if history.reader == "shards" else None
         self._has_images = history.has_images and "image" not in declared
         self._skipped = {name for name, feature in declared.items() if feature is None}
         self._takes_split = history.adds_split and (
@@ -124,6 +133,8 @@ class RecordGatherer:
         if self._has_images:
             kept = {key: value for key, value in record.items() if key not in self._skipped}
             image, record = image_dicts.split_record({**kept, "split": split})
+            if self._resizing:
+                refuse_stale_keys(record, self._read, self._resizing)
         if self._stores_split:
             record["split"] = own
         return split, image, self._columns.encode(record)

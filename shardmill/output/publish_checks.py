@@ -13,6 +13,8 @@ from shardmill.shards.manifest import Manifest
 # Options that set a feature's type on purpose.
 _TYPE_OPTIONS = ("features", "image_encoding", "color", "column", "label_column", "array_encoding")
 
+_NONE_ARRIVED = "none reached WriteShards. Check the input, your filters and the rejects"
+
 
 def failed_check(destination: Destination, tally: Tally, plan: Plan | None) -> str | None:
     """The first reason not to publish, if there is one."""
@@ -42,7 +44,8 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
         beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
-        yield f"There are no records: no {plan.noun if plan else 'dict'} was found.{beside}"
+        cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED
+        yield f"There are no records: {cause}.{beside}"
     if destination.continues:
         yield from _losses(destination, destination.continues, tally)
         yield from _type_changes(destination, destination.continues, tally)

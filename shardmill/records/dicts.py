@@ -242,7 +242,8 @@ def _type_of(name: str, item: Any) -> Feature:
         return BYTES
     raise DataError(
         f"{name!r} holds {_shown(item)}, which an Example can't store. "
-        "Use numbers, text, bytes, dates, flat lists of them, or a NumPy array."
+        "Use numbers, text, bytes, dates, flat lists of them, or a NumPy array. "
+        f"To leave it out, use schema={{{name!r}: 'skip'}}."
     )
 
 

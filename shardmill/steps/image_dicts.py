@@ -24,6 +24,7 @@ from shardmill.imaging.files import measure_files, read_files
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.orientation import turn_upright, upright_box
 from shardmill.imaging.settings import ImageSettings, Size
+from shardmill.messages import listed
 from shardmill.records import annotations
 from shardmill.records.annotations import BOX_TYPES, BOXES, GEOMETRY, MASK, SIDES
 from shardmill.records.batch import Batch, origins
@@ -159,7 +160,12 @@ class ImageRecord:
 def split_record(record: Mapping[str, Any]) -> tuple[ImageRecord, dict[str, Any]]:
     """The image's part of a dict, and its other keys. A DataError names the key that is wrong."""
     others = dict(record)
-    image = _encoded(others.pop("image", None))
+    if "image" not in others:
+        raise DataError(
+            f"A record has no key 'image', only {listed(sorted(map(repr, others)))}. "
+            "Put its image under that key."
+        )
+    image = _encoded(others.pop("image"))
     path, split = others.pop("path", None), others.pop("split", None) or "train"
     if not isinstance(path, str | bytes | os.PathLike | None) or not isinstance(split, str):
         raise DataError(f"{'path' if isinstance(split, str) else 'split'!r} must be text.")

@@ -61,7 +61,7 @@ def test_new_data_may_not_change_a_type(out, before, after):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_empty_input_publishes_nothing(out, workers):
-    with pytest.raises(Exception, match="There are no records"):
+    with pytest.raises(Exception, match="There are no records: none reached WriteShards"):
         write([], out, [f"--direct_num_workers={workers}"])
     assert not list(out.glob("[!.]*"))
 
