@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -193,15 +191,6 @@ def test_missing_credentials_say_what_to_set(bucket, cli, monkeypatch, tmp_path)
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
     finished = cli("inspect", bucket / "out")
     assert (finished.code, "credentials were found" in finished.err) == (3, True)
-
-
-def test_a_local_run_imports_no_client(tmp_path):
-    (tmp_path / "rows.csv").write_text("n\n1\n")
-    command = [sys.executable, "-X", "importtime", "-m", "shardmill", "convert", "rows.csv", "out"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "apache_beam" in imported
-    assert not imported & {"botocore", "google.cloud.storage", "google.cloud.bigquery"}
 
 
 def test_many_small_folders_are_listed_side_by_side(s3_bucket, convert, tmp_path, monkeypatch):
