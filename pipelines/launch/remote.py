@@ -7,6 +7,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -16,6 +17,7 @@ from apache_beam.runners.runner import create_runner
 
 from shardmill import messages
 from shardmill.errors import SurroundingsError, UsageError
+from shardmill.pipelines.launch import dataflow
 from shardmill.pipelines.launch.failures import explain
 from shardmill.pipelines.launch.target import Target
 from shardmill.pipelines.launch.wheel import build_wheel
@@ -44,7 +46,8 @@ def run(build: Callable[[beam.Pipeline], None], target: Target, quiet: bool) -> 
             return launched
         if launched.job and not quiet:
             messages.say(launched.message)
-        _wait(job, launched.job)
+        wait = partial(dataflow.wait, runner, job) if target.is_dataflow else job.wait_until_finish
+        _wait(wait, job, launched.job)
     return None
 
 
@@ -94,15 +97,15 @@ def _describe(job: Any, target: Target) -> Launched:
     return Launched(job.job_id(), f"Started the job {job.job_id()}: {link}")
 
 
-def _wait(job: Any, name: str | None) -> None:
+def _wait(wait: Callable[[], object], job: Any, name: str | None) -> None:
     try:
-        job.wait_until_finish()
+        wait()
     except BaseException as error:
         # A job that was left running would cost money, and find its working files deleted.
         canceller = threading.Thread(target=_cancel, args=(job,), daemon=True)
         canceller.start()
         canceller.join(_SECONDS_TO_CANCEL)
-        if not isinstance(error, Exception):
+        if isinstance(error, SurroundingsError) or not isinstance(error, Exception):
             raise
         what = f"The job {name} failed" if name else "The job failed"
         raise explain(error, what, "The runner's log has more.") from error

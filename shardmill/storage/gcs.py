@@ -1,19 +1,21 @@
 """Google Cloud Storage."""
 
+import base64
+import functools
 import http.client
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import google_crc32c
 import requests
 import urllib3
 from google.api_core import exceptions
-from google.api_core.retry import Retry
 from google.auth import exceptions as auth
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
 from shardmill.storage import store
+from shardmill.storage.decoded import DecodedCopy
 from shardmill.storage.entry import Entry
 from shardmill.storage.store import Failure, Page
 from shardmill.storage.urls import split
@@ -21,6 +23,7 @@ from shardmill.storage.urls import split
 _TIMEOUT = (store.CONNECT_SECONDS, store.READ_SECONDS)
 _ONCE: dict[str, Any] = {"retry": None, "timeout": _TIMEOUT}
 _BINARY = "application/octet-stream"
+_COPIES_KEPT = 16
 _DROPPED = (
     requests.RequestException,
     urllib3.exceptions.HTTPError,
@@ -45,6 +48,8 @@ class GCS(store.Store):
         # It would keep only ten connections, and has no public setting for that.
         for adapter in self._client._http.adapters.values():
             adapter.init_poolmanager(10, store.CONNECTIONS)
+        self._decoded = functools.lru_cache(_COPIES_KEPT)(self._decode)
+        self._decoded_size = functools.lru_cache(2**16)(lambda *key: self._decoded(*key).size)
 
     def page(self, url: str, nested: bool, size: int, token: str | None) -> Page:
         bucket, prefix = split(url)
@@ -54,7 +59,7 @@ class GCS(store.Store):
             delimiter=None if nested else "/",
             page_size=size,
             page_token=token,
-            fields="items(name,size,generation),prefixes,nextPageToken",
+            fields="items(name,size,generation,contentEncoding),prefixes,nextPageToken",
             **_ONCE,
         )
         try:
@@ -66,44 +71,74 @@ class GCS(store.Store):
     def describe(self, url: str) -> Entry:
         blob = self._blob(url)
         blob.reload(**_ONCE)
+        if _is_encoded(blob):
+            size = self._decoded_size(url, blob.generation)
+            return Entry(blob.name, size, "file", str(blob.generation))
         return _entry(blob)
 
     def get(self, url: str, start: int, size: int, stamp: str | None) -> bytes:
         is_whole = not start and size < 0
+        blob, generation = self._blob(url), int(stamp) if stamp else None
         try:
-            data: bytes = self._blob(url).download_as_bytes(
+            data: bytes = blob.download_as_bytes(
                 start=None if is_whole else start,
                 end=start + size - 1 if size >= 0 else None,
-                # Offsets count the stored bytes, also of an object with a Content-Encoding.
-                raw_download=not is_whole,
+                raw_download=True,
                 checksum="auto" if is_whole else None,
-                if_generation_match=int(stamp) if stamp else None,
+                if_generation_match=generation,
                 **_ONCE,
             )
-        except exceptions.RequestRangeNotSatisfiable:  # It starts past the end.
-            return b""
-        return data
+            if not _is_encoded(blob):
+                return data
+        except exceptions.RequestRangeNotSatisfiable:  # It starts past the stored bytes.
+            pass
+        blob = self._blob(url)
+        blob.reload(if_generation_match=generation, **_ONCE)
+        return self._decoded(url, blob.generation).read(start, size) if _is_encoded(blob) else b""
 
-    def put(self, url: str, data: bytes, only_if_new: bool) -> None:
-        condition = 0 if only_if_new else None
+    def _decode(self, url: str, generation: int) -> DecodedCopy:
+        download = functools.partial(
+            self._blob(url).download_to_file, raw_download=True, if_generation_match=generation
+        )
+        return DecodedCopy(url, lambda file: download(file, **_ONCE))
+
+    def put(self, url: str, data: bytes, stamp: str | None) -> None:
+        condition = None if stamp is None else int(stamp or 0)
         self._blob(url).upload_from_string(data, _BINARY, if_generation_match=condition, **_ONCE)
 
     def put_blocks(self, url: str, blocks: Iterator[bytes]) -> None:
-        stream = _Blocks(blocks)
-        failures: Counter[int] = Counter()
+        """The library's own loop can't go on when the server keeps only part of a block."""
+        begin = self._blob(url).create_resumable_upload_session
+        session = self.attempt(url, lambda: begin(_BINARY, checksum=None, **_ONCE))
+        checksum, start, held = google_crc32c.Checksum(), 0, b""
+        while True:
+            while len(held) < store.BLOCK_BYTES and (block := next(blocks, b"")):
+                checksum.update(block)
+                held += block
+            send = functools.partial(
+                self._send, session, start, held[: store.BLOCK_BYTES], checksum.digest()
+            )
+            if (kept := self.attempt(url, send)) is None:
+                return
+            start, held = start + kept, held[kept:]
 
-        def may_retry(error: Exception) -> bool:
-            failure = self.explain(url, error)
-            block = stream.tell()
-            failures[block] += 1
-            return bool(failure and failure.may_pass) and failures[block] <= len(store.WAITS)
-
-        # Counted for each block, since one request that times out would use up a deadline.
-        retry = Retry(may_retry, store.WAITS[0], store.WAITS[-1], timeout=None)
-        blob = self._blob(url)
-        blob.chunk_size = store.BLOCK_BYTES
-        # Not blob.open(), which would publish a half-written object when it is garbage collected.
-        blob.upload_from_file(stream, content_type=_BINARY, retry=retry, timeout=_TIMEOUT)
+    def _send(self, session: str, start: int, block: bytes, crc32c: bytes) -> int | None:
+        """How much of the block the server kept, or None once it has made the object."""
+        end, is_last = start + len(block), len(block) < store.BLOCK_BYTES
+        span = f"{start}-{end - 1}" if block else "*"
+        headers = {"Content-Range": f"bytes {span}/{end if is_last else '*'}"}
+        if is_last:  # The server makes no object that differs.
+            headers["X-Goog-Hash"] = f"crc32c={base64.b64encode(crc32c).decode()}"
+        answer = self._client._http.put(session, block, headers=headers, timeout=_TIMEOUT)
+        if answer.status_code in (200, 201) and is_last:
+            return None
+        if answer.status_code != 308:
+            raise InvalidResponse(answer)
+        last = answer.headers.get("Range", "").removeprefix("bytes=0-")
+        received = int(last) + 1 if last.isdecimal() else 0
+        if not start < received <= end:
+            raise ConnectionError(f"the server has {received:,} bytes of the {end:,} sent")
+        return received - start
 
     def copy(self, source: str, target: str) -> None:
         old, new = self._blob(source), self._blob(target)
@@ -139,22 +174,10 @@ class GCS(store.Store):
         return self._client.bucket(bucket).blob(key)
 
 
-class _Blocks:
-    """The stream that an upload pulls its blocks from. A short one ends the object."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-        self._position = 0
-
-    def read(self, size: int) -> bytes:
-        assert size == store.BLOCK_BYTES
-        block = next(self._blocks, b"")
-        self._position += len(block)
-        return block
-
-    def tell(self) -> int:
-        return self._position
+def _is_encoded(blob: Any) -> bool:
+    return (blob.content_encoding or "").lower() == "gzip"
 
 
 def _entry(blob: Any) -> Entry:
-    return Entry(blob.name, blob.size, "file", str(blob.generation))
+    size = store.UNMEASURED if _is_encoded(blob) else blob.size
+    return Entry(blob.name, size, "file", str(blob.generation))

@@ -1,6 +1,7 @@
 """Files and folders, made of a store's objects. A folder is there if some key lies below it."""
 
 import contextlib
+import errno
 import io
 import itertools
 import os
@@ -8,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from shardmill.storage import store, threads
 from shardmill.storage.entry import Entry
@@ -16,10 +17,13 @@ from shardmill.storage.store import Page, Store
 from shardmill.storage.stream import RangeReader
 from shardmill.storage.urls import split
 
+T = TypeVar("T")
+
 PAGE_SIZE = 1000
 # A notebook may set one of these after a first attempt, and then needs a new client.
 _SETTINGS = (
-    *("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ENDPOINT_URL"),
+    *("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "AWS_CA_BUNDLE"),
     *("GOOGLE_APPLICATION_CREDENTIALS", "STORAGE_EMULATOR_HOST"),
 )
 
@@ -28,12 +32,7 @@ _stores: dict[tuple[object, ...], Store] = {}
 
 
 def exists(url: str) -> bool:
-    key = split(url)[1]
-    first = _first_key(url)
-    if first is None or not key:
-        return not key
-    # `cat.jpg` comes between `cat` and `cat/`.
-    return first == key or first.startswith(f"{key}/") or is_folder(url)
+    return is_folder(url) or is_file(url)
 
 
 def is_file(url: str) -> bool:
@@ -58,12 +57,12 @@ def describe(folder: str, name: str) -> Entry:
 
 def read(url: str, start: int = 0, size: int = -1, stamp: str | None = None) -> bytes:
     found = _store(url)
-    return found.attempt(url, lambda: found.get(url, start, size, stamp)) if size else b""
+    return _fetch(url, lambda: found.get(url, start, size, stamp)) if size else b""
 
 
 def open_file(url: str) -> BinaryIO:
     found = _store(url)
-    entry = found.attempt(url, lambda: found.describe(url))
+    entry = _fetch(url, lambda: found.describe(url))
     return io.BufferedReader(RangeReader(url, entry.size, partial(read, url, stamp=entry.stamp)))
 
 
@@ -71,20 +70,35 @@ def write(url: str, chunks: Iterable[bytes | memoryview]) -> None:
     found, blocks = _store(url), _blocks(chunks)
     first = next(blocks, b"")
     if len(first) < store.BLOCK_BYTES:
-        found.attempt(url, lambda: found.put(url, first, False))
+        found.attempt(url, lambda: found.put(url, first, None))
     else:
         every = itertools.chain([first], blocks)
         found.attempt(url, lambda: found.put_blocks(url, every), retry=False)
 
 
 def create(url: str, data: bytes) -> bool:
-    if is_file(url):  # Not every store honours the condition below.
-        return False
+    # Not every store honours the condition.
+    return not is_file(url) and write_over(url, store.ABSENT, data)
+
+
+def read_version(url: str) -> tuple[str, bytes]:
+    """An object's stamp, for `write_over`, and its content, which is no older."""
+    with contextlib.suppress(FileNotFoundError):
+        if entry := _describe(url):
+            return entry.stamp, read(url)
+    return store.ABSENT, b""
+
+
+def write_over(url: str, stamp: str, data: bytes) -> bool:
+    """False if the object is no longer that version. A store with no conditions always writes."""
     found = _store(url)
     try:
-        found.attempt(url, lambda: found.put(url, data, True))
-    except store.Conflict:
-        return read(url) == data  # Our own, if the answer to an earlier attempt was lost.
+        found.attempt(url, lambda: found.put(url, data, stamp))
+    except (store.Conflict, FileNotFoundError):
+        now, content = read_version(url)
+        if not stamp or now != stamp:
+            return content == data  # Our own, if the answer to an earlier attempt was lost.
+        write(url, [data])  # The condition held, so this store refuses every one.
     return True
 
 
@@ -148,11 +162,29 @@ def _first_key(prefix: str) -> str | None:
 
 
 def _describe(url: str) -> Entry | None:
-    found = _store(url)
     try:
-        return found.attempt(url, lambda: found.describe(url))
+        return _fetch(url, lambda: _store(url).describe(url))
     except FileNotFoundError:
         return None
+
+
+def _fetch(url: str, request: Callable[[], T]) -> T:
+    """Credentials limited to one folder can be denied an object merely because it isn't there."""
+    try:
+        return _store(url).attempt(url, request)
+    except store.Denied:
+        with contextlib.suppress(store.Denied):
+            if not _is_listed(url):
+                raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
+        raise
+
+
+def _is_listed(url: str) -> bool:
+    try:
+        return _first_key(url) == split(url)[1]
+    except store.Denied:
+        _first_key(_as_prefix(url))  # If this is allowed, the URL is that very folder.
+        return False
 
 
 def _children(prefix: str) -> tuple[set[str], list[Entry]]:
@@ -163,7 +195,10 @@ def _children(prefix: str) -> tuple[set[str], list[Entry]]:
     for page in _pages(prefix, nested=False):
         folders.update(name[skip:-1] for name in page.prefixes)
         files += (Entry(f.name[skip:], f.size, "file", f.stamp) for f in page.objects)
-    files = [file for file in files if file.name]
+    unmeasured = [file.name for file in files if file.name and file.size == store.UNMEASURED]
+    files = [file for file in files if file.name and file.size != store.UNMEASURED]
+    if unmeasured:
+        files += threads.in_order(partial(describe, prefix[:-1]), unmeasured)
     if "" in folders:
         more_folders, more_files = _children(f"{prefix}/")
         folders = (folders - {""}) | {f"/{name}" for name in more_folders}

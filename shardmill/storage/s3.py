@@ -1,10 +1,14 @@
 """Amazon S3, and the stores that speak its protocol."""
 
+import base64
 import contextlib
+import hashlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import boto3
+import botocore.session
 import urllib3
 from boto3.s3.transfer import TransferConfig
 from botocore import exceptions, parsers
@@ -22,6 +26,7 @@ _PASSING_CODES = (
     *("SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded", "RequestTimeout"),
     *("InternalError", "BadDigest", "IncompleteBody", "ConditionalRequestConflict"),
 )
+_CHECKSUMS = ("request_checksum_calculation", "response_checksum_validation")
 _DROPPED = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -43,8 +48,11 @@ class S3(store.Store):
             # Its own retries don't cover a body that breaks off, and would multiply ours.
             retries={"total_max_attempts": 1},
         )
+        self._lacks: set[str] = set()  # Conditions that the store has answered 501 to.
         try:
-            self._client = boto3.Session().client("s3", config=config)
+            session = botocore.session.Session()
+            config = config.merge(_plain_checksums(session))
+            self._client = boto3.Session(botocore_session=session).client("s3", config=config)
         except (exceptions.BotoCoreError, ValueError, OSError) as error:
             raise store.unusable(url, f"the AWS settings can't be used ({error})") from error
 
@@ -71,6 +79,8 @@ class S3(store.Store):
         request = _named(url) | ({"IfMatch": stamp} if stamp else {})
         if start or size >= 0:
             request["Range"] = f"bytes={start}-{start + size - 1 if size >= 0 else ''}"
+        else:  # Some stores would send the whole object's checksum with a range.
+            request["ChecksumMode"] = "ENABLED"
         try:
             data: bytes = self._client.get_object(**request)["Body"].read()
         except exceptions.ClientError as error:
@@ -79,9 +89,19 @@ class S3(store.Store):
             raise
         return data
 
-    def put(self, url: str, data: bytes, only_if_new: bool) -> None:
-        condition = {"IfNoneMatch": "*"} if only_if_new else {}
-        self._client.put_object(**_named(url), Body=data, **condition)
+    def put(self, url: str, data: bytes, stamp: str | None) -> None:
+        request = _named(url) | _body(data)
+        condition = "IfMatch" if stamp else "IfNoneMatch"
+        if stamp is not None and condition not in self._lacks:
+            try:
+                self._client.put_object(**request, **{condition: stamp or "*"})
+                return
+            except exceptions.ClientError as error:
+                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+                if status != 501 and error.response["Error"].get("Code") != "NotImplemented":
+                    raise
+                self._lacks.add(condition)
+        self._client.put_object(**request)
 
     def put_blocks(self, url: str, blocks: Iterator[bytes]) -> None:
         client = self._client
@@ -91,7 +111,7 @@ class S3(store.Store):
         def send(part: tuple[int, bytes]) -> dict[str, Any]:
             number, data = part
             sent = self.attempt(
-                url, lambda: client.upload_part(**upload, PartNumber=number, Body=data)
+                url, lambda: client.upload_part(**upload, PartNumber=number, **_body(data))
             )
             return {"PartNumber": number, "ETag": sent["ETag"]}
 
@@ -140,6 +160,18 @@ class S3(store.Store):
         if isinstance(error, (*_DROPPED, exceptions.BotoCoreError)):
             return Failure(str(error), may_pass=isinstance(error, _DROPPED))
         return None
+
+
+def _plain_checksums(session: Any) -> Config:
+    """Over HTTPS boto3 would send a checksum as a trailer, which other stores refuse, or store."""
+    chosen = {*session.get_scoped_config(), *(n.lower().removeprefix("aws_") for n in os.environ)}
+    return Config(**{name: "when_required" for name in _CHECKSUMS if name not in chosen})
+
+
+def _body(data: bytes) -> dict[str, Any]:
+    """With the checksum that every store knows."""
+    digest = hashlib.md5(data, usedforsecurity=False).digest()
+    return {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
 
 
 def _named(url: str) -> dict[str, str]:

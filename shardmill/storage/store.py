@@ -17,6 +17,8 @@ BLOCK_BYTES = 8 * 2**20  # What an upload sends in one request.
 CONNECTIONS = 256
 CONNECT_SECONDS, READ_SECONDS = 10, 60
 WAITS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8)  # Seconds before each retry, on average.
+ABSENT = ""  # The stamp of an object that isn't there.
+UNMEASURED = -1  # A size in a listing that only `describe` can give.
 
 
 class Page(NamedTuple):
@@ -35,6 +37,10 @@ class Conflict(OSError):
     """A request's condition didn't hold."""
 
 
+class Denied(OSError):
+    """The credentials don't allow a request."""
+
+
 class Store(ABC):
     """Each method makes one attempt, unless it says otherwise, and raises its library's errors."""
 
@@ -50,7 +56,8 @@ class Store(ABC):
         """With a `stamp`, only from that version of the object."""
 
     @abstractmethod
-    def put(self, url: str, data: bytes, only_if_new: bool) -> None: ...
+    def put(self, url: str, data: bytes, stamp: str | None) -> None:
+        """With a `stamp`, only over that version, or `ABSENT`, if the store has such conditions."""
 
     @abstractmethod
     def put_blocks(self, url: str, blocks: Iterator[bytes]) -> None:
@@ -115,6 +122,7 @@ def _as_error(url: str, failure: Failure) -> OSError:
         return Conflict(errno.EIO, "it was replaced while this run was using it.", url)
     if failure.status in (401, 403):
         cause = f"access was denied ({cause}). Check the credentials and their permissions"
-    elif failure.may_pass:
+        return Denied(errno.EIO, f"{cause}.", url)
+    if failure.may_pass:
         cause = f"the request failed, and so did its retries ({cause})"
     return unusable(url, cause)

@@ -45,7 +45,9 @@ class _Jobs(BaseHTTPRequestHandler):
         self._answer({"id": "job-1"})
 
     def do_GET(self):
-        if "/messages" in self.path:
+        if faults := self.server.faults.get("messages" if "/messages" in self.path else "job"):
+            self._answer({"error": {"code": faults[0], "message": "Not now"}}, faults.pop(0))
+        elif "/messages" in self.path:
             error = {"messageText": self.server.error, "messageImportance": "JOB_MESSAGE_ERROR"}
             self.server.state = "JOB_STATE_FAILED"
             self._answer({"jobMessages": [error | {"time": "2026-01-01T00:00:00Z"}]})
@@ -70,7 +72,7 @@ class _Jobs(BaseHTTPRequestHandler):
 def job_service():
     """Answers Beam's Dataflow client. It runs nothing: a job that is watched fails with `error`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Jobs) as server:
-        server.submitted, server.updates = [], []
+        server.submitted, server.updates, server.faults = [], [], {}
         server.state, server.error, server.refusal = "JOB_STATE_RUNNING", "", None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -53,6 +53,7 @@ def google(emulator, local, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     brief_naps = SimpleNamespace(time=time.time, sleep=lambda _: time.sleep(0.01))
     monkeypatch.setattr(dataflow_runner, "time", brief_naps)
+    monkeypatch.setattr("shardmill.pipelines.launch.dataflow.time", brief_naps)
     bucket = Client.create_anonymous_client().create_bucket(f"b{uuid.uuid4().hex}", project="p")
     for name, folder in (("in", local / "in"), ("shards", local / "out")):
         for path in folder.rglob("*.*"):
@@ -191,6 +192,21 @@ def test_a_failed_job_gives_its_cause(cli, google, caplog, cause, code, message)
     assert "Traceback" not in done.err + caplog.text
 
 
+def test_failed_polls_do_not_end_the_wait(cli, google):
+    google.service.error = "Traceback\nValueError: the job's own end"
+    google.service.faults = {"job": [429, 408, 401, *[429] * 20], "messages": [429, 403]}
+    done = cli("validate", f"{google.url}/shards", *google.flags)
+    assert "failed: ValueError: the job's own end" in done.err
+    assert (done.err.count("Still waiting"), "Traceback" in done.err) == (1, False)
+    assert (google.service.updates, google.service.faults) == ([], {"job": [], "messages": []})
+
+
+def test_a_job_that_may_not_be_watched_is_not_said_to_have_failed(cli, google):
+    google.service.faults = {"job": [403] * 100}
+    done = cli("validate", f"{google.url}/shards", *google.flags)
+    assert (done.code, "job-1 may still be running" in done.err) == (3, True)
+
+
 def test_a_refused_job_is_exit_3(cli, google):
     google.service.refusal = "The Dataflow API is disabled"
     done = cli("validate", f"{google.url}/shards", *google.flags)
@@ -198,10 +214,10 @@ def test_a_refused_job_is_exit_3(cli, google):
 
 
 def test_ctrl_c_cancels_the_job(cli, google, monkeypatch):
-    def interrupted(_):
+    def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(dataflow_runner.DataflowPipelineResult, "wait_until_finish", interrupted)
+    monkeypatch.setattr(dataflow_runner.DataflowRunner, "poll_for_job_completion", interrupted)
     assert cli("validate", f"{google.url}/shards", *google.flags).code == 130
     (update,) = google.service.updates
     assert update["requestedState"] in ("JOB_STATE_CANCELLED", 5)
