@@ -11,7 +11,6 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
-from shardmill.config.convert import ConvertOptions
 from shardmill.elements.history import History
 from shardmill.elements.records import RecordGatherer, joined_schema, refuse_rejections
 from shardmill.errors import DataError
@@ -79,19 +78,15 @@ class RejectingTransform(beam.PTransform[Any, Any]):
 
 
 def gather_records(
-    records: PCollection[Any],
-    rejects: Rejects,
-    declared: Declared,
-    resizing: ConvertOptions | None = None,
+    records: PCollection[Any], rejects: Rejects, declared: Declared, has_images: bool = False
 ) -> Stream:
     """Dicts as batches again, with what the transforms upstream know and a dict can't hold."""
     streams = [stream for stream in nearest_streams(records) if stream.stage != "built"]
     history = History.of_all([stream.history for stream in streams])
-    if resizing:
+    if has_images:
         history = replace(history, has_images=True)
     schema = schema_of_all(records.pipeline, [stream.schema for stream in streams])
-    start = partial(RecordGatherer, history, declared, resizing)
-    batches = rejects.gather(records, start, side(schema))
+    batches = rejects.gather(records, partial(RecordGatherer, history, declared), side(schema))
     return Stream(history, schema, batches, has_ids=False)
 
 

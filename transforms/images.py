@@ -41,7 +41,7 @@ class ResizeImages(RejectingTransform):
     def expand(self, records: PCollection[Any]) -> Any:
         stream, rejects = stream_of(records), Rejects(self._keeps_rejects)
         if stream is None or stream.batches is None or stream.stage != "read":
-            stream = gather_records(records, rejects, {}, self._options)
+            stream = gather_records(records, rejects, {}, has_images=True)
         elif not (stream.history.has_images or stream.conversion):
             raise UsageError(
                 "ResizeImages: this source has no images. A table's need image_column."

@@ -6,12 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardmill.config.convert import ConvertOptions
 from shardmill.elements import classes, examples
 from shardmill.elements.columns import values_of
 from shardmill.elements.history import History
 from shardmill.elements.placing import split_named
-from shardmill.elements.stale import refuse_stale_keys
 from shardmill.errors import DataError
 from shardmill.records.batch import Batch, origins
 from shardmill.records.dicts import Declared, Encoded, Gatherer, as_mapping
@@ -19,6 +17,7 @@ from shardmill.records.examples import is_list
 from shardmill.records.schema import WORKING, Feature, Schema
 from shardmill.shards.dicts import restore
 from shardmill.steps import image_dicts
+from shardmill.steps.carried import field_of
 from shardmill.steps.layouts import PRESETS, build_in_layout
 
 _MADE_BY_LAYOUTS = ("colorspace", "synset")
@@ -96,17 +95,11 @@ def refuse_rejections(batch: Batch) -> None:
 
 
 class RecordGatherer:
-    """Collects a user's dicts. `read` is the schema that they were read with.
+    """Collects a user's dicts. `read` is the schema that they were read with."""
 
-    `resizing` has the options of the ResizeImages that they are for, if any.
-    """
-
-    def __init__(
-        self, history: History, declared: Declared, resizing: ConvertOptions | None, read: Schema
-    ) -> None:
+    def __init__(self, history: History, declared: Declared, read: Schema) -> None:
         self.size = 0
         self._read = read
-        self._resizing = resizing if history.reader == "shards" else None
         self._has_images = history.has_images and "image" not in declared
         self._skipped = {name for name, feature in declared.items() if feature is None}
         self._takes_split = history.adds_split and (
@@ -132,12 +125,17 @@ class RecordGatherer:
                 )
         if self._has_images:
             kept = {key: value for key, value in record.items() if key not in self._skipped}
-            image, record = image_dicts.split_record({**kept, "split": split})
-            if self._resizing:
-                refuse_stale_keys(record, self._read, self._resizing)
+            image, record = image_dicts.split_record({**self._with_image(kept), "split": split})
         if self._stores_split:
             record["split"] = own
         return split, image, self._columns.encode(record)
+
+    def _with_image(self, record: dict[str, Any]) -> dict[str, Any]:
+        """A layout's name for the image gives way to `image`, so that no old copy stays behind."""
+        for name in [n for n in record if field_of(n, self._read.features.get(n)) == "image"]:
+            if name != "image" and record.get("image", record[name]) is record[name]:
+                record["image"] = record.pop(name)
+        return record
 
     def add(self, encoded: tuple[str, image_dicts.ImageRecord | None, Encoded]) -> None:
         split, image, others = encoded

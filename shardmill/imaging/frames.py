@@ -44,6 +44,11 @@ class Frame:
     def output(self) -> Size:
         return self.source if self._keeps_bytes else self._placement.output
 
+    @property
+    def moves_pixels(self) -> bool:
+        is_moved = self.orientation != 1 or self._placement.changes(self.upright)
+        return is_moved and not self._keeps_bytes
+
     def map_box(self, box: Box) -> Box | None:
         """What is left of a box, in the stored image's pixels. None where nothing is."""
         if not self.is_upright:

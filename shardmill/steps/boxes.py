@@ -16,7 +16,8 @@ from shardmill.records.batch import Batch
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, WORKING
 
 _THINNEST = 2**-23  # float32 can't tell the sides of a thinner box apart.
-_CAUSES = {
+FARTHEST = 2  # A box may overhang its image, but one that goes further is in pixels.
+CAUSES = {
     "non_finite": "has a coordinate that isn't a finite number",
     "inverted": "is inverted",
     "empty": "is empty",
@@ -62,7 +63,7 @@ def with_boxes(batch: Batch, settings: ImageSettings) -> Batch:
         for box in boxes:
             placed = place_box(Box(*map(box.get, SIDES)), frame, annotation["in_fractions"])
             if isinstance(placed, str):
-                message = f"{file}: {_describe(box)} {_CAUSES[placed]}"
+                message = f"{file}: {_describe(box)} {CAUSES[placed]}"
                 dropped.append({"source": as_text(source), "reason": placed, "message": message})
                 continue
             box.update(zip(SIDES, placed[0], strict=True))

@@ -31,7 +31,7 @@ from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, WORKING, Feature, Labels, Schema
 from shardmill.steps.base import apply_steps
-from shardmill.steps.boxes import BoxStep
+from shardmill.steps.boxes import FARTHEST, BoxStep
 from shardmill.steps.masks import MaskStep
 from shardmill.workers import suspects
 
@@ -40,7 +40,6 @@ _ARRAYS = (np.ndarray, list, tuple, Image.Image)
 _PER_BOX = ("is_crowd", "area", "difficult", "truncated", "view")  # And any key in box_….
 _KINDS = {"b": pa.int64(), "i": pa.int64(), "u": pa.int64(), "f": pa.float64(), "U": pa.string()}
 _CHANNELS = ((), (1,), (2,), (3,), (4,))
-_FARTHEST = 2  # A box may overhang its image, but one that goes further is in pixels.
 
 
 def open_images(batch: Batch) -> Iterator[Batch]:
@@ -165,7 +164,7 @@ def split_record(record: Mapping[str, Any]) -> tuple[ImageRecord, dict[str, Any]
             f"A record has no key 'image', only {listed(sorted(map(repr, others)))}. "
             "Put its image under that key."
         )
-    image = _encoded(others.pop("image"))
+    image = encoded_image(others.pop("image"))
     path, split = others.pop("path", None), others.pop("split", None) or "train"
     if not isinstance(path, str | bytes | os.PathLike | None) or not isinstance(split, str):
         raise DataError(f"{'path' if isinstance(split, str) else 'split'!r} must be text.")
@@ -181,7 +180,7 @@ def split_record(record: Mapping[str, Any]) -> tuple[ImageRecord, dict[str, Any]
     return ImageRecord(image, path, split, boxes, mask, dtype), others
 
 
-def _encoded(image: Any) -> bytes:
+def encoded_image(image: Any, key: str = "image") -> bytes:
     """Pixels become a PNG, which loses nothing."""
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
@@ -193,7 +192,7 @@ def _encoded(image: Any) -> bytes:
                 upright.info.pop("icc_profile", None)
             upright.save(file := io.BytesIO(), "PNG", compress_level=1)
         except (OSError, ValueError) as error:
-            raise DataError(f"'image' can't be read: {error}.") from None
+            raise DataError(f"{key!r} can't be read: {error}.") from None
         return file.getvalue()
     is_array = isinstance(image, np.ndarray)
     has_shape = is_array and image.size and image.ndim > 1 and image.shape[2:] in _CHANNELS
@@ -201,7 +200,7 @@ def _encoded(image: Any) -> bytes:
         return encode(np.atleast_3d(image), "png", 0)
     found = f"{image.dtype} of the shape {image.shape}" if is_array else type(image).__name__
     raise DataError(
-        f"'image' must be encoded bytes, a PIL image or an H×W×C uint8 array, not {found}."
+        f"{key!r} must be encoded bytes, a PIL image or an H×W×C uint8 array, not {found}."
     )
 
 
@@ -220,7 +219,7 @@ def _boxes(others: dict[str, Any]) -> dict[str, pa.Array]:
         raise DataError(
             f"'boxes' must be N×4 numbers, not {sides.dtype} of the shape {sides.shape}."
         )
-    if (farthest := np.abs(sides[np.isfinite(sides)]).max(initial=0)) > _FARTHEST:
+    if (farthest := np.abs(sides[np.isfinite(sides)]).max(initial=0)) > FARTHEST:
         raise DataError(
             f"'boxes' go from 0 to 1, but hold {farthest:g}. Divide pixels by the image's size."
         )

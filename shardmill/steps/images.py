@@ -25,7 +25,7 @@ from shardmill.records.schema import (
     Feature,
     merge_features,
 )
-from shardmill.steps import versions
+from shardmill.steps import carried, versions
 from shardmill.steps.cache import remember
 from shardmill.workers import suspects
 
@@ -105,13 +105,14 @@ def with_images(batch: Batch, prepared: list[Prepared], step: ResizeStep) -> Bat
         "format": (TEXT, pa.array([image.format for image in images])),
         "sha256": (TEXT, pa.array(digests)),
     }
+    batch, misfits = carried.follow(batch, images, settings)
     batch = batch.with_fields({n: f for n, f in fields.items() if wanted or n not in _ON_REQUEST})
     if BOXES in batch.fields or MASK in batch.fields:
         is_unturned = settings.encoding == "original"
         rows = [(i.source_width, i.source_height, i.orientation, is_unturned) for i in images]
         batch = batch.with_fields({GEOMETRY: (WORKING, pa.array(rows, GEOMETRY_TYPE))})
     causes = Counter(("re-encoded", image.reencoded) for image in images if image.reencoded)
-    return replace(batch, notes=batch.notes + causes)
+    return replace(batch, notes=batch.notes + causes).reject(misfits)
 
 
 def _with_cache_entries(batch: Batch, prepared: list[Prepared], step: ResizeStep) -> Batch:

@@ -93,6 +93,15 @@ def with_instance_masks(batch: Batch, settings: ImageSettings) -> Batch:
     return _with_masks(replace(batch, notes=notes), "instance_masks", feature, prepared, frames)
 
 
+def moved_masks(
+    rows: Sequence[tuple[Sequence[bytes], Frame]], field: str, feature: Feature
+) -> list[Any]:
+    """For masks that are stored already: each row's new PNGs, or as a tuple, why it has none."""
+    from shardmill.imaging.masks.prepare_masks import move_masks
+
+    return list(helpers.call(move_masks, rows, field == "mask", feature.dtype or "uint8"))
+
+
 def _with_masks(
     batch: Batch, name: str, feature: Feature, prepared: Sequence[Any], frames: Sequence[Frame]
 ) -> Batch:

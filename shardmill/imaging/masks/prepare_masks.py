@@ -85,5 +85,30 @@ def instance_mask(outline: bytes | None, frame: Frame) -> bytes:
     return _png(frame.map_ids(pixels, 0))
 
 
+def move_masks(
+    rows: Sequence[tuple[Sequence[bytes], Frame]], has_classes: bool, dtype: str
+) -> list[list[bytes] | Problem]:
+    """Masks that lie where their frame says, as they lie on the stored image."""
+
+    def moved(content: bytes, frame: Frame) -> bytes:
+        stalls.next_image()
+        ids = class_ids(read_samples(content), None, "A mask")
+        if ids.shape[::-1] != frame.annotated:
+            try:
+                frame = frame.stating(Size(*ids.shape[::-1]))
+            except WrongSize as sizes:
+                raise BadImage("wrong_mask_size", f"it is {sizes}") from None
+        ids = ids.astype(np.uint16 if ids.max() > 255 else dtype, copy=False)
+        return _png(frame.map_ids(ids, IGNORED_ID if has_classes else 0))
+
+    prepared: list[list[bytes] | Problem] = []
+    for masks, frame in rows:
+        try:
+            prepared.append([moved(mask, frame) for mask in masks])
+        except BadImage as error:
+            prepared.append((error.reason, error.message))
+    return prepared
+
+
 def _png(ids: Pixels) -> bytes:
     return encode(ids[..., None], "png", quality=0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from shardmill.errors import DataError, UsageError
 from shardmill.messages import counted, listed
@@ -17,6 +18,7 @@ from shardmill.sources.arrays.names import DATA
 from shardmill.sources.tables.columns import columns_from_arrow, columns_from_records
 from shardmill.sources.tables.formats import batches
 from shardmill.sources.tables.rows import Rows
+from shardmill.steps.image_dicts import encoded_image
 
 NAME = "source"  # Stands for the file in messages.
 _BYTES_PER_VALUE = 32
@@ -33,13 +35,14 @@ def as_array(value: Any) -> Array:
     return np.asarray(value)
 
 
-def from_records(records: Iterable[Any]) -> Iterator[Rows]:
+def from_records(records: Iterable[Any], image_column: str | None = None) -> Iterator[Rows]:
     """A dict or an array for each record. Each is copied at once, so a generator may reuse it."""
     waiting: list[dict[str, Any]] = []
     first, size = 1, 0
     for number, record in enumerate(records, 1):
         try:
-            waiting.append(_plain_record({DATA: record} if _is_array(record) else record))
+            is_bare = _is_array(record) or isinstance(record, Image.Image)
+            waiting.append(_plain_record({DATA: record} if is_bare else record, image_column))
         except DataError as error:
             raise UsageError(f"{NAME}, record {number:,}: {error}") from None
         size += sum(map(_size, waiting[-1].values()))
@@ -54,7 +57,7 @@ def from_arrow(table: Any) -> Iterator[Rows]:
     return batches.from_arrow(NAME, pa.RecordBatchReader.from_stream(table), 1)
 
 
-def from_frame(frame: Any) -> Iterator[Rows]:
+def from_frame(frame: Any, image_column: str | None = None) -> Iterator[Rows]:
     index, warnings = frame.index, []
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         frame = frame.reset_index(allow_duplicates=True)
@@ -68,10 +71,10 @@ def from_frame(frame: Any) -> Iterator[Rows]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(f"{NAME}: several columns, or the index, are named {listed(repeated)}.")
     columns = {name: frame.iloc[:, number] for number, name in enumerate(names)}
-    return (replace(rows, warnings=warnings) for rows in from_columns(columns))
+    return (replace(rows, warnings=warnings) for rows in from_columns(columns, image_column))
 
 
-def from_columns(columns: Mapping[str, Any]) -> Iterator[Rows]:
+def from_columns(columns: Mapping[str, Any], image_column: str | None = None) -> Iterator[Rows]:
     """Lists, arrays or Series of one length."""
     lengths = {name: len(column) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
@@ -84,7 +87,7 @@ def from_columns(columns: Mapping[str, Any]) -> Iterator[Rows]:
         return
     table = pa.table({name: _as_arrow(column) for name, column in typed.items()})
     records = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
-    for rows in from_records(records):
+    for rows in from_records(records, image_column):
         part = table.slice(rows.lines[0] - 1, len(rows)).combine_chunks().to_batches()
         more = columns_from_arrow(part[0]) if typed else {}
         if clashing := sorted(more.keys() & {*rows.columns, *rows.arrays}):
@@ -116,12 +119,15 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") and not isinstance(value, np.generic)
 
 
-def _plain_record(record: Any) -> dict[str, Any]:
+def _plain_record(record: Any, image_column: str | None) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     for name, value in flatten(record):
         if name in plain:
             raise DataError(f"{name!r} is both a key and the name of a nested key.")
         array = as_array(value) if _is_array(value) else None
+        if name == image_column and (isinstance(value, Image.Image) or np.ndim(array)):
+            plain[name] = encoded_image(value if array is None else array, name)
+            continue
         is_kept = array is not None and not array.dtype.hasobject
         if array is not None and array.dtype.names:
             raise DataError(f"{name!r} is a structured array. Give an array for each field.")

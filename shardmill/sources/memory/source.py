@@ -55,7 +55,7 @@ def open_memory(data: Any, scratch: str, options: ConvertOptions, earlier: Label
     storage.make_folder(scratch)
     if arrays is not None:
         return Arrays(tree, options, numbering, _spill_arrays(arrays, tree, options))
-    for number, rows in enumerate(_rows_of(data)):
+    for number, rows in enumerate(_rows_of(data, options.image_column)):
         spill.write_rows(tree.locate(f"{number:09d}.arrow"), rows)
     return SpilledTable.open(tree, options, numbering)
 
@@ -144,13 +144,14 @@ def _as_npy(array: Array) -> Iterator[bytes]:
         yield rows[start : start + step].tobytes()
 
 
-def _rows_of(data: Any) -> Iterator[Rows]:
+def _rows_of(data: Any, image_column: str | None) -> Iterator[Rows]:
     if (columns := _columns_of(data)) is not None:
-        return memory_rows.from_columns({name: _as_column(name, columns[name]) for name in columns})
+        columns = {name: _as_column(name, columns[name]) for name in columns}
+        return memory_rows.from_columns(columns, image_column)
     if is_pandas(data, "Series"):
-        return memory_rows.from_frame(data.to_frame(DATA if data.name is None else data.name))
+        data = data.to_frame(DATA if data.name is None else data.name)
     if is_pandas(data, "DataFrame"):
-        return memory_rows.from_frame(data)
+        return memory_rows.from_frame(data, image_column)
     if hasattr(data, "__arrow_c_stream__"):
         return memory_rows.from_arrow(data)
     if not isinstance(data, Iterable):
@@ -158,7 +159,7 @@ def _rows_of(data: Any) -> Iterator[Rows]:
             f"{NAME} is of type {type(data).__name__}. Give a path, an array, a dict of arrays, "
             "an iterable of dicts or arrays, a DataFrame or an Arrow table."
         )
-    return memory_rows.from_records(data)
+    return memory_rows.from_records(data, image_column)
 
 
 def _as_column(name: str, values: Any) -> Any:
