@@ -20,7 +20,7 @@ from shardmill.output.reuse import state
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
-from shardmill.sources import digests, listing
+from shardmill.sources import changes, digests, listing
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
@@ -78,6 +78,8 @@ class ReadSource(RejectingTransform):
 def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     """`convert` knows its output already, so it reads nothing where that is up to date."""
     source, destination, options = run.source, run.destination, run.destination.options
+    if run.check:  # A job that may run later is meant for the files as they are then.
+        vars(source).pop("opening_stamps", None)
     units = begin | ListSource(source)
     if run.check:
         units = units | "IfNotStale" >> AfterCheck(run.check)
@@ -167,11 +169,11 @@ class SurveySource(beam.PTransform[Any, Any]):
         source, settle, watcher = self._source, self._settle, monitor.current()
 
         def survey_unit(unit: Unit) -> Survey:
-            survey = source.survey(unit)
+            survey = changes.survey(source, unit)
             return replace(survey, digest=survey.digest + digests.of_files(unit.files))
 
         def make_plan(survey: Survey) -> Plan:
-            plan = source.plan(survey)
+            plan = changes.plan(source, survey)
             plan = replace(plan, digest=survey.digest + source.digest_beside_units())
             plan = settle(plan) if settle else plan
             if not plan.is_settled:
@@ -196,6 +198,6 @@ class _ReadUnits(beam.PTransform[Any, Any]):
         source = self._source
 
         def read(unit: Unit, plan: Plan) -> Iterable[Batch]:
-            return () if plan.is_settled else source.read(unit, plan)
+            return () if plan.is_settled else changes.read(source, unit, plan)
 
         return units | "Read" >> flat_map(read, one_of(self._plan), gives=Batch)

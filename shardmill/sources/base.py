@@ -87,6 +87,7 @@ class Source(ABC):
     # One small unit names a great many images, so its batches must be shared out again.
     names_many_images = False
     has_images = False
+    opening_stamps: Mapping[str, int] = {}  # By path, of the files that were read to open it.
 
     # Detection asks these four in turn. A format needs one at most, or just its `is_named`.
 

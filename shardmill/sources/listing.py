@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from shardmill import storage
+from shardmill.sources import changes
 from shardmill.sources.base import Source, Unit
 from shardmill.storage.tree import File, Folder
 
@@ -67,5 +68,5 @@ def _is_on_a_store(folder: Folder, source: Source) -> bool:
 
 def _units(folder: Folder, files: Iterable[File], source: Source) -> Iterator[Unit]:
     names = tuple(folder.key.split("/"))
-    for number, unit in enumerate(source.cut(iter(files))):
+    for number, unit in enumerate(changes.cut(source, files)):
         yield replace(unit, place=(names, number))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shardmill.config.convert import ConvertOptions, registry
 from shardmill.records.schema import Labels
+from shardmill.sources import changes
 from shardmill.sources.base import Source
 from shardmill.sources.detect import choose_format, source_class
 from shardmill.sources.format_options import check_options_apply
@@ -15,6 +16,10 @@ from shardmill.storage.tree import listing_once
 @listing_once()
 def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     """`earlier` are the class ids that this run must keep."""
+    return changes.opened(lambda: _open(path, output, options, earlier))
+
+
+def _open(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     tree = open_tree(path, output, options)
     format = registry().formats[choose_format(tree, options)]
     source = source_class(format)

@@ -62,12 +62,28 @@ def describe(folder: str, name: str) -> Entry:
     return (remote.describe if is_remote(folder) else local.describe)(folder, name)
 
 
+def describe_all(paths: Iterable[str]) -> Iterator[tuple[str, Entry]]:
+    """In no fixed order. On a store, neighbours share a request."""
+    by_folder: dict[str, list[str]] = {}
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        by_folder.setdefault(folder, []).append(name)
+    for folder, names in by_folder.items():
+        if is_remote(folder):
+            entries = remote.describe_all(folder, sorted(names))
+        else:
+            entries = (local.describe(folder, name) for name in names)
+        yield from ((f"{folder}/{entry.name}", entry) for entry in entries)
+
+
 def read(path: str, start: int = 0, size: int = -1) -> bytes:
+    threads.on_open.get()(path)
     return (remote.read if is_remote(path) else local.read)(path, start, size)
 
 
 def open_file(path: str) -> BinaryIO:
     """A seekable stream, for libraries that read a file piece by piece."""
+    threads.on_open.get()(path)
     return (remote.open_file if is_remote(path) else local.open_file)(path)
 
 

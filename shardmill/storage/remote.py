@@ -20,6 +20,7 @@ from shardmill.storage.urls import split
 T = TypeVar("T")
 
 PAGE_SIZE = 1000
+_FEW_NAMES = 4  # So few are quicker to ask for than a page.
 # A notebook may set one of these after a first attempt, and then needs a new client.
 _SETTINGS = (
     *("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
@@ -53,6 +54,21 @@ def list_folder(url: str) -> tuple[list[str], Iterator[Entry]]:
 def describe(folder: str, name: str) -> Entry:
     found = _describe(f"{folder}/{name}")
     return replace(found, name=name) if found else Entry(name, 0, "broken_link")
+
+
+def describe_all(folder: str, names: list[str]) -> Iterator[Entry]:
+    """A page of what starts like all the sorted names, and then likewise for those it missed."""
+    if len(names) <= _FEW_NAMES:
+        yield from threads.in_order(partial(describe, folder), names)
+        return
+    start = os.path.commonprefix(names)  # noqa: RUF071 (a store's prefix is any characters)
+    skip = len(split(f"{folder}/")[1])
+    page = next(_pages(f"{folder}/{start}", nested=False))
+    found = {file.name[skip:]: file for file in page.objects}
+    yield from (replace(found[name], name=name) for name in names if name in found)
+    missed = (name for name in names if name not in found)
+    for _, group in itertools.groupby(missed, lambda name: name[: len(start) + 1]):
+        yield from describe_all(folder, list(group))
 
 
 def read(url: str, start: int = 0, size: int = -1, stamp: str | None = None) -> bytes:

@@ -1,5 +1,6 @@
 """Keeping many requests in flight, since each spends most of its time waiting."""
 
+import contextvars
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
@@ -8,6 +9,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 AT_ONCE = 32
+
+# Told of each file before it is read. Calls made through `in_order` inherit it.
+on_open = contextvars.ContextVar[Callable[[str], None]]("on_open", default=lambda path: None)
 
 
 def in_order(
@@ -20,7 +24,7 @@ def in_order(
     started: deque[Future[R]] = deque()
     try:
         for item in items:
-            started.append(pool.submit(function, item))
+            started.append(pool.submit(contextvars.copy_context().run, function, item))
             if len(started) >= ahead:
                 yield started.popleft().result()
         while started:

@@ -82,10 +82,7 @@ class Tree:
     ) -> Iterator[tuple[tuple[Folder, ...], Iterator[File]]]:
         first, *others = folders
         yield self.look_in(first)  # Alone, since it may hold all that the caller wants.
-        context = contextvars.copy_context()  # Threads don't inherit `listing_once`.
-        yield from storage.overlapped(
-            self.locate(first.key), lambda folder: context.copy().run(self.look_in, folder), others
-        )
+        yield from storage.overlapped(self.locate(first.key), self.look_in, others)
 
     def is_ignored(self, key: str) -> bool:
         """Hidden, left by an operating system, or excluded: itself or by a folder above it."""
