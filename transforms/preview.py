@@ -5,7 +5,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from shardmill.output.outcome import summarize
+from shardmill.output.publish import preview
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
@@ -21,10 +21,10 @@ class Preview(beam.PTransform[Any, Any]):
         stream = stream_of(batches)
         assert stream and stream.conversion
         run, watcher = stream.conversion, monitor.current()
-        options = run.destination.options
+        destination = run.destination
 
         def hand_over(tally: Tally, plan: Plan) -> None:
-            watcher.result = summarize(tally, plan, options)
+            watcher.result = preview(destination, tally, plan)
 
         return (
             batches

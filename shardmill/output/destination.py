@@ -2,19 +2,28 @@
 
 import contextlib
 import contextvars
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shardmill import storage
-from shardmill.config.convert import ConvertOptions
+from shardmill.config.convert import ConvertOptions, registry
 from shardmill.errors import ShardmillError, UsageError
+from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import listed
 from shardmill.output import journal, lock, staging
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
 
 _FILE_LIKE = re.compile(r"\.(tfrecords?|tfrec|records?)(\.gz)?$|\.gz$", re.IGNORECASE)
+# Beside those that a source format knows by name.
+_OTHER_FORMATS = IMAGE_EXTENSIONS | {
+    *(".7z", ".array_record", ".arrow", ".avro", ".beton", ".bz2", ".db", ".feather", ".h5"),
+    *(".hdf5", ".html", ".lance", ".lmdb", ".mat", ".orc", ".pb", ".pickle", ".pkl", ".pt"),
+    *(".safetensors", ".sqlite", ".tar", ".tgz", ".txt", ".xls", ".xml", ".xz", ".yaml", ".zarr"),
+    *(".zip", ".zst"),
+}
 _LEFT_BY_THE_SYSTEM = ("lost+found", "Thumbs.db", "desktop.ini")
 _SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
 
@@ -93,6 +102,11 @@ def _check_is_ours(folder: str) -> None:
             f"{folder}: OUTPUT is a folder, not a file. "
             "Name a folder, and pass --shards 1 to get one file for each split."
         )
+    if _is_named_like_another_format(folder) and not storage.is_folder(folder):
+        raise UsageError(
+            f"{folder} is named like a file of another format, but convert writes only a folder "
+            f"of TFRecords. Name a folder, such as {posixpath.splitext(folder)[0]}."
+        )
     if not storage.exists(folder):
         return
     if not storage.is_folder(folder):
@@ -115,6 +129,13 @@ def _check_is_ours(folder: str) -> None:
             f"{folder} holds other files ({listed(others, 3)}) and no shardmill data set. "
             "Choose a new or empty folder."
         )
+
+
+def _is_named_like_another_format(folder: str) -> bool:
+    name = posixpath.basename(folder).lower()
+    extension = posixpath.splitext(name)[1]
+    is_known = any(format.is_named(name) for format in registry().formats.values())
+    return bool(extension) and (is_known or extension in _OTHER_FORMATS)
 
 
 def _check_no_stray_shards(folder: str, manifest: Manifest) -> None:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.messages import listed
+from shardmill.messages import counted, listed
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
@@ -81,6 +81,17 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
             and any(split.present[label] == split.records for split in list(splits.values())[:1])
         ),
     )
+
+
+def warning_of_rejects(outcome: Outcome, where: str) -> Outcome:
+    """For a run that succeeds in spite of them, whose summary --quiet and --json leave out."""
+    if not (rejected := outcome.rejected):
+        return outcome
+    total = sum(rejected.values())
+    read = counted(total + sum(outcome.splits.values()), "record")
+    first = outcome.first_rejections[max(rejected, key=rejected.__getitem__)]
+    warning = f"Rejected {total:,} of {read}, {where}. For example, {first}"
+    return replace(outcome, warnings=[*outcome.warnings, warning])
 
 
 def record(folder: str, run_id: str, outcome: Outcome) -> None:

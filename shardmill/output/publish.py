@@ -42,6 +42,14 @@ def draft(destination: Destination, staged: Staged) -> tuple[Manifest, Mapping[s
     return _manifest(destination, staged), staged.shards
 
 
+def preview(destination: Destination, tally: Tally, plan: Plan) -> Outcome:
+    """A dry run's outcome. With no records there is nothing to show, so it fails as a run would."""
+    result = outcome.summarize(tally, plan, destination.options)
+    if not tally.records:
+        return replace(result, failure=failed_check(destination, tally, plan))
+    return outcome.warning_of_rejects(result, "which a real run would list")
+
+
 def publish(
     destination: Destination, staged: Staged, gate_result: GateResult | None = None
 ) -> Outcome:
@@ -70,6 +78,7 @@ def _publish_or_refuse(
     if failure := failed_check(destination, tally, plan) or gate_result.failure:
         rejects.merge(tally.reject_files, storage.join(destination.folder, names.FAILED_REJECTS))
         return replace(result, failure=f"{failure} Nothing was published.")
+    result = outcome.warning_of_rejects(result, f"listed in OUTPUT's {names.REJECTS}")
     manifest = _manifest(destination, staged)
     journal.finish(destination.folder)
     staged = _with_dropped_boxes(destination, staged)

@@ -35,11 +35,11 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         first = tally.first_rejections[min(tally.rejected, key=lambda r: (-tally.rejected[r], r))]
         remedy = f", or pass --max-rejects {rejected}" if tally.records else ""
         limit = f", and --max-rejects allows {allowed:,}" if tally.records else ""
+        kept = storage.join(destination.folder, names.FAILED_REJECTS)
+        where = "" if destination.options.dry_run else f"They are listed in {kept}. "
         yield (
             f"{rejected:,} of {counted(seen, plan.noun if plan else 'record')} rejected{limit}. "
-            f"For example, {first}\n"
-            f"They are listed in {storage.join(destination.folder, names.FAILED_REJECTS)}. "
-            f"Mend or remove them{remedy}."
+            f"For example, {first}\n{where}Mend or remove them{remedy}."
         )
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
