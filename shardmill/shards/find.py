@@ -4,6 +4,7 @@ import itertools
 import os
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -14,9 +15,10 @@ from shardmill.messages import as_text
 from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.content import HEAD_BYTES, compression_of, inflate_head
+from shardmill.shards.described import describe_folders, differences_among, from_manifest
 from shardmill.shards.headers import find_headers, length_in
 from shardmill.shards.manifest import Manifest, read_manifest
-from shardmill.shards.model import Dataset, Fault, ShardFile
+from shardmill.shards.model import Dataset, Description, Fault, ShardFile
 from shardmill.storage.globs import split_glob
 from shardmill.storage.tree import File, Folder, Tree
 
@@ -28,7 +30,18 @@ def find_dataset(location: str | os.PathLike[str]) -> Dataset:
     root, pattern = split_glob(storage.resolve(given))
     if not storage.exists(root):
         raise UsageError(f"{given}: no such file or folder.")
-    return find_in(Tree({"": root}, pattern=pattern), given)
+    dataset = find_in(Tree({"": root}, pattern=pattern), given)
+    for clause in (c for found in differences_among(dataset.described) for c in found.classes):
+        raise UsageError(
+            f"{given} mixes data sets whose class ids disagree: {clause}. Name one of them, or "
+            f"join their classes by name with: shardmill convert {as_argument(given)} NEW"
+        )
+    return dataset
+
+
+def as_argument(location: str) -> str:
+    """For a command that can be copied."""
+    return shlex.quote(f"./{location}" if location.startswith("-") else location)
 
 
 def find_in(tree: Tree, location: str) -> Dataset:
@@ -41,14 +54,22 @@ def find_in(tree: Tree, location: str) -> Dataset:
     manifest, faults = (None, []) if tree.pattern else open_manifest(root)
     if manifest:
         shards, more = _listed(tree, manifest)
+        described: tuple[Description, ...] = (
+            from_manifest(root, manifest, [shard.name for shard in shards]),
+        )
     else:
         shards, more = _unlisted(tree, is_ours=bool(faults))
+        described = describe_folders([shard.path for shard in shards])
+        stated = {path: split for each in described for path, split in each.splits.items()}
+        # A glob that picks one split's shards needs no name for it.
+        if not tree.pattern or len(set(stated.values())) > 1:
+            shards = [replace(s, split=stated.get(s.path, s.split)) for s in shards]
     if not shards and not manifest:
         how = "no TFRecord file matches this pattern" if tree.pattern else "it has no TFRecord file"
         raise UsageError(f"{location}: {how}. Name a folder of shards, a shard, or a glob.")
     faults += [replace(fault, shard=as_text(fault.shard)) for fault in more]
     shards.sort(key=lambda shard: (split_order(shard.split), _in_number_order(shard.name)))
-    return Dataset(location, tuple(shards), manifest, tuple(faults))
+    return Dataset(location, tuple(shards), manifest, tuple(faults), described)
 
 
 def starts_with_record(path: str) -> bool:
@@ -62,7 +83,8 @@ def _lone_file(path: str, location: str) -> Dataset:
     if entry.kind != "file" or (naming.has_other_extension(name) and not starts_with_record(path)):
         raise UsageError(f"{location} isn't a TFRecord file. Name a shard, or a folder of them.")
     split = naming.splits_of([name], posixpath.basename(folder))[name]
-    return Dataset(location, (ShardFile(path, as_text(name), split, entry.size),), None, ())
+    shard = ShardFile(path, as_text(name), split, entry.size)
+    return Dataset(location, (shard,), None, (), describe_folders([path]))
 
 
 def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault]]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.records.schema import WireType
+from shardmill.records.schema import Schema, WireType
 from shardmill.shards.manifest import Manifest, Shard
 
 if TYPE_CHECKING:  # `load` needs no Arrow.
@@ -43,11 +43,23 @@ class ShardFile:
 
 
 @dataclass(frozen=True)
+class Description:
+    """What the files in one folder say of its shards."""
+
+    folder: str
+    splits: Mapping[str, str]  # By shard's path.
+    schema: Schema  # TFDS's files give only the classes.
+    manifest: Manifest | None = None
+    class_lists: tuple[str, ...] = ()  # TFDS's files of names. The classes are the first one's.
+
+
+@dataclass(frozen=True)
 class Dataset:
     location: str  # As the user gave it.
     shards: tuple[ShardFile, ...]  # Those that exist, in order.
     manifest: Manifest | None
     faults: tuple[Fault, ...]  # Seen from the listing alone: missing and stray shards.
+    described: tuple[Description, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from shardmill.messages import counted
 from shardmill.shards.model import Fault
@@ -18,8 +18,10 @@ _OTHER = re.compile(r"\.(?!(bin|dat|data)$)[a-z][a-z0-9_]{0,11}$")
 _SIDE = re.compile(
     r".*(stats|statistics|schema|anomalies)\.pb|(_|feature)?stats([_.]tfrecord)?|.*\.tfevents\..*"
 )
-_WORD = r"(trainval|train|validation|valid|val|eval|dev|test)(?:ing|uation)?"
+_WORD = r"(trainval|train|validation|validate|valid|val|eval|dev|test)(?:ing|uation)?"
 _IN_FILE = re.compile(rf"(?<![a-z]){_WORD}(?:set|data)?(?![a-z])")
+# YouTube-8M runs a shard's two-character id into the word, as in `trainaB`.
+_WITH_ID = re.compile(r"(train|validate|validation|valid|val|eval|test)([\w-]{2})", re.ASCII)
 _FOLDER = re.compile(rf"(?:\w+?[_ -])?{_WORD}(?:[_ -]?(?:\d+|set|data|shards|(?:tf)?records?))?")
 
 
@@ -58,6 +60,7 @@ def family(name: str) -> str:
 def splits_of(names: Iterable[str], top: str) -> dict[str, str]:
     """Each shard's split. `top` is the name of the folder that they are all in."""
     splits = {name: _split_of(name) for name in names}
+    splits |= _run_together(splits)
     if not any(splits.values()):
         # Only a plain name counts here: `unit_test/` says nothing about what is in it.
         is_plain = re.fullmatch(rf"{_WORD}|split-\w+", top.lower())
@@ -69,6 +72,22 @@ def splits_of(names: Iterable[str], top: str) -> dict[str, str]:
         match = re.fullmatch(r"(.*/|)(\w+)(-\d+-of-\d+[^/]*)", name, re.ASCII)
         splits[name] = match[2] if match and family(match[1] + match[3]) in shapes else None
     return {name: split or UNNAMED for name, split in splits.items()}
+
+
+def _run_together(splits: Mapping[str, str | None]) -> dict[str, str | None]:
+    """For names without a split, in which no sign sets the word apart."""
+    stems = {name: posixpath.basename(name).partition(".")[0] for name in splits}
+    with_id = {name: m for name, stem in stems.items() if (m := _WITH_ID.fullmatch(stem))}
+    # Alone, `tester` is only a word.
+    is_series = len({match[2] for match in with_id.values()}) > 2
+    found: dict[str, str | None] = {}
+    for name in (name for name, split in splits.items() if not split):
+        match = with_id.get(name)
+        if match and (is_series or not re.fullmatch("[a-z]+", match[2])):
+            found[name] = match[1]
+        else:
+            found[name] = _split_of(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", stems[name]))
+    return found
 
 
 def _split_of(name: str) -> str | None:

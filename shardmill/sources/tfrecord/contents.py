@@ -54,6 +54,17 @@ class Contents:
         labels = (as_text(names[n]) if n in names else None for n in range(max(names) + 1))
         return replace(schema, labels=tuple(labels))
 
+    def class_warnings(self) -> Iterator[str]:
+        names: dict[int, bytes] = {}
+        for number, name in sorted(self.classes or ()):
+            if (other := names.setdefault(number, name)) != name:
+                yield (
+                    f"The class id {number} is {as_text(other)!r} in some records and "
+                    f"{as_text(name)!r} in others, so OUTPUT lists no classes. If the shards are "
+                    "from several data sets, convert each, and then the folder of those outputs."
+                )
+                return
+
     def warnings(self) -> Iterator[str]:
         if count := self.profile.not_examples:
             yield (

@@ -1,18 +1,14 @@
 """Which of a source's files are shards, and what their names and manifests say."""
 
-import functools
 import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shardmill import storage
-from shardmill.errors import UsageError
 from shardmill.messages import as_text
-from shardmill.records.schema import Schema
 from shardmill.shards import naming
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.find import find_in, starts_with_record
-from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, ShardFile
 from shardmill.shards.names import MANIFEST
 from shardmill.storage.tree import File, Tree, is_within
@@ -50,15 +46,3 @@ def keyed_shards(tree: Tree, top: str, dataset: Dataset) -> Iterator[tuple[str, 
 
 def split_of(shard: ShardFile) -> str:
     return "train" if shard.split == naming.UNNAMED and not shard.listed else shard.split
-
-
-def stated_schema(manifests: list[Manifest | None]) -> Schema | None:
-    schemas = [manifest.schema for manifest in manifests if manifest]
-    if not schemas:
-        return None
-    if len(schemas) < len(manifests) or len({schema.labels for schema in schemas}) > 1:
-        raise UsageError(
-            "--from joins shards whose manifests don't list the same classes, or only some of "
-            "which have a manifest. Records are copied unchanged, so convert each by itself."
-        )
-    return functools.reduce(Schema.merge, schemas)

@@ -1,4 +1,7 @@
-"""Existing TFRecord shards: each whole record goes on byte for byte, and the rest are rejects."""
+"""Existing TFRecord shards: each whole record goes on byte for byte, and the rest are rejects.
+
+Only class ids change, where several data sets number their classes differently.
+"""
 
 import posixpath
 from collections import Counter
@@ -11,7 +14,6 @@ from shardmill.errors import DataError, UsageError
 from shardmill.messages import listed
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.plan import Plan
-from shardmill.records.schema import Schema
 from shardmill.shards import naming
 from shardmill.shards.model import Chunk, Fault, ShardFile
 from shardmill.shards.names import DROPPED_BOXES, REJECTS
@@ -22,14 +24,13 @@ from shardmill.sources import digests, units
 from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.labels import Numbering
 from shardmill.sources.split_names import check_splits
-from shardmill.sources.tfrecord import contents
+from shardmill.sources.tfrecord import contents, joining
 from shardmill.sources.tfrecord.shards import (
     dataset_under,
     is_dataset,
     is_shard,
     keyed_shards,
     split_of,
-    stated_schema,
 )
 from shardmill.storage.tree import File, Tree
 
@@ -53,7 +54,7 @@ class TFRecords(Source):
     options: ConvertOptions
     shards: Mapping[str, tuple[int, ShardFile]]  # By key, each with its place in the source.
     faults: tuple[Fault, ...]  # Seen from the listing.
-    stated: Schema | None  # The manifest's.
+    joined: joining.Joined
     counts_classes: bool
     earlier_labels: tuple[str | None, ...]
 
@@ -99,19 +100,20 @@ class TFRecords(Source):
         )
         if not found:
             raise DataError(f"{tree.roots['']}: none of its shards is there.")
-        manifests = [dataset.manifest for dataset in datasets.values()]
+        described = [each for dataset in datasets.values() for each in dataset.described]
+        manifests = [each.manifest for each in described]
         return cls(
             tree,
             options,
             {key: (index, shard) for index, (key, shard) in enumerate(found)},
             tuple(fault for dataset in datasets.values() for fault in dataset.faults),
-            stated_schema(manifests),
+            joining.join(described, [shard.path for _, shard in found], numbering.earlier),
             options.stratify or any(s.classes for m in manifests if m for s in m.splits.values()),
             tuple(numbering.earlier),
         )
 
     def describe(self) -> str:
-        return f"tfrecord; features {'from the manifest' if self.stated else 'inferred'}"
+        return f"tfrecord; features {'from the manifest' if self.joined.stated else 'inferred'}"
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         skipped = Counter[str]()
@@ -133,7 +135,7 @@ class TFRecords(Source):
             lost = _rejections(chunk)
             changed = {f.shard: f.cause for f in chunk.faults if f.code == "manifest_mismatch"}
             details: dict[str, object] = {"faults": _ShardFaults({r.source for r in lost}, changed)}
-            if self.stated is None:
+            if self.joined.stated is None:
                 details["contents"] = contents.Contents.of(parse_examples(chunk.records))
             survey.merge(Survey(items=len(chunk) + len(lost), details=details))
             records += len(chunk)
@@ -143,7 +145,7 @@ class TFRecords(Source):
 
     def plan(self, survey: Survey) -> Plan:
         found = survey.details.get("contents", contents.Contents())
-        schema = self.stated or found.schema()
+        schema = self.joined.stated or self.joined.named(found.schema())
         contents.check_options(schema, self.options)
         for before, now in zip(self.earlier_labels, schema.labels, strict=False):
             if before and now and before != now:
@@ -152,7 +154,9 @@ class TFRecords(Source):
                     "are copied unchanged. Pass --overwrite if that is meant."
                 )
         warnings = [
+            *self.joined.warnings,
             *found.warnings(),
+            *(() if schema.labels else found.class_warnings()),
             *self._warnings(survey.details.get("faults", _ShardFaults())),
         ]
         return survey.to_plan("record", schema, warnings)
@@ -160,13 +164,19 @@ class TFRecords(Source):
     def digest_beside_units(self) -> int:
         """A manifest among the shards gives their order and splits, and says what is missing."""
         shards = [(key, replace(shard, path="")) for key, (_, shard) in self.shards.items()]
-        return super().digest_beside_units() + digests.of_value([shards, self.faults])
+        ids = [self.joined.new_ids.get(shard.path) for _, shard in self.shards.values()]
+        return super().digest_beside_units() + digests.of_value(
+            [shards, self.faults, *filter(None, ids)]
+        )
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         done, schema, options = 0, plan.schema, self.options
-        counts_classes = self.counts_classes or (schema.labels and not self.stated)
+        counts_classes = self.counts_classes or (schema.labels and not self.joined.stated)
         for chunk in self._chunks(unit):
-            parsed = parse_examples(chunk.records)
+            records = chunk.records
+            if ids := self.joined.new_ids.get(chunk.shard.path):
+                records = joining.renumbered(records, schema, ids)
+            parsed = parse_examples(records)
             positions = plan.positions(self._placed(unit).place, len(chunk), done)
             origin = origins(
                 len(chunk),
@@ -178,7 +188,7 @@ class TFRecords(Source):
                 class_name=contents.class_names(parsed, schema) if counts_classes else None,
             )
             fields = contents.presence(parsed, schema)
-            yield Batch(origin, fields, schema, _rejections(chunk), examples=chunk.records)
+            yield Batch(origin, fields, schema, _rejections(chunk), examples=records)
             done += len(chunk)
 
     def _chunks(self, unit: Unit) -> Iterator[Chunk]:
@@ -206,7 +216,7 @@ class TFRecords(Source):
                 "or a run of unreadable bytes is one reject, however many records it held."
             )
         splits = {shard.split for _, shard in self.shards.values()}
-        if naming.UNNAMED in splits and len(splits) > 1 and not self.stated:
+        if naming.UNNAMED in splits and len(splits) > 1 and not self.joined.stated:
             unnamed = (s.name for _, s in self.shards.values() if s.split == naming.UNNAMED)
             yield f"No split is named by {listed(unnamed)}, so these records go to train."
 

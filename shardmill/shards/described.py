@@ -1,0 +1,98 @@
+"""What the files beside some shards say of them: our manifest, or TensorFlow Datasets' files."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from shardmill import storage, typed_json
+from shardmill.messages import as_text
+from shardmill.records.schema import Labels, Schema
+from shardmill.shards import names
+from shardmill.shards.claims import open_manifest
+from shardmill.shards.compare import Differences, compare
+from shardmill.shards.manifest import Manifest
+from shardmill.shards.model import Description
+
+_CLASS_LIST = ".labels.txt"
+
+
+@dataclass
+class _TfdsSplit:
+    name: str
+    filepathTemplate: str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+@dataclass
+class _TfdsInfo:
+    name: str
+    splits: list[_TfdsSplit] = field(default_factory=list)
+
+
+def describe_folders(paths: Collection[str]) -> tuple[Description, ...]:
+    """Of each folder that says anything about these shards."""
+    files: dict[str, list[str]] = {}
+    for path in sorted(paths):
+        files.setdefault(posixpath.dirname(path), []).append(posixpath.basename(path))
+
+    def describe(folder: str) -> Description | None:
+        if manifest := open_manifest(folder)[0]:
+            return from_manifest(folder, manifest, files[folder])
+        return _from_tfds(folder, files[folder])
+
+    found = storage.overlapped(next(iter(files), ""), describe, files)
+    return tuple(each for each in found if each and each.splits)
+
+
+def from_manifest(folder: str, manifest: Manifest, files: Collection[str]) -> Description:
+    listed = {s.file: name for name, split in manifest.splits.items() for s in split.shards}
+    splits = {storage.join(folder, file): listed[file] for file in files if file in listed}
+    return Description(folder, splits, manifest.schema, manifest)
+
+
+def differences_among(described: Sequence[Description]) -> Iterator[Differences]:
+    """Of each pair. Many folders have the same schema, and the first stands for those."""
+    distinct: list[Description] = []
+    for each in described:
+        if all(each.schema != other.schema for other in distinct):
+            for other in distinct:
+                places = as_text(other.folder), as_text(each.folder)
+                yield compare(other.schema, each.schema, places)
+            distinct.append(each)
+
+
+def feature_of(class_list: str, features: Collection[str]) -> str | None:
+    """In a file's name, TFDS writes `-` between nested keys, and `.` for a `/` within one."""
+    wanted = re.split(r"[-./]", class_list.removesuffix(_CLASS_LIST))
+    return next((name for name in features if re.split(r"[-./]", name) == wanted), None)
+
+
+def _from_tfds(folder: str, files: Collection[str]) -> Description | None:
+    path = storage.join(folder, names.TFDS_INFO)
+    if not storage.exists(path):
+        return None
+    try:
+        info = typed_json.parse(storage.read(path), _TfdsInfo)
+    except typed_json.Malformed:  # Hugging Face writes a file of this name too.
+        return None
+    splits = {}
+    for split in info.splits:
+        known = {"{DATASET}": info.name, "{SPLIT}": split.name}
+        pattern = "".join(
+            "[^/]+"
+            if piece[:1] == "{" and piece not in known
+            else re.escape(known.get(piece, piece))
+            for piece in re.split(r"(\{\w+\})", split.filepathTemplate)
+        )
+        name = re.sub(r"\W", "_", split.name, flags=re.ASCII)
+        splits |= {storage.join(folder, f): name for f in files if re.fullmatch(pattern, f)}
+    lists = [e.name for e in storage.list_folder(folder)[1] if e.name.endswith(_CLASS_LIST)]
+    # A data set has one list of classes, so `label` goes before `coarse_label`.
+    lists.sort(key=lambda name: (not re.search(r"(^|[-.])label\.labels", name), len(name), name))
+    labels = _class_list(storage.join(folder, lists[0])) if lists else ()
+    return Description(folder, splits, Schema(labels=labels), class_lists=tuple(lists))
+
+
+def _class_list(path: str) -> Labels:
+    lines = filter(None, (line.strip() for line in as_text(storage.read(path)).split("\n")))
+    return tuple(None if re.fullmatch(r"<unused \d+>", line) else line for line in lines)
