@@ -27,6 +27,12 @@ def check(target: Target, places: Mapping[str, str], *, needs_result: bool) -> N
     for name in ("setup_file", "requirements_file"):
         if (file := target.flags[name]) and not os.path.isfile(file):
             raise UsageError(f"--{name} {file}: no such file.")
+    uses_s3 = any(path.startswith("s3:") for path in places.values())
+    if target.s3_variables and uses_s3 and target.environment != "LOOPBACK":
+        raise UsageError(
+            "Beam's --s3_ and --aws_ flags don't reach this runner's workers. Leave them out, and "
+            f"set {', '.join(target.s3_variables)} both here and where the workers start."
+        )
     if not target.shares_local_disk:
         for name, path in places.items():
             _check_workers_reach(target, name, path)

@@ -12,6 +12,7 @@ from shardmill.config.run import RunOptions
 from shardmill.errors import UsageError
 from shardmill.pipelines.launch import beam_flags
 from shardmill.pipelines.launch.quiet import quietly
+from shardmill.storage import s3_flags
 
 _IN_PROCESS = ("", "direct", "fnapi")
 _STARTED_BY_BEAM = ("[auto]", "[local]", "local[")
@@ -22,6 +23,7 @@ class Target:
     name: str  # The runner, as the user spelled it.
     beam_options: PipelineOptions
     flags: dict[str, Any]  # Beam's options by name, with their defaults.
+    s3_variables: tuple[str, ...] = ()  # Those that flags have set, in this process only.
 
     @property
     def kind(self) -> str:
@@ -101,10 +103,11 @@ def find_target(options: RunOptions) -> Target:
     stray, flags = beam_flags.separate(options.beam_args, ()) if options.beam_args else ([], [])
     if stray:
         raise UsageError(f"beam_args: expected flags such as --project=NAME, not {stray[0]!r}.")
+    variables, flags = s3_flags.separate(flags)  # A runner shows its options to all who look.
     runner = [f"--runner={options.runner}"] if options.runner else []
     beam_options = CachedViews([*flags, *runner])
     known = beam_options.get_all_options()
-    return Target(known["runner"] or "", beam_options, known)
+    return Target(known["runner"] or "", beam_options, known, tuple(variables))
 
 
 def _unless_started_by_beam(address: str | None) -> str | None:

@@ -12,6 +12,7 @@ from shardmill.config.inspect import InspectOptions
 from shardmill.config.option import parse_options
 from shardmill.config.validate import ValidateOptions
 from shardmill.errors import UsageError
+from shardmill.storage import s3_flags
 
 Path = str | os.PathLike[str]
 Spelling = Callable[[str], str]  # Writes an option's name as the user did, for messages.
@@ -89,12 +90,15 @@ def _merge(
     """The checked options and the places. What is given wins over the file."""
     if config == "":  # Such as an unset shell variable.
         raise UsageError(f"{spell('config')} needs a path.")
-    from_file = read_config(config) if config else {}
+    second = parse_options(cls, given, spell)
+    from_file = {}
+    if config:
+        with s3_flags.applied(second.get("beam_args", ())):
+            from_file = read_config(config)
     for word, place in places.items():
         in_file = from_file.pop(word, None)
         places[word] = in_file if place is None else place
     first = parse_options(cls, from_file, lambda key: f"{os.fsdecode(config or '')}: {key}")
-    second = parse_options(cls, given, spell)
     if "shard_size" in second:  # The file's count would otherwise win over it.
         first.pop("shards", None)
     for name in {"column", "format_options"} & first.keys() & second.keys():

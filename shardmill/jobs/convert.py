@@ -13,6 +13,7 @@ from shardmill.config.convert import ConvertOptions, registry
 from shardmill.errors import SurroundingsError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.result import Launched
+from shardmill.storage import s3_flags
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
 
@@ -26,7 +27,11 @@ def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome
     """Gives the outcome, with its `failure` set where the data failed."""
     count = call.options.local_workers if _expects_images(call) else 0
     # The helpers start first, and import their libraries while this process imports Beam.
-    with blaming_surroundings(), helpers.started(count, "shardmill.imaging.files"):
+    with (
+        blaming_surroundings(),
+        s3_flags.applied(call.options.beam_args),
+        helpers.started(count, "shardmill.imaging.files"),
+    ):
         outcome = _convert(call, needs_result)
     for warning in () if isinstance(outcome, Launched) else outcome.warnings:
         messages.warn(warning)
@@ -112,9 +117,8 @@ def _open_destination(
     from shardmill.output.destination import holding, open_destination
 
     if target.waits:
-        if not options.dry_run:
-            cleanup.enter_context(holding(folder))
-        return open_destination(folder, options)
+        lease = None if options.dry_run else cleanup.enter_context(holding(folder))
+        return replace(open_destination(folder, options), lease=lease)
     untouched = open_destination(folder, replace(options, dry_run=True))
     if target.is_dry_run:
         return replace(untouched, options=options)

@@ -14,6 +14,7 @@ from shardmill.errors import SurroundingsError, UsageError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.messages import byte_size, counted
 from shardmill.result import Launched
+from shardmill.storage import s3_flags
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
 
@@ -26,6 +27,7 @@ def run_validation(call: ValidateCall, *, needs_result: bool = False) -> "Report
     # The helpers start first, and import their libraries while this process imports Beam.
     with (
         blaming_surroundings(),
+        s3_flags.applied(call.options.beam_args),
         helpers.started(call.options.local_workers, "shardmill.validation.summary"),
     ):
         target = _checked_target(call, needs_result)

@@ -5,7 +5,7 @@ import contextvars
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions, registry
@@ -13,6 +13,7 @@ from shardmill.errors import ShardmillError, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import listed
 from shardmill.output import journal, lock, staging
+from shardmill.output.lease import Lease
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
 
@@ -34,6 +35,7 @@ _opened = contextvars.ContextVar[list["Destination"] | None]("opened", default=N
 class Destination(staging.StagingArea):
     options: ConvertOptions
     replaces: Manifest | None  # The data set that is there now.
+    lease: Lease | None = field(default=None, kw_only=True)  # The launcher's, on a store.
 
     @property
     def continues(self) -> Manifest | None:
@@ -64,13 +66,13 @@ def open_destination(folder: str, options: ConvertOptions) -> Destination:
 
 
 @contextlib.contextmanager
-def holding(folder: str) -> Iterator[None]:
-    """Tidy up after a run that fails, and on a disk, be the only run that writes to the folder."""
-    with contextlib.nullcontext() if storage.is_remote(folder) else _locking(folder):
+def holding(folder: str) -> Iterator[Lease | None]:
+    """Be the only run that writes to the folder, and tidy up after one that fails."""
+    with _locking(folder) as lease:
         opened: list[Destination] = []
         token = _opened.set(opened)
         try:
-            yield
+            yield lease
         except BaseException as error:  # Otherwise publishing has tidied up.
             with contextlib.suppress(OSError, ShardmillError):  # The first failure says more.
                 for destination in opened:
@@ -84,12 +86,12 @@ def holding(folder: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _locking(folder: str) -> Iterator[None]:
+def _locking(folder: str) -> Iterator[Lease | None]:
     _check_is_ours(folder)
-    was_there = storage.exists(folder)
+    was_there = storage.is_remote(folder) or storage.exists(folder)
     try:
-        with lock.held(folder):
-            yield
+        with lock.held(folder) as lease:
+            yield lease
     finally:
         storage.delete_if_empty(storage.join(folder, names.PRIVATE))
         if not was_there:

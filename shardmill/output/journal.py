@@ -4,8 +4,8 @@ The manifest goes first and comes back last, and all old shards go before a new 
 whenever the swap is cut short, the folder can't pass for whole. TensorFlow Datasets trusts its
 dataset_info.json instead, so that goes second and comes back last but one.
 
-A store has no lock, so a run that starts may carry out a journal while its owner still does. There
-an old file is overwritten rather than deleted, or one run could delete what the other just moved.
+A lease on a store can lapse, so a run that starts may carry out a journal while its owner still
+does. There an old file is overwritten, not deleted, or one run could delete what the other moved.
 """
 
 import contextlib

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.messages import listed
-from shardmill.output import journal, outcome, rejects, staging
+from shardmill.output import journal, lock, outcome, rejects, staging
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
@@ -57,11 +57,12 @@ def publish(
     folder = destination.folder
     result = outcome.recorded(folder, destination.run_id)
     if result is None:
-        if staged.plan and staged.plan.is_settled:
-            result = state.settled_outcome(destination, staged.plan)
-        else:
-            result = _publish_or_refuse(destination, staged, gate_result or GateResult())
-        outcome.record(folder, destination.run_id, result)
+        with lock.publishing(folder, destination.run_id, destination.lease):
+            if staged.plan and staged.plan.is_settled:
+                result = state.settled_outcome(destination, staged.plan)
+            else:
+                result = _publish_or_refuse(destination, staged, gate_result or GateResult())
+            outcome.record(folder, destination.run_id, result)
     staging.tidy(destination, published=not result.failure)
     if result.failure:
         raise DataError(result.failure)
@@ -149,6 +150,8 @@ def _swap_in(
         )
     old = current.files() if current else []
     old += [*map(names.catalog_of, old), *((current and current.side_files) or ())]
+    if destination.lease:
+        destination.lease.confirm()
     journal.swap(folder, [name for name in old if name not in kept], new)
 
 

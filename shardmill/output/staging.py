@@ -1,6 +1,6 @@
 """What runs leave under `.shardmill/staging`: the work worth keeping, and the litter.
 
-On a store, or without the lock, a dead run looks like a slow one. So a run deletes only from runs
+Without the lock, or once a lease has lapsed, a slow run looks dead. So a run deletes only from runs
 that began before it, and never from one that is publishing. A live run that loses a staged file
 fails, because each is read by name and none by listing.
 """

@@ -31,6 +31,7 @@ _START = (
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 # glibc would hand each batch's buffers back to the kernel, and then fault them in again.
 _KEEP_BUFFERS = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 * 2**20))
+_FOR_STORES = ("AWS_", "GOOGLE_", "STORAGE_")
 _SENT_BY_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 Ending = Literal["crashed", "stalled", "disturbed"]  # The last is never the input's doing.
@@ -58,6 +59,7 @@ class _Helper:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self._ready = False
         self.interrupted = False
+        self.settings = _store_settings()
         watched, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
         paths = map(os.path.abspath, sys.path)
@@ -87,6 +89,10 @@ class _Helper:
             return self._answer(seconds)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise self._death(seconds) from None
+
+    def is_usable(self) -> bool:
+        """One that started under other settings would read from another store."""
+        return self.process.poll() is None and self.settings == _store_settings()
 
     def _answer(self, seconds: float) -> Any:
         assert self.process.stdout
@@ -134,6 +140,10 @@ class _Helper:
                 file.close()
 
 
+def _store_settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in os.environ if name.startswith(_FOR_STORES)}
+
+
 _lock = threading.Lock()
 _idle: list[_Helper] = []
 _busy: dict[_Helper, threading.Event | None] = {}
@@ -162,7 +172,7 @@ def _call(function: Callable[..., T], arguments: Any, seconds: float, *, fresh: 
     with _lock:
         if (stop := stop_event.get()) and stop.is_set():
             raise Stopped
-        while _idle and _idle[-1].process.poll() is not None:
+        while _idle and not _idle[-1].is_usable():
             _idle.pop().close()
         helper = _idle.pop() if _idle and not fresh else _Helper(function.__module__)
         _busy[helper] = stop

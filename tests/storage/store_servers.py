@@ -83,6 +83,8 @@ class Proxy(_Server):
 
     def reset(self):
         self.delay, self.faults, self.requests = 0, [], []
+        # Given the request, its body and a function that forwards a body, gives the answer.
+        self.behaviour = lambda request, body, forward: forward(body)
         self.waiting = self.most_waiting = 0
 
     def fail(self, what, method="", part="", times=float("inf"), after=0):
@@ -122,16 +124,19 @@ class _Forwarder(BaseHTTPRequestHandler):
         self.close_connection |= bool(fault)
         if fault == "drop":
             return None
+        status, headers, data = self.server.behaviour(self, body, self.ask_upstream)
+        if fault == "lose":
+            return None
+        if status == 200 and "maxResults=" in self.path:
+            data = _one_page(data, parse_qs(urlsplit(self.path).query))
+        return self.answer(status, headers, data, fault == "cut")
+
+    def ask_upstream(self, body):
         with contextlib.closing(http.client.HTTPConnection(HOST, self.server.upstream)) as link:
             headers = {name: value for name, value in self.headers.items() if name != "Expect"}
             link.request(self.command, self.path, body, headers)
             response = link.getresponse()
-            data = response.read()
-        if fault == "lose":
-            return None
-        if response.status == 200 and "maxResults=" in self.path:
-            data = _one_page(data, parse_qs(urlsplit(self.path).query))
-        return self.answer(response.status, response.getheaders(), data, fault == "cut")
+            return response.status, response.getheaders(), response.read()
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
 
