@@ -101,13 +101,15 @@ def _decode(data: bytes, size: Size, colorspace: str, shrink: int) -> Pixels:
 
 
 def _without_padding(body: bytes, complaint: str) -> bytes | None:
-    """Drop zeros that follow a whole image. Other spare bytes mean that the decoder lost step."""
+    """Drop padding that follows a whole image. Other spare bytes mean the decoder lost step."""
     if not (match := _SPARE_BYTES.search(complaint)):
         return None
     spare = int(match[1])
-    zeros = len(body) - len(body.rstrip(b"\0"))
-    # With more zeros than that, some were decoded as picture: the end of the data was wiped.
-    return body[:-spare] if spare <= zeros <= spare + _READ_AHEAD else None
+    body = body.rstrip(b"\xff")  # Fill bytes belong to the marker, and aren't counted.
+    # Cameras pad with zero bits, or with one bits, which are written FF 00.
+    padding = len(body) - len(body.rstrip(b"\0\xff"))
+    # With more padding than that, some was decoded as picture: the end of the data was wiped.
+    return body[:-spare] if spare <= padding <= spare + _READ_AHEAD else None
 
 
 def _decode_unusual_sampling(body: bytes, size: Size, shrink: int) -> Pixels:

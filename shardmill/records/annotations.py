@@ -59,6 +59,7 @@ class LabelledBox:
     # The format's own values, by field: is_crowd, area, difficult, truncated, view.
     extras: Mapping[str, int | float | str] = field(default_factory=dict)
     outline: bytes | None = None  # COCO's segmentation as JSON, where masks are asked for.
+    unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class AnnotatedImage:
     source_id: int | None = None  # The format's own number for it.
     mask: str | None = None  # Where its class mask is.
     problem: tuple[str, str] | None = None  # A reason and a message, to reject it with.
+    unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
 
 
 def box_columns(

@@ -11,7 +11,7 @@ from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels
 from shardmill.storage.text import read_text
 
-MAX_ID = 10_000_000
+MAX_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[{}]|[^\s{}:,;#"']+""")
 
 

@@ -4,8 +4,8 @@ import functools
 import itertools
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from shardmill import storage
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
@@ -62,10 +62,10 @@ def pair(
     tree: Tree, images: Sequence[File], annotations: Sequence[File]
 ) -> tuple[dict[str, list[File]], list[File]]:
     """Each image's annotations, by its key, and the annotations that have no image."""
-    rules: list[Callable[[str], Hashable]] = [
-        lambda key: (posixpath.dirname(key), stem_of(key)),
-        lambda key: (_without_roles(posixpath.dirname(key)), stem_of(key)),
-        lambda key: (split_of_path(tree, key), stem_of(key).lower()),
+    rules: list[Callable[[str, str], Hashable]] = [
+        lambda key, stem: (posixpath.dirname(key), stem),
+        lambda key, stem: (_without_roles(posixpath.dirname(key)), stem),
+        lambda key, stem: (split_of_path(tree, key), stem.lower()),
     ]
     found: dict[str, list[File]] = defaultdict(list)
     for rule in rules:
@@ -73,15 +73,22 @@ def pair(
         if is_loose:
             folders = {_without_roles(posixpath.dirname(image.key)) for image in images}
             images = [image for image in images if image.key not in found and not is_mask(image)]
-        namesakes, rivals = _grouped(images, rule), _grouped(annotations, rule)
-        left = []
-        for annotation in annotations:
-            name = rule(annotation.key)
+        namesakes = defaultdict(list)
+        for image in images:
+            namesakes[rule(image.key, stem_of(image.key))].append(image)
+        # a.png.txt is the file of a.png.jpg, and only failing that of a.png.
+        whole = (rule(file.key, class_name(_less_extension(file.key))) for file in annotations)
+        names = [
+            name if name in namesakes else rule(file.key, stem_of(file.key))
+            for file, name in zip(annotations, whole, strict=True)
+        ]
+        rivals, left = Counter(names), []
+        for annotation, name in zip(annotations, names, strict=True):
             matches = namesakes.get(name, [])
-            is_unsure = len(matches) * len(rivals[name]) > 1
+            is_unsure = len(matches) * rivals[name] > 1
             if is_loose and (is_unsure or _belongs_elsewhere(annotation, matches, folders)):
                 matches = []
-            named = posixpath.splitext(posixpath.basename(annotation.key))[0]
+            named = _less_extension(annotation.key)
             for image in [m for m in matches if posixpath.basename(m.key) == named] or matches:
                 found[image.key].append(annotation)
             left += [] if matches else [annotation]
@@ -98,11 +105,8 @@ def _belongs_elsewhere(annotation: File, matches: Sequence[File], folders: set[N
     return own in folders and own not in others
 
 
-def _grouped(files: Iterable[File], rule: Callable[[str], Hashable]) -> dict[Hashable, list[File]]:
-    groups = defaultdict(list)
-    for file in files:
-        groups[rule(file.key)].append(file)
-    return groups
+def _less_extension(key: str) -> str:
+    return posixpath.splitext(posixpath.basename(key))[0]
 
 
 @functools.lru_cache(1024)

@@ -20,6 +20,7 @@ from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
 from shardmill.records.schema import IMAGE_FILE, TEXT, Labels, Schema
 from shardmill.sources import digests
+from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.groups import group_of
 from shardmill.sources.labels import Numbering, lookalike_warnings
@@ -66,6 +67,10 @@ class AnnotatedSource(Source):
         """The format's own, from the merged survey."""
         return ()
 
+    def unstored_elsewhere(self) -> UnstoredFields:
+        """The fields that no image or box carries in its `unstored`."""
+        return UnstoredFields()
+
     def also_skipped(self, survey: Survey) -> Mapping[str, int]:
         """Files that no unit counts as skipped, such as unlisted images, by heading."""
         return {}
@@ -73,6 +78,7 @@ class AnnotatedSource(Source):
     def survey(self, unit: Unit) -> Survey:
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         extras: set[str] = set()
+        unstored = survey.details["unstored"] = UnstoredFields()
         # Images that one file names are looked up once, when they are read.
         listed = None if self.names_many_images else self._listed(unit)
         for images in self._lots(unit):
@@ -80,6 +86,8 @@ class AnnotatedSource(Source):
                 boxes = () if image.problem else image.boxes
                 survey.classes.update((image.split, box.class_name) for box in boxes)
                 extras.update(name for box in boxes for name in box.extras)
+                for each in (image, *boxes):
+                    unstored.add(image.annotation, each.unstored)
             survey.items += len(images)
             # What was read, and not the stamps of files, since a unit needn't list them all.
             survey.digest += sum(map(digests.of_value, images))
@@ -105,6 +113,8 @@ class AnnotatedSource(Source):
         labels = numbering.labels(names) or numbering.earlier
         ids = {name: number for number, name in enumerate(labels) if name is not None}
         warnings = [*self.warnings(survey), *lookalike_warnings(labels, "one of them")]
+        unstored = self.unstored_elsewhere().merge(survey.details.get("unstored", UnstoredFields()))
+        warnings += filter(None, [unstored.warning()])
         survey = replace(survey, skipped=survey.skipped + Counter(self.also_skipped(survey)))
         schema = Schema({"image": IMAGE_FILE, "path": TEXT, "source_id": TEXT}, labels)
         details = ids, survey.details.get("annotated")

@@ -58,6 +58,14 @@ def list_lines(path: str) -> Iterator[str]:
     return (line.replace("\\", "/") for line in lines if line and not line.startswith("#"))
 
 
+def moved_warning(file: str, example: str, folder: str) -> str:
+    """For a file none of whose paths is right, such as those with Label Studio's project id."""
+    return (
+        f"{file}: no image is where its path says, such as {example}, so each is found in "
+        f"{folder} by the end of its path. If those are other images, pass --image-root."
+    )
+
+
 def tails(path: str) -> list[str]:
     """A path from another machine, less more and more of its start."""
     names = [name for name in posixpath.normpath(path).split("/") if name not in ("", ".", "..")]

@@ -12,6 +12,7 @@ from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import Size
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.records.annotations import LabelledBox
+from shardmill.sources.annotated.fields import KnownFields
 from shardmill.sources.tables import columns, formats
 from shardmill.sources.tables.rows import Rows
 
@@ -28,6 +29,12 @@ _SPELLINGS = {
     "width": "imagewidth imgwidth width",
     "height": "imageheight imgheight height",
 }
+# Second names for the image, and the box's own size.
+_OTHER_COLUMNS = KnownFields(
+    f"{_SPELLINGS['filename']} width height w h boxwidth boxheight column_1"
+)
+    f"{_SPELLINGS['filename']} width height w h boxwidth boxheight column_1"
+)
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _NEEDED = ("filename", "class", *_EDGES)
 _RETINANET = {role: f"column_{n}" for n, role in enumerate(("filename", *_EDGES, "class"), 1)}
@@ -45,6 +52,7 @@ class BoxRow(NamedTuple):
     size: Size | None = None
     problem: str | None = None
     mentions: tuple[str, ...] = ()  # What looks like an image's name in a row that can't be read.
+    unstored: tuple[str, ...] = ()  # The other columns that it fills.
 
 
 def find_columns(path: str, settings: TableSettings) -> BoxColumns | None:
@@ -73,8 +81,12 @@ def read_rows(path: str, table: BoxColumns, warnings: list[str]) -> Iterator[Box
                 yield BoxRow(bad.line, "", problem=bad.message, mentions=names)
             cells = [_cells(rows, name, table.settings) for name in table.columns.values()]
             mark = table.settings.decimal or _decimal_mark(rows, table)
-            for line, *values in zip(rows.lines.tolist(), *cells, strict=True):
-                yield _row(line, dict(zip(table.columns, values, strict=True)), mark)
+            rest = [name for name in rows.columns if name not in table.columns.values()]
+            others = {name: _cells(rows, name, table.settings) for name in rest}
+            for at, (line, *values) in enumerate(zip(rows.lines.tolist(), *cells, strict=True)):
+                unstored = _OTHER_COLUMNS.others({name: others[name][at] for name in rest})
+                row = _row(line, dict(zip(table.columns, values, strict=True)), mark)
+                yield row._replace(unstored=tuple(unstored))
 
 
 def _mentions(text: str, rows: Rows, table: BoxColumns) -> Iterator[str]:

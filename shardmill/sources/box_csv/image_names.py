@@ -21,7 +21,7 @@ class ImageIndex:
                 self._by_name[name].append(image)
             self._splits.add(split_of_path(tree, image.key))
 
-    def find(self, cell: str, table_folder: str, split: str | None) -> list[File]:
+    def find(self, cell: str, table_folder: str, split: str | None, is_moved: bool) -> list[File]:
         """The likeliest images: one, if all is well. A cell may lack folders or the extension."""
         cell = class_name(cell)
         namesakes = self._by_name.get(posixpath.basename(cell), [])
@@ -34,7 +34,7 @@ class ImageIndex:
             exact = posixpath.normpath(posixpath.join(class_name(base), folder))
             if found := [file for file, home in homes if posixpath.normpath(home) == exact]:
                 return found
-        is_foreign = re.match(r"/|[A-Za-z]:/|\.\./|\w+://", cell)
+        is_foreign = is_moved or re.match(r"/|[A-Za-z]:/|\.\./|\w+://", cell)
         for tail in tails(cell)[: None if is_foreign else 1]:
             ending = posixpath.dirname(f"/{tail}").rstrip("/")
             if found := [file for file, home in homes if home.endswith(ending)]:

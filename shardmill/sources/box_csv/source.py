@@ -16,6 +16,7 @@ from shardmill.messages import as_text, listed
 from shardmill.records.annotations import AnnotatedImage, LabelledBox
 from shardmill.sources.annotated.paired import BoxSource, Item, skip_warning
 from shardmill.sources.annotated.pairs import is_picture, is_readable
+from shardmill.sources.annotated.splits import moved_warning
 from shardmill.sources.box_csv.box_rows import BoxRow, find_columns, read_rows
 from shardmill.sources.box_csv.finding import holds_boxes, images_beside, may_hold_boxes
 from shardmill.sources.box_csv.image_names import ImageIndex
@@ -40,6 +41,7 @@ class _Content(NamedTuple):
     stated_size: Size | None
     in_fractions: bool
     is_added: bool  # By --from.
+    unstored: tuple[str, ...]
 
 
 @dataclass
@@ -92,8 +94,9 @@ class BoxCsv(BoxSource):
                 by_name[row.filename].append(row)
             by_image: dict[File, list[BoxRow]] = defaultdict(list)
             folder, unclaimed = posixpath.dirname(table.path), []
+            is_moved = self._is_moved(table, list(filter(None, by_name)), index, warnings)
             for row in by_name.pop("", []):
-                matches = (index.find(name, folder, table.split) for name in row.mentions)
+                matches = (index.find(name, folder, table.split, is_moved) for name in row.mentions)
                 images = [found[0] for found in matches if len(found) == 1]
                 for image in images:
                     by_image[image].append(row)
@@ -106,7 +109,7 @@ class BoxCsv(BoxSource):
                     f"{listed(unclaimed)}, so a stored image may lack a box."
                 )
             for name, rows in by_name.items():
-                found = index.find(name, folder, table.split)
+                found = index.find(name, folder, table.split, is_moved)
                 if len(found) == 1:
                     by_image[found[0]] += rows
                 else:
@@ -121,17 +124,38 @@ class BoxCsv(BoxSource):
                     rows.sort(key=lambda row: row.line)
                     problem = next((_bad_row(table, row) for row in rows if row.problem), None)
                     boxes = tuple((r.box.class_name, *r.box.box) for r in rows if r.box)
-                    content = _Content(table.name, boxes, _size(rows), in_fractions, is_added)
+                    unstored = tuple(name for row in rows for name in row.unstored)
+                    content = _Content(
+                        table.name, boxes, _size(rows), in_fractions, is_added, unstored
+                    )
                     yield Item(image, None, split, problem, content=content)
         if storage.is_folder(self.tables.roots[""]):
             warnings += skip_warning((f for f in files if f not in owners), "that no row names")
 
     def with_boxes(self, image: AnnotatedImage, item: Item, warnings: list[str]) -> AnnotatedImage:
-        name, rows, size, in_fractions, _ = item.content
+        name, rows, size, in_fractions, _, unstored = item.content
         boxes = tuple(LabelledBox(label, Box(*edges)) for label, *edges in rows)
         return replace(
-            image, annotation=name, boxes=boxes, stated_size=size, in_fractions=in_fractions
+            image,
+            annotation=name,
+            boxes=boxes,
+            stated_size=size,
+            in_fractions=in_fractions,
+            unstored=unstored,
         )
+
+    def _is_moved(
+        self, table: _Table, names: Sequence[str], index: ImageIndex, warnings: list[str]
+    ) -> bool:
+        """Whether its images are found only by the ends of their paths."""
+        folder = posixpath.dirname(table.path)
+        as_written, by_end = (
+            any(index.find(name, folder, table.split, is_moved) for name in names)
+            for is_moved in (False, True)
+        )
+        if is_so := by_end and not as_written:
+            warnings.append(moved_warning(table.name, names[0], self.tree.roots[""]))
+        return is_so
 
     def _is_left_out(self, file: File) -> bool:
         """By --include alone."""

@@ -43,6 +43,16 @@ class Categories:
         return id_ == "0" and (is_parent or name.strip("_").lower() == "background")
 
 
+def large_id_warning(files: Sequence[Categories]) -> list[str]:
+    return [
+        f"{file.path}: the category id {id_} is over {MAX_ID:,}, so the classes are numbered by "
+        "their names. To choose their ids, list them in a file and pass --classes."
+        for file in files
+        for id_ in file.names
+        if (number_of(id_) or 0) > MAX_ID
+    ][:1]
+
+
 def merged_labels(files: Sequence[Categories]) -> Labels | None:
     """None where the ids aren't numbers that can be kept."""
     used = {(id_, file.names[id_]) for file in files for id_ in file.used & file.names.keys()}
@@ -54,7 +64,7 @@ def merged_labels(files: Sequence[Categories]) -> Labels | None:
         if (id_, name) in used or not file.is_placeholder(id_)
     ]
     numbers = {id_: number_of(id_) for id_, _, _ in declared}
-    kept = {id_: n for id_, n in numbers.items() if n is not None and n < MAX_ID}
+    kept = {id_: n for id_, n in numbers.items() if n is not None and n <= MAX_ID}
     if not kept or len(kept) < len(numbers):
         return None
     names: dict[int, tuple[str, str]] = {}

@@ -10,8 +10,24 @@ from typing import Any
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import Size
 from shardmill.records.annotations import LabelledBox
+from shardmill.sources.annotated.fields import (
+    ROTATED,
+    SEGMENTATION,
+    KnownFields,
+    around_turned,
+    is_set,
+)
 
 _CROWD = {"null": 0, "0": 0, "false": 0, "1": 1, "true": 1}
+FILE_FIELDS = KnownFields("images annotations categories licenses info")
+IMAGE_FIELDS = KnownFields(
+    "id file_name width height license coco_url flickr_url date_captured dataset_id annotated "
+    "annotating num_annotations milliseconds events regenerate_thumbnail category_ids extra.name"
+)
+_ANNOTATION_FIELDS = KnownFields(
+    "id image_id category_id bbox area iscrowd segmentation num_keypoints isbbox color width "
+    "height milliseconds events attributes.rotation attributes.keyframe"
+)
 
 
 def id_of(value: Any) -> str:
@@ -48,7 +64,16 @@ def essentials(annotation: dict[str, Any], with_outline: bool) -> dict[str, Any]
     kept = {key: annotation.get(key) for key in ("id", "category_id", "bbox", "area", "iscrowd")}
     if with_outline or not kept["bbox"]:
         kept["segmentation"] = annotation.get("segmentation")
-    return kept
+    unstored = list(_ANNOTATION_FIELDS.others(annotation))
+    if not (with_outline or kept["bbox"]):
+        unstored.append(SEGMENTATION)
+    attributes = annotation.get("attributes")
+    if isinstance(attributes, dict) and is_set(rotation := attributes.get("rotation")):
+        # CVAT turns rectangles, which have no segmentation. Any other's bbox may be around it.
+        is_turned = not is_set(annotation.get("segmentation"))
+        kept["rotation"] = rotation if is_turned else None
+        unstored.append(ROTATED if is_turned else "attributes.rotation")
+    return kept | {"unstored": tuple(unstored)}
 
 
 def labelled_box(
@@ -67,7 +92,13 @@ def labelled_box(
     except ValueError:
         area = (box.right - box.left) * (box.bottom - box.top)
     outline = json.dumps(annotation["segmentation"]).encode() if with_outline else None
-    return LabelledBox(names[category], box, {"is_crowd": is_crowd, "area": area}, outline)
+    if rotation := annotation.get("rotation"):
+        try:
+            box = around_turned(box, math.radians(_number(rotation)))
+        except ValueError:
+            raise ValueError(f"its rotation, {id_of(rotation)[:80]}, isn't a number") from None
+    extras = {"is_crowd": is_crowd, "area": area}
+    return LabelledBox(names[category], box, extras, outline, annotation["unstored"])
 
 
 def _box(bbox: Any) -> Box:

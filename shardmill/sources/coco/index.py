@@ -4,16 +4,20 @@ import contextlib
 import itertools
 import marshal
 import os
+import posixpath
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.imaging.settings import Size
+from shardmill.messages import as_text
+from shardmill.sources.annotated.fields import UnstoredFields
+from shardmill.sources.annotated.splits import moved_warning
 from shardmill.sources.coco import entries, shape
 from shardmill.sources.coco.categories import Categories
 from shardmill.sources.coco.json_items import list_items, marked_encoding
@@ -50,7 +54,8 @@ class FileContents:
     categories: Categories
     rows: range = range(0)
     folder: str = ""
-    warning: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    unstored: UnstoredFields = field(default_factory=UnstoredFields)  # Outside `annotations`.
 
 
 class Index:
@@ -115,9 +120,9 @@ class Index:
                 raise DataError(
                     f"{file.path}: the text isn't {encoding} at {near!r}. Save it as UTF-8."
                 ) from None
-            contents.warning = warning
+            contents.warnings += filter(None, [warning])
         first = self._next_row()
-        contents.folder = self._place_images(number, file)
+        contents.folder = self._place_images(number, file, contents.warnings)
         self._database.execute(
             "INSERT INTO images SELECT DISTINCT file, image, x'', NULL, NULL FROM objects "
             "WHERE file = ?1 AND image NOT IN (SELECT id FROM listed WHERE file = ?1) ORDER BY 2",
@@ -134,8 +139,10 @@ class Index:
         run("DELETE FROM listed WHERE file = ?", [number])
         run("DELETE FROM objects WHERE file = ?", [number])
         counts = dict.fromkeys(("images", "annotations", "categories"), 0)
+        contents, name = FileContents(categories), as_text(posixpath.basename(file.path))
         for key, item in list_items(file.path, encoding):
             if key not in counts:
+                contents.unstored.add(name, entries.FILE_FIELDS.others({key: item}))
                 continue
             counts[key] += 1
             if not isinstance(item, dict):
@@ -143,6 +150,7 @@ class Index:
             if key == "categories":
                 categories.add(item)
             elif key == "images":
+                contents.unstored.add(name, entries.IMAGE_FIELDS.others(item))
                 size = map(float, entries.stated_size(item) or (0, 0))
                 row = (
                     number,
@@ -159,24 +167,26 @@ class Index:
         if counts["annotations"] and not counts["categories"]:
             raise DataError(f'{file.path} has no "categories", so it describes no objects.')
         if counts["images"] and not counts["annotations"]:
-            return FileContents(categories, warning=f"{file.path} has images, but no annotations.")
-        return FileContents(categories)
+            contents.warnings.append(f"{file.path} has images, but no annotations.")
+        return contents
 
-    def _place_images(self, number: int, file: CocoFile) -> str:
+    def _place_images(self, number: int, file: CocoFile, warnings: list[str]) -> str:
         ask = self._database.execute
         count = ask("SELECT count(*) FROM listed WHERE file = ?", [number]).fetchone()[0]
         names = ask("SELECT name FROM listed WHERE file = ? AND name != x''", [number])
         step = max(1, count // _NAMES_TO_TRY)
         sample = [os.fsdecode(name) for (name,) in itertools.islice(names, 0, None, step)]
-        folder = shape.image_folder(file, sample, self._image_root) if sample else ""
+        folder, is_moved = shape.image_folder(file, sample, self._image_root)
+        if is_moved:
+            warnings.append(as_text(moved_warning(file.path, sample[0], folder)))
         rows = ask("SELECT * FROM listed WHERE file = ? ORDER BY rowid", [number])
         while lot := rows.fetchmany(_ROWS_AT_ONCE):
-            placed = storage.overlapped(folder, partial(_placed, folder), lot)
+            placed = storage.overlapped(folder, partial(_placed, folder, is_moved), lot)
             self._database.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?)", placed)
         return folder
 
 
-def _placed(folder: str, row: tuple[Any, ...]) -> tuple[Any, ...]:
+def _placed(folder: str, is_moved: bool, row: tuple[Any, ...]) -> tuple[Any, ...]:
     file, id_, name, *size = row
-    location = shape.locate(folder, os.fsdecode(name)) if name else ""
+    location = shape.locate(folder, os.fsdecode(name), is_moved) if name else ""
     return file, id_, os.fsencode(location), *size

@@ -115,14 +115,21 @@ def base_of(file: CocoFile) -> str:
     return posixpath.dirname(folder) if is_apart else folder
 
 
-def image_folder(file: CocoFile, names: Sequence[str], image_root: str | None) -> str:
-    """The one folder that has most of `names`. Names repeat between splits, so none is mixed in."""
+def image_folder(file: CocoFile, names: Sequence[str], image_root: str | None) -> tuple[str, bool]:
+    """The one folder that has most of `names`, and whether only the ends of their paths fit it.
+
+    Names repeat between splits, so no other folder is mixed in.
+    """
+    if not names:
+        return "", False
     tiers = _candidates(file, image_root)
-    counts = {folder: _count_found(folder, names) for tier in tiers for folder in tier}
-    most = max(counts.values())
-    if not most:
+    for is_moved in (False, True):
+        counts = {f: _count_found(f, names, is_moved) for tier in tiers for f in tier}
+        if most := max(counts.values()):
+            break
+    else:
         if named := [*tiers[-3], *tiers[-2]]:
-            return named[-1]  # Its images are lost, and will each be rejected.
+            return named[-1], False  # Its images are lost, and will each be rejected.
         leaving = f", or leave the file out: --exclude {shlex.quote(file.key)}" if file.key else ""
         raise UsageError(
             f"{file.path}: its images, such as {as_text(names[0])}, aren't in {listed(counts)}. "
@@ -131,15 +138,15 @@ def image_folder(file: CocoFile, names: Sequence[str], image_root: str | None) -
     # A folder named for the split is meant even if it has lost some of its images.
     best = next(tier for tier in tiers if any(2 * counts[folder] >= most for folder in tier))
     first, *others = sorted(best, key=lambda folder: -counts[folder])
-    name = next(name for name in names if _count_found(first, [name]))
+    name = next(name for name in names if _count_found(first, [name], is_moved))
     for other in others:
-        is_same = storage.identity(locate(first, name)) == storage.identity(locate(other, name))
-        if counts[other] == counts[first] and not is_same:
+        places = {storage.identity(locate(folder, name, is_moved)) for folder in (first, other)}
+        if counts[other] == counts[first] and len(places) > 1:
             raise UsageError(
                 f"{file.path}: its images may be those in {first} or those in {other}. "
                 "Name their folder with --image-root."
             )
-    return first
+    return first, is_moved
 
 
 def _candidates(file: CocoFile, image_root: str | None) -> list[list[str]]:
@@ -167,18 +174,19 @@ def _with_image_folders(folder: str) -> list[str]:
     return [folder, *(storage.join(folder, name) for name in names)]
 
 
-def _count_found(folder: str, names: Sequence[str]) -> int:
-    return sum(storage.overlapped(folder, partial(_is_found, folder), names))
+def _count_found(folder: str, names: Sequence[str], is_moved: bool) -> int:
+    return sum(storage.overlapped(folder, partial(_is_found, folder, is_moved), names))
 
 
-def _is_found(folder: str, name: str) -> bool:
-    return storage.is_file(locate(folder, name))
+def _is_found(folder: str, is_moved: bool, name: str) -> bool:
+    return storage.is_file(locate(folder, name, is_moved))
 
 
-def locate(folder: str, name: str) -> str:
+def locate(folder: str, name: str, is_moved: bool) -> str:
     """Where an image is, or should be. Of a path from another machine, some tail is used."""
     parts = [part for part in name.split("/") if part not in ("", "..")]
-    tails = ["/".join(parts[n:]) for n in range(len(parts) if _FOREIGN.match(name) else 1)]
+    starts = range(len(parts) if is_moved or _FOREIGN.match(name) else 1)
+    tails = ["/".join(parts[start:]) for start in starts]
     if not name.isascii():  # macOS and Linux store accents differently.
         tails += [form for t in tails for form in (normalize("NFD", t), normalize("NFC", t))]
     places = [storage.join(folder, tail) for tail in tails] or [folder]

@@ -13,10 +13,11 @@ from shardmill.messages import as_text, counted, listed
 from shardmill.records.annotations import AnnotatedImage, LabelledBox
 from shardmill.records.schema import Labels
 from shardmill.sources import units
+from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.base import Survey, Unit
 from shardmill.sources.coco import shape
-from shardmill.sources.coco.categories import merged_labels
+from shardmill.sources.coco.categories import large_id_warning, merged_labels
 from shardmill.sources.coco.entries import id_of, labelled_box, number_of
 from shardmill.sources.coco.index import Index, IndexedImage
 from shardmill.sources.coco.shape import CocoFile
@@ -113,8 +114,17 @@ class Coco(AnnotatedSource):
             return None
         return merged_labels([contents.categories for contents in self._index.contents])
 
+    def unstored_elsewhere(self) -> UnstoredFields:
+        found = UnstoredFields()
+        for contents in self._index.contents:
+            found.merge(contents.unstored)
+        return found
+
     def warnings(self, survey: Survey) -> Iterable[str]:
-        yield from filter(None, (contents.warning for contents in self._index.contents))
+        for contents in self._index.contents:
+            yield from contents.warnings
+        if not self.numbering.file:
+            yield from large_id_warning([contents.categories for contents in self._index.contents])
         if unlisted := survey.details.get("unlisted"):
             yield (
                 f"Skipped {counted(unlisted.count, 'image')} that no COCO file lists, "

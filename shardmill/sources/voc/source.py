@@ -91,7 +91,7 @@ class Voc(BoxSource):
                 f"<filename>: {found.filename!r} isn't this one of {listed(item.content)}"
             )
         warnings += filter(None, [found.warning])
-        return replace(image, boxes=found.boxes, stated_size=found.size)
+        return replace(image, boxes=found.boxes, stated_size=found.size, unstored=found.unstored)
 
     def _pair_by_filename(
         self,

@@ -7,18 +7,26 @@ from collections.abc import Sequence
 from shardmill.imaging.geometry import Box
 from shardmill.records.annotations import LabelledBox
 from shardmill.sources.annotated.errors import BadAnnotation
+from shardmill.sources.annotated.fields import POLYGON
 
 _LARGEST_SHARE = 1.5  # A box may stick out a little. Any more, and these are pixels.
 _VISIBILITIES = {0, 1, 2}  # Every third number of a pose.
+_OVERHANG = 0.05  # Of a box that is told from a polygon's first two points.
+_KEEP_THE_BOX = "to use a model's boxes, keep the first 5 numbers of each line"
+_IF_A_POLYGON = "if it is a polygon, repeat its first point at its end"
 
 
 def parse_yolo(data: bytes, names: Sequence[str], keypoints: int = 0) -> tuple[LabelledBox, ...]:
     """`keypoints` is how many numbers follow each box in a pose data set."""
-    boxes = []
-    for number, words in _lines(data):
+    boxes, lines = [], _lines(data)
+    has_polygons = any(len(words) > 7 for _, words in lines)
+    for number, words in lines:
         try:
             name, values = _class_name(words[0], names), list(map(_number, words[1:]))
-            boxes.append(LabelledBox(name, _box(values, keypoints)))
+            _check_shape(values, keypoints, has_polygons)
+            unstored = () if len(values) == 4 else ("keypoints" if keypoints else POLYGON,)
+            box = _box(values[:4] if keypoints else values)
+            boxes.append(LabelledBox(name, box, unstored=unstored))
         except ValueError as error:
             raise BadAnnotation(f"line {number}: {error}") from None
     return tuple(boxes)
@@ -58,18 +66,45 @@ def _number(word: str) -> float:
     return number
 
 
-def _box(values: list[float], keypoints: int) -> Box:
+def _check_shape(values: list[float], keypoints: int, has_polygons: bool) -> None:
+    """Refuses what only passes for a polygon: a box, with keypoints or a model's output."""
     count = len(values)
     if keypoints and count not in (4, 4 + keypoints):
         raise ValueError(f"{count} numbers follow the id, but kpt_shape makes {4 + keypoints}")
-    if keypoints:
-        values = values[:4]
-    elif count > 4 and count % 3 == 1 and set(values[6::3]) <= _VISIBILITIES:
-        raise ValueError("these look like keypoints; give kpt_shape in the data set's .yaml")
-    elif count < 4 or count % 2:
+    if keypoints or count == 4:
+        return
+    may_be_box = count > 4 and _is_box(values[:4]) and values[:2] != values[-2:]
+    if count > 4 and count % 3 == 1 and (marks := set(values[6::3])) <= _VISIBILITIES:
+        is_sure = count % 2 or 2 in marks
+        if is_sure or may_be_box:
+            raise ValueError(
+                f"these look like keypoints; add `kpt_shape: [{count // 3 - 1}, 3]` to the data "
+                f"set's data.yaml{'' if is_sure else f', or {_IF_A_POLYGON}'}"
+            )
+    if count < 4 or count % 2:
         raise ValueError(
             f"{count} numbers follow the id, but a box has 4, and a polygon 2 for each point"
+            + (
+                f"; if the last is a confidence or a track id, {_KEEP_THE_BOX}"
+                if count == 5
+                else ""
+            )
         )
+    if values[-1].is_integer() and max(map(abs, values[:-1])) <= _LARGEST_SHARE:
+        cause = "the line seems to end in a confidence and a track id"
+        if values[-1] > _LARGEST_SHARE:
+            raise ValueError(f"{cause}; {_KEEP_THE_BOX if count == 6 else 'remove them'}")
+        if count == 6 and may_be_box and 0 < values[4] <= 1 and not has_polygons:
+            raise ValueError(f"{cause}; {_KEEP_THE_BOX}, or {_IF_A_POLYGON}")
+
+
+def _is_box(values: list[float]) -> bool:
+    x, y, width, height = values
+    reach = max(abs(x - 0.5) + width / 2, abs(y - 0.5) + height / 2)
+    return min(width, height) > 0 and reach <= 0.5 + _OVERHANG
+
+
+def _box(values: list[float]) -> Box:
     if (largest := max(map(abs, values))) > _LARGEST_SHARE:
         raise ValueError(f"{largest:g} looks like pixels, but YOLO's numbers go from 0 to 1")
     if len(values) == 4:

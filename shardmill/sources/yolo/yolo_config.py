@@ -65,8 +65,6 @@ def read_config(path: str) -> YoloConfig:
     if names and isinstance(count, str) and count.isdecimal() and int(count) != len(names):
         raise UsageError(f"{path} counts {count} classes, but names {len(names)}. Correct one.")
     keypoints = _keypoints(path, settings.get("kpt_shape"))
-    if keypoints:
-        warnings.append(f"{path} describes keypoints. Only the boxes are stored.")
     return YoloConfig(path, names, tuple(places), keypoints, tuple(warnings))
 
 
