@@ -4,6 +4,7 @@ import itertools
 import pkgutil
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions, registry
@@ -40,6 +41,24 @@ def choose_format(tree: Tree, options: ConvertOptions) -> str:
             f"Pass {_choices(fitting)}."
         )
     return fitting[0] if fitting else _most_common(tree, options, formats)
+
+
+def check_added(tree: Tree, options: ConvertOptions, chosen: Format) -> None:
+    """What --from names is read in SOURCE's format, which would lose another's boxes."""
+    if options.masks or not (
+        chosen.is_annotated or (chosen.name, options.format) == ("images", None)
+    ):
+        return
+    annotated = [format for format in registry().formats.values() if format.is_annotated]
+    for split in filter(None, tree.roots):
+        own = replace(tree, roots={"": tree.roots[split]}, pattern=None)
+        fitting = [format.name for format in annotated if source_class(format).fits(own, options)]
+        if fitting and chosen.name not in fitting:
+            instead = "" if chosen.is_annotated else ", or pass --format images for images alone"
+            raise UsageError(
+                f"--from {split}={tree.roots[split]} is {fitting[0]}, but SOURCE is {chosen.name}, "
+                f"and a run reads one format. Convert it on its own{instead}."
+            )
 
 
 def _most_common(tree: Tree, options: ConvertOptions, formats: Sequence[Format]) -> str:

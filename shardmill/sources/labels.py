@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from shardmill import storage
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels
+from shardmill.sources.class_tables import class_table
 from shardmill.storage.text import read_text
 
 MAX_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
@@ -72,6 +73,15 @@ class Numbering:
             )
         return self.fixed
 
+    def renamed_warning(self) -> list[str]:
+        """For an id that a class list gives to another name than OUTPUT does."""
+        pairs = enumerate(zip(self.earlier, self.fixed, strict=False))
+        return [
+            f"OUTPUT had {was!r} as id {number}, which {self.file} now gives to {name!r}."
+            for number, (was, name) in pairs
+            if was and name and was != name
+        ][:1]
+
     def adopting(self, declared: Labels) -> "Numbering":
         """With the ids that a format gives, unless a class list overrules them."""
         if self.file is not None:
@@ -98,14 +108,17 @@ class Numbering:
 
 
 def read_classes(path: str, first: int = 0, has_background: bool = True) -> Labels:
-    """A class a line, numbered from `first`, or a label_map.pbtxt with its own ids."""
+    """A class a line, numbered from `first`, or a table or a label_map.pbtxt with its own ids."""
     text = read_text(path)
     if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):
         items = list(_label_map_items(path, text))
     else:
-        names = list(filter(None, map(str.strip, text.split("\n"))))
-        starts_at_0 = has_background and names and _is_background(names[0])
-        items = list(enumerate(names, 0 if starts_at_0 else first))
+        items = listed_classes(path, text) or list(
+            enumerate(filter(None, map(str.strip, text.split("\n"))))
+        )
+        zero = next((name for number, name in items if number == 0), None)
+        if zero is not None and not (has_background and _is_background(zero)):
+            items = [(number + first, name) for number, name in items]
     if low := [name for number, name in items if number < first and not _is_background(name)]:
         raise UsageError(f"{path} gives {low[0]!r} the id 0, but this layout counts from 1.")
     items = [(number, name) for number, name in items if number >= first]
@@ -121,6 +134,21 @@ def read_classes(path: str, first: int = 0, has_background: bool = True) -> Labe
         labels[number] = class_name(name)
         seen.add(labels[number])
     return tuple(labels)
+
+
+def listed_classes(path: str, text: str) -> list[tuple[int, str]]:
+    """The ids and names in a table of classes, from 0 if it gives no ids. Empty for other text."""
+    rows = enumerate(class_table(path, text) or ())
+    items = [(place if number is None else number, name) for place, (number, name) in rows]
+    check_ids(path, (number for number, _ in items))
+    return items
+
+
+def check_ids(path: str, ids: Iterable[int]) -> None:
+    if (highest := max(ids, default=0)) > MAX_ID:
+        raise UsageError(
+            f"{path}: the class id {highest} is over {MAX_ID:,}. Give the classes lower ids."
+        )
 
 
 def _is_background(name: str) -> bool:
@@ -140,7 +168,11 @@ def _label_map_items(path: str, text: str) -> Iterator[tuple[int, str]]:
             name = item.get("name", "")
             if name[1:].startswith("/") or not name:  # COCO's and Open Images' machine ids.
                 name = item.get("display_name", name)
-            if not (name and item.get("id", "").isdecimal() and int(item["id"]) <= MAX_ID):
+            if not (
+                name
+                and re.fullmatch("[0-9]{1,18}", item.get("id", ""))
+                and int(item["id"]) <= MAX_ID
+            ):
                 line = text.count("\n", 0, match.start()) + 1
                 raise UsageError(
                     f"{path}, line {line}: each item needs a name, and an id from 0 to {MAX_ID:,}."

@@ -6,7 +6,7 @@ from shardmill.config.convert import ConvertOptions, registry
 from shardmill.records.schema import Labels
 from shardmill.sources import changes
 from shardmill.sources.base import Source
-from shardmill.sources.detect import choose_format, source_class
+from shardmill.sources.detect import check_added, choose_format, source_class
 from shardmill.sources.format_options import check_options_apply
 from shardmill.sources.labels import Numbering
 from shardmill.sources.roots import open_tree
@@ -22,6 +22,7 @@ def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels
 def _open(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     tree = open_tree(path, output, options)
     format = registry().formats[choose_format(tree, options)]
+    check_added(tree, options, format)
     source = source_class(format)
     options = source.complete(tree, replace(options, format=format.name))
     check_options_apply(format.name, options)

@@ -61,6 +61,8 @@ def test_jpegs_with_lost_data(mode):
     for wiped in (
         JPEG[:third] + bytes(third) + JPEG[2 * third :],
         JPEG[:third] + bytes(50_000) + END,
+        JPEG[:third] + b"\xff\0" * 25_000 + END,
+        JPEG[:-42] + b"\xff\0" * 20 + END,
     ):
         assert reject_reason(wiped, **mode) in ("truncated", "corrupt")
     progressive = saved(picture(), "jpeg", progressive=True)
@@ -74,6 +76,8 @@ def test_harmless_jpeg_quirks_are_accepted():
     for quirky in (
         JPEG + b"appended video \xff\xd8\xff",
         JPEG[:-2] + bytes(40) + END,
+        *(JPEG[:-2] + b"\xff\0" * count + END for count in (1, 2, 5, 40)),
+        JPEG[:-2] + bytes(40) + b"\xff\xff" + END,
         JPEG[:tables] + b"\0\0\0" + JPEG[tables:],
         JPEG.replace(b"JFIF\0\x01", b"JFIF\0\x02"),
         JPEG[: scan + 11] + b"\0\0\0" + JPEG[scan + 14 :],

@@ -18,6 +18,44 @@ def test_a_list_as_editors_save_it(tmp_path, encoding, newline):
     assert classes_in(tmp_path, text.encode(encoding)) == ("sea lion", "caf\u00e9")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pixel Value, Class\n0, sea lion\n2, cup",
+        '"name";"id";"color"\r\n"sea lion";0;red\r\ncup;2;blue\r\n;;\r\n',
+        "Nummer\tKlasse\n2\tcup\n0\tsea lion",
+        "sea lion,0\ncup,2\n",
+        "0: sea lion\n2: cup\n",
+    ],
+)
+def test_a_table_keeps_its_ids(tmp_path, text):
+    assert classes_in(tmp_path, text) == ("sea lion", None, "cup")
+    assert read_classes(str(tmp_path / "classes"), first=1) == (None, "sea lion", None, "cup")
+
+
+def test_a_header_is_no_class(tmp_path):
+    assert classes_in(tmp_path, "name,r,g,b\npen,0,0,9\ncup,1,0,9") == ("pen", "cup")
+    (tmp_path / "classes.csv").write_text("class\npen\ncup")
+    assert read_classes(str(tmp_path / "classes.csv")) == ("pen", "cup")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("label", "name"),
+        ("1 euro", "2 cents"),
+        ("class 1", "class 2"),
+        ("class a", "class b"),
+        ("name tag", "id card"),
+        ("speed limit", "30 zone"),
+        ("tench, Tinca tinca", "goldfish"),
+        ("16:9", "4:3"),
+    ],
+)
+def test_names_that_look_like_a_table(tmp_path, names):
+    assert classes_in(tmp_path, "\n".join(names)) == names
+
+
 def test_a_label_map_keeps_its_ids(tmp_path):
     text = r"""# pets
     item { id: 3 name: 'caf\303\251' keypoints { id: 0 label: "nose" } }
@@ -38,6 +76,9 @@ def test_a_label_map_keeps_its_ids(tmp_path):
         ("item { name: 'cat' }", "line 1: each item needs"),
         ("item { id: 1 name: 'a' } item { id: 1 name: 'b' }", "both have the id 1"),
         ("item { id: 1 name: 'cat'", "cut short"),
+        ("item { id: 9999999 name: 'cat' }", "an id from 0 to 999,999"),
+        ("id,name\n9999999,cat", "is over 999,999"),
+        ("id,name\n0,cat\nx,dog", "the row 'x, dog' doesn't fit"),
     ],
 )
 def test_bad_lists_are_refused(tmp_path, data, message):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from shardmill import storage
+from shardmill.errors import UsageError
 from shardmill.messages import as_text, counted, listed
 from shardmill.records.annotations import AnnotatedImage
 from shardmill.sources import units
@@ -74,6 +75,12 @@ class BoxSource(AnnotatedSource):
         items = sorted(self.items(listing, warnings), key=lambda item: item.path)
         own = {item.split for item in items if item.image and not self.is_added(item)}
         check_splits(own or {"train"}, self.options)
+        for split, place in (self.options.from_ or {}).items():
+            if not any(item.split == split for item in items):
+                raise UsageError(
+                    f"--from {split}={place} gives no image with annotations "
+                    f"in SOURCE's format, {self.options.format}. Convert it on its own."
+                )
         used = {file.key for item in items for file in item.files}
         rest = [file for file in listing if file.key not in used]
         described = tuple(filter(self.is_description, rest))

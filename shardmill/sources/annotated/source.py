@@ -114,7 +114,7 @@ class AnnotatedSource(Source):
         ids = {name: number for number, name in enumerate(labels) if name is not None}
         warnings = [*self.warnings(survey), *lookalike_warnings(labels, "one of them")]
         unstored = self.unstored_elsewhere().merge(survey.details.get("unstored", UnstoredFields()))
-        warnings += filter(None, [unstored.warning()])
+        warnings += filter(None, [unstored.warning(), *numbering.renamed_warning()])
         survey = replace(survey, skipped=survey.skipped + Counter(self.also_skipped(survey)))
         schema = Schema({"image": IMAGE_FILE, "path": TEXT, "source_id": TEXT}, labels)
         details = ids, survey.details.get("annotated")

@@ -33,8 +33,6 @@ _SPELLINGS = {
 _OTHER_COLUMNS = KnownFields(
     f"{_SPELLINGS['filename']} width height w h boxwidth boxheight column_1"
 )
-    f"{_SPELLINGS['filename']} width height w h boxwidth boxheight column_1"
-)
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _NEEDED = ("filename", "class", *_EDGES)
 _RETINANET = {role: f"column_{n}" for n, role in enumerate(("filename", *_EDGES, "class"), 1)}

@@ -99,7 +99,7 @@ def _objects(root: Element) -> list[Element]:
     """At any depth, since some tools wrap them in <objects>. A <part> is no object."""
     in_parts = {inner for part in root.iter("part") for inner in part.iter("object")}
     found = (each for each in root.iter("object") if each not in in_parts)
-    return [each for each in found if "".join(each.itertext()).strip()]
+    return [each for each in found if is_set(each.attrib) or "".join(each.itertext()).strip()]
 
 
 def _labelled_box(element: Element) -> LabelledBox:

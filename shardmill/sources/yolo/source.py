@@ -22,6 +22,7 @@ from shardmill.sources.annotated.pairs import (
 )
 from shardmill.sources.labels import Numbering
 from shardmill.sources.yolo import yolo_folder
+from shardmill.sources.yolo.image_lists import places_of
 from shardmill.sources.yolo.label_file import looks_like_labels, parse_yolo
 from shardmill.sources.yolo.yolo_config import (
     CONFIG_EXTENSIONS,
@@ -118,15 +119,16 @@ class Yolo(BoxSource):
         if not self.config.places:
             return box_splits.splits_by_folder(self.tree, keys)
         added = {key: split for key in keys if (split := box_splits.added_split(self.tree, key))}
-        known, wanted = {image.key for image in images}, set(keys) - added.keys()
+        known = {self.tree.locate(image.key): image.key for image in images}
+        wanted = set(keys) - added.keys()
+        bases = [self.tree.roots[""], posixpath.dirname(self.config.path)]
         members: dict[str, set[str]] = defaultdict(set)
         for split, place in self.config.places:
             if not place.lower().endswith(".txt"):
                 members[split] |= {key for key in wanted if not place or is_within(key, place)}
                 continue
-            for line in box_splits.list_lines(self.tree.locate(place)):
-                beside = posixpath.normpath(posixpath.join(posixpath.dirname(place), line))
-                if key := next(filter(known.__contains__, [beside, *box_splits.tails(line)]), ""):
+            for line in box_splits.list_lines(path := self.tree.locate(place)):
+                if key := next(filter(None, map(known.get, places_of(line, path, bases))), ""):
                     members[split] |= {key} & wanted
                 else:
                     problem = "missing", f"{place} lists it, but there is no such image"

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,8 @@ from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.sources.annotated.pairs import is_role
 from shardmill.sources.annotated.splits import tails
-from shardmill.sources.labels import MAX_ID, class_name
+from shardmill.sources.labels import check_ids, class_name, listed_classes
+from shardmill.sources.split_names import split_named
 from shardmill.storage.text import read_text
 
 CONFIG_EXTENSIONS = (".yaml", ".yml", ".data")
@@ -28,9 +30,14 @@ class YoloConfig:
 
 
 def is_config(head: bytes) -> bool:
-    text = head.replace(b"\0", b"")
-    keys = set(re.findall(rb"""(?<![\w-])(names|nc|train|val)["']?\s*[:=]""", text))
-    return bool(keys & {b"names", b"nc"} and keys & {b"train", b"val"}) or keys == {b"names", b"nc"}
+    keys = keys_in(head)
+    has_places = any(map(split_named, keys)) or {"names", "path"} <= keys
+    return bool(keys & {"names", "nc"} and has_places) or {"names", "nc"} <= keys
+
+
+def keys_in(head: bytes) -> set[str]:
+    text = head.replace(b"\0", b"").decode("ascii", "ignore").lower()
+    return set(re.findall(r"""(?<![\w-])(\w{1,40})["']?[ \t]*[:=]""", text))
 
 
 def is_name_list(key: str) -> bool:
@@ -40,14 +47,21 @@ def is_name_list(key: str) -> bool:
 
 def read_names(path: str) -> tuple[str, ...]:
     """A blank line still takes an id."""
-    return _checked(path, read_text(path).rstrip("\x1a").rstrip().split("\n"))
+    text = read_text(path).rstrip("\x1a").rstrip()
+    table = listed_classes(path, text)
+    return _checked(path, _by_id(path, table) if table else text.split("\n"))
 
 
 def read_config(path: str) -> YoloConfig:
     """Only names and places are read. In particular, `download` is never run."""
     settings = _darknet_settings(path) if path.lower().endswith(".data") else _yaml_settings(path)
+    settings = {key.lower(): value for key, value in settings.items()} | settings
     base = str(settings.get("path") or "")
     places, warnings = [], []
+    for key, entry in settings.items():  # CVAT writes a key for each subset, as it is called.
+        named = None if key in _SPLITS or not key.islower() else split_named(key)
+        if named and entry and isinstance(entry, str) and (place := _find(path, base, entry)):
+            places += [] if named in settings else [(named, place)]
     for split in _SPLITS:
         given = settings.get(split) or []
         for entry in given if isinstance(given, list) else [given]:
@@ -88,14 +102,22 @@ def _darknet_settings(path: str) -> dict[str, Any]:
 def _names(path: str, base: str, given: Any) -> tuple[str, ...]:
     if isinstance(given, str) and (file := _find(path, base, given)):
         return read_names(file)
-    if isinstance(given, dict) and all(n.isdecimal() and int(n) < MAX_ID for n in given):
-        by_id = {int(number): name for number, name in given.items()}
-        given = [by_id.get(number, "") for number in range(max(by_id) + 1)]
+    if isinstance(given, dict) and all(re.fullmatch("[0-9]{1,18}", key) for key in given):
+        given = _by_id(path, ((int(number), name) for number, name in given.items()))
     if not (isinstance(given, list) and all(isinstance(name, str) for name in given)):
         raise UsageError(
             f"{path}: names must be a list, lines of `0: name`, or a file that exists."
         )
     return _checked(path, given)
+
+
+def _by_id(path: str, items: Iterable[tuple[int, str]]) -> list[str]:
+    names: dict[int, str] = {}
+    for number, name in items:
+        if names.setdefault(number, name) != name:
+            raise UsageError(f"{path}: {names[number]!r} and {name!r} both have the id {number}.")
+    check_ids(path, names)
+    return [names.get(number, "") for number in range(max(names) + 1)]
 
 
 def _checked(path: str, given: list[str]) -> tuple[str, ...]:
@@ -126,10 +148,10 @@ def _find(config: str, base: str, entry: str) -> str | None:
     # A bare `images` could be any split's.
     candidates += [tail for tail in tails(written) if not is_role(tail)]
     candidates += [f"{above}/{written}" for above in ("datasets", "../datasets", "..")]
-    return next(filter(storage.exists, (_below(folder, each) for each in candidates)), None)
+    return next(filter(storage.exists, (below(folder, each) for each in candidates)), None)
 
 
-def _below(folder: str, path: str) -> str:
+def below(folder: str, path: str) -> str:
     if storage.is_remote(path):
         return storage.resolve(path)
     scheme, mark, rest = folder.rpartition("://")

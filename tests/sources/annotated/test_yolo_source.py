@@ -110,8 +110,48 @@ def test_bad_lines_reject_their_image(tmp_path, line, message):
 
 @pytest.mark.parametrize(
     ("config", "message"),
-    [("nc: 3", "counts 3"), ("train: gone", "isn't there"), ("a: [", "valid YAML")],
+    [
+        ("nc: 3", "counts 3"),
+        ("train: gone", "isn't there"),
+        ("a: [", "valid YAML"),
+        ("names: {9999999: a}", "d.yaml: the class id 9999999 is over"),
+    ],
 )
 def test_bad_configs(tmp_path, config, message):
     with pytest.raises(UsageError, match=message):
         one(tmp_path, LINE, config)
+
+
+@pytest.mark.parametrize("source", ["", "data.yaml"])
+@pytest.mark.parametrize(
+    ("key", "place", "line"),
+    [
+        ("train", "images/autosplit_train.txt", "./all/a.jpg"),
+        ("train", "lists/2024/t.txt", "images/all/a.jpg"),
+        ("train", "lists/t.txt", "../images/all/a.jpg"),
+        ("Train", "Train.txt", "data/images/all/a.jpg"),
+        ("Training_set", "lists/t.txt", "/old/images/all/a.jpg"),
+    ],
+)
+def test_labels_follow_their_images_wherever_the_list_lies(tmp_path, source, key, place, line):
+    files = dataset(splits=["all"]) | {place: line, "data.yaml": f"{NAMES}{key}: {place}"}
+    found = read_boxes(write(tmp_path / "images/pets", files) / source)
+    assert (found.boxes, found.warnings) == ({"images/all/a.jpg": DOG}, "")
+
+
+def test_a_list_of_images_elsewhere(tmp_path):
+    files = {"config/d.yaml": f"{NAMES}train: t.txt", "config/t.txt": f"{tmp_path}/images/x/a.jpg"}
+    write(tmp_path, dataset(splits=["x"]) | files)
+    assert read_boxes(tmp_path / "config/d.yaml").boxes == {"images/x/a.jpg": DOG}
+
+
+def test_an_extension_within_a_name(tmp_path):
+    files = {"images/a.png.jpg": None, "labels/a.png.txt": LINE, "images/a.jpg": None}
+    found = read_boxes(write(tmp_path, files | {"classes.txt": "cat\ndog"}))
+    assert found.boxes == {"images/a.png.jpg": DOG, "images/a.jpg": []}
+
+
+def test_a_polygon_along_the_edges_is_no_pose(tmp_path):
+    found = one(tmp_path, "1 0 0 1 0 1 0.4 0 0.35 0 0")
+    assert found.boxes["images/a.jpg"] == [("dog", 0, 0, 1, 0.4)]
+    assert "polygons (1, as in labels/a.txt)" in found.warnings
