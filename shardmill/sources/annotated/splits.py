@@ -1,5 +1,6 @@
 """The splits of annotated images: from their folders' names, or from lists that name them."""
 
+import itertools
 import posixpath
 import shlex
 from collections import Counter
@@ -32,9 +33,29 @@ def splits_by_folder(tree: Tree, keys: Sequence[str]) -> dict[str, str]:
     if named and unnamed:
         raise UsageError(
             f"{named} is in a folder named like a split, and {unnamed} isn't. Move it into one, or "
-            f"leave it out with --exclude {shlex.quote(posixpath.dirname(unnamed) or unnamed)}."
+            f"leave it out with {only_splits(splits)}."
         )
     return {key: split or "train" for key, split in splits.items()}
+
+
+def only_splits(splits: Mapping[str, str | None]) -> str:
+    """The flags that leave out all the files with no split, and no other."""
+    kept = {start for key in splits if splits[key] for start in _starts(key)}
+    unnamed = (key for key in splits if not splits[key])
+    first, *others = {next(s for s in _starts(key) if s not in kept) for key in unnamed}
+    if not others:  # With no slash, it would match a name at any depth.
+        is_common = any(posixpath.basename(start) == first for start in kept)
+        return f"--exclude {shlex.quote('/' * is_common + first)}"
+    folders = {
+        next((name for name in key.split("/")[:-1] if split_named(name)), key.partition("/")[0])
+        for key in splits
+        if splits[key]
+    }
+    return " ".join(f"--include {shlex.quote(folder)}" for folder in sorted(folders))
+
+
+def _starts(key: str) -> Iterator[str]:
+    return itertools.accumulate(key.split("/"), posixpath.join)
 
 
 def splits_by_list(members: Mapping[str, set[str]], warnings: list[str]) -> dict[str, str]:

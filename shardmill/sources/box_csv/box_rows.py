@@ -73,7 +73,8 @@ def find_columns(path: str, settings: TableSettings) -> BoxColumns | None:
 def read_rows(path: str, table: BoxColumns, warnings: list[str]) -> Iterator[BoxRow]:
     for piece in formats.pieces(path, table.settings):
         for rows in formats.read(path, piece, table.settings):
-            warnings += rows.warnings
+            # No other column is stored, so how a table would name and keep one doesn't apply.
+            warnings += (warning for warning in rows.warnings if "--column" not in warning)
             for bad in rows.bad:
                 names = tuple(_mentions(bad.text, rows, table))
                 yield BoxRow(bad.line, "", problem=bad.message, mentions=names)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -182,7 +183,7 @@ class BoxCsv(BoxSource):
         if named and (other := next((table for table in tables if not table.split), None)):
             raise UsageError(
                 f"Some tables are named like splits ({listed(named)}), and {other.name} isn't. "
-                f"Leave it out with --exclude '{other.name}', or pass it as SOURCE."
+                f"Leave it out with --exclude {shlex.quote(other.name)}, or pass it as SOURCE."
             )
         return tables
 

@@ -9,6 +9,7 @@ from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
+from shardmill.sources.annotated.splits import only_splits
 from shardmill.sources.images.branches import MASK_SUFFIX, is_image
 from shardmill.sources.labels import class_name
 from shardmill.sources.masks.pairs import Pairs, pair, split_of, stem
@@ -167,7 +168,7 @@ def _splits_by_folder(images: Collection[str], pairs: Pairs) -> dict[str, tuple[
         raise UsageError(
             as_text(
                 f"{inside} is in the split {splits[inside]}, but {outside} lies in no folder "
-                "named like a split. Move it into one, or leave it out with --exclude."
+                f"named like a split. Move it into one, or leave it out with {only_splits(splits)}."
             )
         )
     return {key: (split or "train",) for key, split in splits.items()}

@@ -32,9 +32,10 @@ def pair(
         if is_sure and len(its_images) == len(its_masks) == 1:
             pairs.masks[its_images[0]] = its_masks[0]
             return
+        other = "use --exclude" if len(its_masks) == 1 else "remove the spare masks"
         doubt = as_text(
             f"names don't settle which mask ({listed(its_masks)}) goes with which image "
-            f"({listed(its_images)}); give a mask its image's path, or use --exclude"
+            f"({listed(its_images)}); give a mask its image's path, or {other}"
         )
         pairs.doubts.update(dict.fromkeys(its_images, doubt))
 

@@ -47,7 +47,10 @@ def write(folder, files):
 def read_boxes(path, **options):
     call = convert_call(path, "/no/such/output", None, options)
     source = open_source(call.source, str(call.output), call.options, ())
-    units, survey = list(listing.list_roots(source)), Survey()
+    units, survey = [], Survey()
+    for each in listing.list_roots(source):
+        is_unit = not isinstance(each, listing.Subtree)
+        units += [each] if is_unit else listing.list_subtree(each, source, is_last=True)
     for unit in units:
         survey.merge(source.survey(unit))
     plan = source.plan(survey)

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 from box_reading import read_boxes, write
+from PIL import Image
 
 from shardmill.errors import UsageError
 
@@ -45,7 +46,8 @@ def refusal(source, **options):
 
 
 def value_of(flag, message):
-    return shlex.split(re.search(rf"{flag} ('.*?'|\S+)", message)[1].rstrip(".,"))[0]
+    word = re.search(rf"""{flag} ((?:'[^']*'|"[^"]*"|[^\s'"])+)""", message)[1]
+    return shlex.split(word.rstrip(".,"))[0]
 
 
 def classes(found):
@@ -98,6 +100,25 @@ def test_what_belongs_to_no_split_can_be_excluded(tmp_path, files):
     pattern = value_of("--exclude", refusal(write(tmp_path, files)))
     found = read_boxes(tmp_path, exclude=[pattern])
     assert (classes(found), found.rejected) == (["pen"], {})
+
+
+def test_many_images_of_no_split_are_left_out_at_once(tmp_path):
+    loose = FORMATS["voc"] | {"b.jpg": None, "b.xml": XML}
+    pattern = value_of("--include", refusal(write(tmp_path, within("train", loose) | loose)))
+    found = read_boxes(tmp_path, include=[pattern])
+    assert (list(found.images), found.rejected) == (["train/a.jpg", "train/b.jpg"], {})
+
+
+def test_masks_of_no_split_can_be_excluded(tmp_path):
+    names = ("train/a.png", "old/b.png")
+    write(tmp_path, {f"images/{name}": None for name in names})
+    for name in names:
+        (tmp_path / "masks" / name).parent.mkdir(parents=True)
+        Image.new("L", (40, 30)).save(tmp_path / "masks" / name)
+    masks = str(tmp_path / "masks")
+    pattern = value_of("--exclude", refusal(tmp_path / "images", masks=masks))
+    found = read_boxes(tmp_path / "images", masks=masks, exclude=[pattern])
+    assert (list(found.images), found.rejected) == (["train/a.png"], {})
 
 
 @pytest.mark.parametrize("image_root", [None, "images"])
