@@ -19,6 +19,7 @@ __all__ = ["FormatOption", "Reject", "record_format"]
 _TAKES = (
     *options_in("images"),
     *("column", "label_column", "split_column", "image_column", "date_format", "list_separator"),
+    "list_gaps",
 )
 
 

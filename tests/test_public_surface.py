@@ -49,7 +49,8 @@ PROMISED = {
         --array-encoding --baseline --classes --color --color-map --column --compression --config
         --date-format --decimal --delimiter --dry-run --encoding --exclude --fail-on --fit
         --format --from --group-by --header --help --image-column --image-encoding --image-root
-        --include --instance-masks --json --label-column --label-from --layout --list-separator
+        --include --instance-masks --json --label-column --label-from --layout --list-gaps
+        --list-separator
         --masks --max-drop --max-rejects --missing --no-shuffle --overwrite --quality --quiet
         --records --resize --runner --schema --seed --shard-size --shards --split-column
         --split-seed --splits --stratify --validate --workers --worksheet -h""",
@@ -57,7 +58,8 @@ PROMISED = {
         array_encoding baseline beam_args classes color color_map column compression date_format
         decimal delimiter dry_run encoding exclude fail_on features fit format from_ group_by
         header image_column image_encoding image_root include instance_masks label_column
-        label_from layout list_separator masks max_drop max_rejects missing overwrite quality
+        label_from layout list_gaps
+        list_separator masks max_drop max_rejects missing overwrite quality
         quiet records resize runner schema seed shard_size shards shuffle split_column split_seed
         splits stratify validate workers worksheet""",
     "validate flags": """

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from shardmill.config import formats, table_values, values
 from shardmill.config.option import Option, declared_options, option
 from shardmill.config.run import RunOptions
-from shardmill.config.tables import Declared, TableSettings
+from shardmill.config.tables import Declared, Gaps, TableSettings
 from shardmill.config.validate import finding_codes
 from shardmill.config.values import Allowance
 from shardmill.errors import UsageError
@@ -81,6 +81,10 @@ class ConvertOptions(RunOptions):
     list_separator: str | None = option(
         None, table_values.separator, "tables",
         "what divides a list column's cells, or several labels", "TEXT")
+    list_gaps: Gaps | None = option(
+        None, values.choice(*get_args(Gaps)), "tables",
+        "for a list's absent items: fill with NaN, -1 or empty text, reject the row, or close up",
+        "HOW")
     missing: tuple[str, ...] = option(
         (), table_values.missing_words, "tables", "a cell that means no value", "TEXT", "repeated")
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["int", "float", "float64", "text", "bytes", "date", "skip"]
+Gaps = Literal["fill", "reject", "close"]
 
 
 @dataclass(frozen=True)
@@ -26,4 +27,5 @@ class TableSettings:
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     list_separator: str | None = None
+    list_gaps: Gaps | None = None
     missing: tuple[str, ...] = ()  # Cells that are absent in every column.

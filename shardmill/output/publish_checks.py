@@ -47,8 +47,20 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED
         yield f"There are no records: {cause}.{beside}"
     if destination.continues:
+        yield from _moves(destination, destination.continues, plan)
         yield from _losses(destination, destination.continues, tally)
         yield from _type_changes(destination, destination.continues, tally)
+
+
+def _moves(destination: Destination, previous: Manifest, plan: Plan | None) -> Iterator[str]:
+    """A data set may be from before a table's rows took the split of their image's folder."""
+    others = set(plan.image_splits if plan else ()) - {"train"}
+    if others and others.isdisjoint(previous.splits):
+        yield (
+            f"The images' folders give the split {listed(sorted(others))}, which "
+            f"{destination.folder} lacks, so rows that it holds may move there. Pass --overwrite "
+            "if that is meant, and --classes to keep its class ids."
+        )
 
 
 def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Iterator[str]:
@@ -60,6 +72,9 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
         yield f"{destination.folder} would lose the split {listed(splits)}. {remedy}"
     before = {name for split in previous.splits.values() for name in split.classes}
     now = {name for split in tally.splits.values() for name in split.classes}
+    # An id that had to name itself may have been given its name since.
+    named = enumerate(zip(previous.schema.labels, tally.schema.labels, strict=False))
+    before = before - {old for n, (old, new) in named if old == str(n) and new in now}
     if before - now:
         yield f"{destination.folder} would lose the class {listed(sorted(before - now))}. {remedy}"
     if previous.records - tally.records > max_drop.of(previous.records):

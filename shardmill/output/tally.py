@@ -131,6 +131,8 @@ class Tally:
             partly = any(0 < present < records for present, records in counts)
             never = not any(present for present, _ in counts)
             feature = self.schema.features[name]
+            if feature.length and any(present < records for present, records in counts):
+                feature = replace(feature, shape=None)
             features[name] = replace(feature, optional=(partly or never) and not feature.is_list)
         return replace(self.schema, features=features)
 

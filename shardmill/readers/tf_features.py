@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def public_spec(schema: Schema) -> dict[str, Any]:
 
 def _spec(feature: Feature) -> Any:
     dtype = _WIRE[feature.type]
+    if feature.length and not feature.optional:
+        return tf.io.FixedLenFeature([feature.length], dtype)
     if feature.is_list or feature.optional:
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
     # TensorFlow can't parse a fixed length of zero.
@@ -40,6 +43,7 @@ class ExampleParser:
         for name, value in defaults.items():
             default = _wire_default(name, features[name], value)
             if features[name].is_list:
+                self._spec[name] = _spec(replace(features[name], shape=None))
                 self._list_defaults[name] = default
             else:
                 self._spec[name] = tf.io.FixedLenFeature([], default.dtype, default)
@@ -132,7 +136,7 @@ def _decode_raw(data: Any, dtype: Any) -> Any:
 
 
 def _to_float64(values: Any) -> Any:
-    return tf.io.decode_raw(values, tf.float64, fixed_length=8)[:, 0]
+    return tf.io.decode_raw(values, tf.float64, fixed_length=8)[..., 0]
 
 
 def _wire_default(name: str, feature: Feature, value: Any) -> Any:

@@ -25,6 +25,7 @@ class Plan:
     warnings: tuple[str, ...]
     details: Any
     digest: int = 0  # Changes whenever anything that the source reads may have.
+    image_splits: tuple[str, ...] = ()  # Those that a table's rows take from their images' folders.
     is_settled: bool = False  # The output is up to date, so nothing is to be read.
 
     def positions(self, place: Place, count: int, first: int = 0) -> Hashes:

@@ -14,5 +14,5 @@ def loses_digits(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
     return lost
 
 
-def float32_warning(name: str, remedy: str, example: str = "") -> str:
-    return f"{name!r} loses digits as float32{example}. To keep them all, use {remedy}."
+def float32_warning(name: str, remedy: str) -> str:
+    return f"{name!r} loses digits as float32. To keep them all, use {remedy}."

@@ -28,6 +28,8 @@ def as_remembered(feature: Feature, value: Any, record: Mapping[str, Any]) -> St
     if feature.is_list != isinstance(value, list):
         return None
     items = [_item(feature, item) for item in (value if feature.is_list else [value])]
+    if feature.length:
+        feature = replace(feature, shape=(len(items),))
     return (feature, items) if items and None not in items else None
 
 

@@ -30,6 +30,11 @@ class Feature:
         return self.encoding in ("image", "tensor", "raw", "list")
 
     @property
+    def length(self) -> int | None:
+        """Of a list of plain values that is as long in every record."""
+        return self.shape[0] if self.is_list and self.shape and not self.is_array else None
+
+    @property
     def has_one_shape(self) -> bool:
         return not self.is_array or (self.shape is not None and None not in self.shape)
 

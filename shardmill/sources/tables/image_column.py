@@ -1,11 +1,14 @@
 """--image-column: finding the image that each row names."""
 
+import functools
 import os
 import posixpath
 import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -24,8 +27,16 @@ from shardmill.storage.tree import Tree, stamp_of
 _IMAGE_FIELDS = ("image", "path", "height", "width", "channels")
 _IMAGE_WORD = r"images?|imgs?|jpe?g(?:images)?|png|photos|pictures|data"
 _FOLDERS_REMEMBERED = 64
+_FOREIGN = re.compile(r"/|[A-Za-z]:/|\.\./")
 
 _listing = threading.Lock()  # On a store, many rows are looked up at once.
+
+
+class Home(NamedTuple):
+    """Of a table's file."""
+
+    split: str | None
+    folder: str
 
 
 @dataclass
@@ -67,7 +78,7 @@ class ImageFinder:
         return replace(schema, features=features | added)
 
     def attach(
-        self, batch: Batch, rows: Rows, split: str | None, types: TableTypes
+        self, batch: Batch, rows: Rows, home: Home, types: TableTypes
     ) -> tuple[Batch, Problems]:
         embedded = self._embedded(types.schema)
         if embedded:
@@ -76,19 +87,53 @@ class ImageFinder:
             problems = {row: ("missing", f"{embedded} is empty") for row, is_so in empty if is_so}
             added = {"image": images}
         else:
-            added, problems = self._locate(texts_of(rows, self._column, self.options), split)
+            added, problems = self._locate(texts_of(rows, self._column, self.options), home)
             batch = batch.with_origin(stamp=added.pop("stamp"))
         fields = {**batch.fields, **added}
         return replace(batch, fields={n: fields[n] for n in batch.schema.features}), problems
+
+    def splits(self, rows: Rows, home: Home) -> list[str | None]:
+        """For each row, the split that a folder above its image is named like."""
+        column = rows.columns.get(self._column)
+        if column is None or pa.types.is_binary(column.values.type):
+            return [None] * len(rows)
+
+        def split_of(cell: str | None) -> str | None:
+            path = _as_path(cell or "")
+            is_plain = not (_FOREIGN.match(path) or storage.is_remote(cell or ""))
+            named = _splits_in(path)
+            if not cell or (is_plain and (named or len(self.folders) < 3)):  # No need to look.
+                return named[0] if named else None
+            found = next(iter(self._find(cell, home)), path)
+            found = found.removeprefix(storage.join(self.root, "x")[:-1])
+            is_outside = _FOREIGN.match(found) or storage.is_remote(found)
+            return (_splits_in(found) or [None])[-1 if is_outside else 0]
+
+        cells = texts_of(rows, self._column, self.options).to_pylist()
+        return list(storage.overlapped(self.root, split_of, cells))
+
+    def distinct(self, cells: pa.Array, paths: pa.Array, home: Home) -> pa.Array:
+        """The cells, but where one means another image in each table's folder, that one's path."""
+        own = self._own_folder(home)
+        if own is None or any(own in folders for folders in self.folders.values()):
+            return cells
+        pairs = zip(cells.to_pylist(), paths.to_pylist(), strict=True)
+        return pa.array(
+            [
+                path if cell and os.fsdecode(path).startswith(f"{own}/{_as_path(cell)}") else cell
+                for cell, path in pairs
+            ],
+            pa.large_binary(),
+        )
 
     def _embedded(self, schema: Schema) -> str | None:
         """The column, if it holds the images themselves, as Hugging Face's Parquet files do."""
         names = (self._column, f"{self._column}/bytes")
         return next((name for name in names if schema.features.get(name) == BYTES), None)
 
-    def _locate(self, cells: pa.Array, split: str | None) -> tuple[dict[str, pa.Array], Problems]:
+    def _locate(self, cells: pa.Array, home: Home) -> tuple[dict[str, pa.Array], Problems]:
         def look_up(cell: str | None) -> tuple[list[str], int]:
-            found = self._find(cell, split) if cell else []
+            found = self._find(cell, home) if cell else []
             if not found:
                 return found, 0
             folder, _, name = self._path(found[0]).rpartition("/")
@@ -103,7 +148,8 @@ class ImageFinder:
             if not cell:
                 problems[row] = ("missing", f"{self._column} is empty")
             elif not found:
-                looked = listed(storage.join(self.root, name) for name in self._places(split)[0])
+                folders = dict.fromkeys(chain.from_iterable(self._places(home)[:-1]))
+                looked = listed(map(self._path, folders))
                 problems[row] = (
                     "missing",
                     f"there is no image {cell} in {looked}; see --image-root",
@@ -116,35 +162,51 @@ class ImageFinder:
             "stamp": pa.array(stamps, pa.uint64()),
         }, problems
 
-    def _places(self, split: str | None) -> list[list[str]]:
+    def _own_folder(self, home: Home) -> str | None:
+        """A table's folder, unless that is the root or the user has said where the images are."""
+        if self.options.image_root or home.folder.rstrip("/") == self.root.rstrip("/"):
+            return None
+        if storage.is_remote(home.folder) and not storage.is_remote(self.root):
+            return None
+        return home.folder.removeprefix(storage.join(self.root, "x")[:-1])
+
+    def _places(self, home: Home) -> list[list[str]]:
         """Groups of folders, likeliest first.
 
         Ids often start again in each split, so a split with a folder never looks in another's.
         """
+        split, beside = home.split, self._own_folder(home)
         own = split or "train"
         others = [f for name, each in self.folders.items() if name not in (own, None) for f in each]
         may_borrow = split is None or own not in self.folders
-        return [self.folders.get(own, []) + self.folders[None], others if may_borrow else []]
+        usual = self.folders.get(own, []) + self.folders[None]
+        return [[beside] if beside else [], usual, others if may_borrow else []]
 
-    def _find(self, cell: str, split: str | None) -> list[str]:
+    def _find(self, cell: str, home: Home) -> list[str]:
         if storage.is_remote(self.root):
             if storage.is_remote(cell):
                 return [cell] if storage.is_file(storage.resolve(cell)) else []
             if "//" in cell and cell[0] != "/" and storage.is_file(self._path(cell)):
                 return [cell]
-        written = posixpath.normpath(cell.replace("\\", "/"))
+        written = _as_path(cell)
         if written.startswith("/") and storage.exists(written):
             return [written]
+        if written.startswith("../") and (beside := self._own_folder(home)):
+            path = posixpath.normpath(posixpath.join(beside, written))
+            if not (path.startswith("../") or storage.is_remote(beside)) and (
+                found := self._matches(path)
+            ):
+                return found
         # A path from another machine: some tail of it is below the root.
         names = written.lstrip("/").split("/")
-        is_foreign = re.match(r"/|[A-Za-z]:/|\.\./", written)
+        is_foreign = _FOREIGN.match(written)
         for tail in ("/".join(names[n:]) for n in range(len(names) if is_foreign else 1)):
-            for group in self._places(split):
+            for group in self._places(home):
                 if found := [p for f in group for p in self._matches(posixpath.join(f, tail))]:
                     return found
         # One empty cell makes pandas write every id of its column as a decimal.
         whole = re.fullmatch(r"(\d+)\.0+", cell)
-        return self._find(whole[1], split) if whole else []
+        return self._find(whole[1], home) if whole else []
 
     def _matches(self, path: str) -> list[str]:
         if storage.is_file(self._path(path)):
@@ -164,10 +226,23 @@ class ImageFinder:
         return path if is_whole else storage.join(self.root, path)
 
 
+def _as_path(cell: str) -> str:
+    return posixpath.normpath(cell.replace("\\", "/"))
+
+
+def _splits_in(path: str) -> list[str]:
+    return list(filter(None, map(_split_of_folder, path.split("/")[:-1])))
+
+
+@functools.lru_cache(maxsize=1024)
+def _split_of_folder(name: str) -> str | None:
+    return split_named(re.sub(rf"[_-](?:{_IMAGE_WORD})$", "", name.lower()))
+
+
 def _image_folders(root: str, folder: str, split: str | None) -> Iterator[tuple[str | None, str]]:
     """Folders such as images/, train/, train_images/, images/train/ and train/train/."""
     for name in storage.list_folder(storage.join(root, folder))[0]:
-        named = split_named(re.sub(rf"[_-](?:{_IMAGE_WORD})$", "", name.lower()))
+        named = _split_of_folder(name)
         if named or re.fullmatch(_IMAGE_WORD, name.lower()):
             path = posixpath.join(folder, name)
             yield split or named, path

@@ -1,6 +1,7 @@
 """--label-column: text names classes, whole numbers are ids, and other numbers are a target."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -60,8 +61,14 @@ class LabelColumn:
 
     @classmethod
     def plan(
-        cls, values: LabelValues, types: TableTypes, options: ConvertOptions, numbering: Numbering
+        cls,
+        values: LabelValues,
+        types: TableTypes,
+        options: ConvertOptions,
+        numbering: Numbering,
+        named: Labels = (),
     ) -> "LabelColumn | None":
+        """`named` are the classes, where the files name the column's ids."""
         name = options.label_column
         if name is None or not types.schema.features:
             if options.stratify and types.schema.features:
@@ -77,7 +84,11 @@ class LabelColumn:
             if len(values.texts) > MOST_CLASSES:
                 raise UsageError(f"--label-column {name} has over {MOST_CLASSES:,} classes.")
             labels = numbering.labels(set(map(class_name, values.texts)))
-            plan = cls(name, feature, labels, tuple(_joined_labels(name, feature, values.texts)))
+            plan = cls(
+                name, feature, labels, tuple(_joined_labels(name, feature, values.texts, options))
+            )
+        elif named:
+            plan = cls(name, feature, named)
         elif feature.type == "int64" and not feature.is_array:
             plan = cls(
                 name, feature, _labels_of_ids(name, _ids_in(name, values.texts, types), numbering)
@@ -85,7 +96,7 @@ class LabelColumn:
         elif labels := _labels_of_decimals(name, values.texts, types, numbering):
             warning = (
                 f"{name} holds only whole numbers, so they are stored as class ids. For a "
-                f"regression target, pass --column {name}:float."
+                f"regression target, pass --column {shlex.quote(f'{name}:float')}."
             )
             plan = cls(name, INT, labels, (warning,))
         elif options.classes:
@@ -178,22 +189,27 @@ def _labels_of_ids(name: str, ids: Collection[int], numbering: Numbering) -> Lab
     return tuple(str(number) if number in ids else None for number in range(max(ids) + 1))
 
 
-def _joined_labels(name: str, feature: Feature, texts: Collection[str]) -> Iterator[str]:
+def _joined_labels(
+    name: str, feature: Feature, texts: Collection[str], options: ConvertOptions
+) -> Iterator[str]:
     """Warns where the "classes" are combinations of a few words, as in `haze primary`."""
     lists = sorted(text for text in texts if text.startswith("[") and text.endswith("]"))
     if not feature.is_list and len(lists) > len(texts) / 2:
         yield (
             f"{name} has values such as {lists[0]}, each taken as one class. If they are "
-            f"several labels, pass --column '{name}:list[text]'."
+            f"several labels, pass --column {shlex.quote(f'{name}:list[text]')}."
         )
         return
+    # Beside a declared list, a separator isn't taken to be meant for the labels.
+    has_lists = any(kind.is_list for kind in (options.column or {}).values())
+    lists_too = f" --column {shlex.quote(f'{name}:list[text]')}" if has_lists else ""
     for separator in () if feature.is_list else "|;, ":
         joined = sorted(text for text in texts if separator in text)
         words = {word.strip() for text in texts for word in text.split(separator)}
         if joined and len(words) < len(texts):
             yield (
                 f"{name} has values such as {joined[0]!r}, each taken as one class. If they are "
-                f"several labels, pass --list-separator '{separator}'."
+                f"several labels, pass --list-separator '{separator}'{lists_too}."
             )
             return
 

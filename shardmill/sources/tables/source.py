@@ -16,11 +16,13 @@ from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Plan
+from shardmill.records.schema import IMAGE_FILE
 from shardmill.sources import units
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.labels import Numbering
 from shardmill.sources.tables import formats, split_column
-from shardmill.sources.tables.image_column import ImageFinder
+from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
+from shardmill.sources.tables.image_column import Home, ImageFinder
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
 from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.split_column import SplitFiles
@@ -72,10 +74,13 @@ class Table(Source):
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         for file, rows in self._rows(unit):
             name, split = self._name(file), split_column.split_of(file, self.tree, self.options)
+            splits = SplitFiles.of(rows, as_text(name), split, self.options)
+            splits.of_images.update(self._image_splits(file, rows))
             details = {
                 "columns": TableProfile.of(rows, as_text(name), self.options),
                 "labels": LabelValues.of(rows, self.options),
-                "splits": SplitFiles.of(rows, as_text(name), split, self.options),
+                "classes": NamedIds.of(rows, as_text(name)),
+                "splits": splits,
             }
             survey.merge(Survey(items=len(rows) + len(rows.bad), details=details))
         for file in () if survey.items else unit.files:
@@ -90,11 +95,17 @@ class Table(Source):
         splits.check(self.options)
         types = survey.details.get("columns", TableProfile()).choose_types(self.options)
         values = survey.details.get("labels", LabelValues())
-        label = LabelColumn.plan(values, types, self.options, self.numbering)
-        schema = label.schema(types.schema) if label else types.schema
+        named = survey.details.get("classes", NamedIds())
+        classes = named.plan(types.schema, self.options.label_column, self.numbering)
+        label = LabelColumn.plan(values, types, self.options, self.numbering, classes.labels)
+        schema = classes.schema(types.schema)
+        schema = label.schema(schema) if label else schema
         schema = self.images.schema(schema, types) if self.images else schema
         warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
-        return survey.to_plan("row", schema, warnings, (types, label))
+        plan = survey.to_plan(
+            "row", schema, [*warnings, *classes.warnings], (types, label, classes)
+        )
+        return replace(plan, image_splits=splits.image_splits)
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         done = 0
@@ -105,36 +116,60 @@ class Table(Source):
     def _batch(self, file: File, rows: Rows, plan: Plan, positions: pa.Array) -> Batch:
         types: TableTypes
         label: LabelColumn | None
-        types, label = plan.details
-        name, own_split = self._name(file), split_column.split_of(file, self.tree, self.options)
+        classes: ClassLabels
+        types, label, classes = plan.details
+        name, home = self._name(file), self._home(file)
         fields, problems = types.convert(rows)
-        splits, unnamed = split_column.split_of_rows(rows, own_split, self.options)
+        splits, unnamed = split_column.split_of_rows(rows, home.split, self.options)
+        if plan.image_splits and (of_images := self._image_splits(file, rows)):
+            splits = pa.array([split or "train" for split in of_images])
         origin = origins(
             len(rows),
             source=os.fsencode(name),
             line=rows.lines,
             identity=positions,  # Not a hash of the values: equal rows must not end up together.
             position=positions,
-            group=hash_each(self._groups(rows, fields)) if self.options.splits else None,
             split=splits,
         )
         bad = tuple(Rejection(as_text(name), r.reason, r.message, r.line) for r in rows.bad)
-        batch = Batch(origin, fields, plan.schema, bad)
+        batch, unknown = classes.apply(Batch(origin, fields, plan.schema, bad), rows)
+        problems = unknown | problems
         if label:
             batch = label.apply(batch)
         if self.images:
-            batch, unfound = self.images.attach(batch, rows, own_split, types)
+            batch, unfound = self.images.attach(batch, rows, home, types)
             problems = unfound | problems
+        if self.options.splits:
+            if self.options.list_gaps == "fill":  # Choosing it must move no row.
+                fields, _ = types.unfilled().convert(rows)
+            batch = batch.with_origin(group=hash_each(self._groups(rows, fields, batch, home)))
         return batch.reject(unnamed | problems)
 
-    def _groups(self, rows: Rows, fields: dict[str, pa.Array]) -> list[bytes]:
+    def _groups(
+        self, rows: Rows, fields: dict[str, pa.Array], batch: Batch, home: Home
+    ) -> list[bytes]:
         """What decides each row's split. Never a class id, which a new class could change."""
         values: list[bytes] = serialize(fields, len(rows)).to_pylist()
         # All the rows of one image stay together, so that it can't leak between splits.
         if column := self.options.group_by or self.options.image_column:
-            cells = texts_of(rows, column, self.options).cast(pa.large_binary()).to_pylist()
-            return [cell or value for cell, value in zip(cells, values, strict=True)]
+            cells = texts_of(rows, column, self.options)
+            is_path = batch.schema.features.get("image") == IMAGE_FILE
+            if self.images and is_path and not self.options.group_by:
+                cells = self.images.distinct(cells, batch.fields["path"], home)
+            keys = cells.cast(pa.large_binary()).to_pylist()
+            return [key or value for key, value in zip(keys, values, strict=True)]
         return values
+
+    def _home(self, file: File) -> Home:
+        folder = posixpath.dirname(self.tree.locate(file.key))
+        return Home(split_column.split_of(file, self.tree, self.options), folder)
+
+    def _image_splits(self, file: File, rows: Rows) -> list[str | None]:
+        """Nothing where the file's name or a column gives the rows their split."""
+        home = self._home(file)
+        if not self.images or home.split or self.options.split_column:
+            return []
+        return self.images.splits(rows, home)
 
     def _is_data(self, file: File) -> bool:
         return file.key in self.tree.roots or (file.kind != "ignored" and self._is_named(file))

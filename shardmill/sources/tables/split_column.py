@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.messages import listed
+from shardmill.messages import counted, listed
 from shardmill.sources.split_names import check_splits, split_named
 from shardmill.sources.tables import formats
 from shardmill.sources.tables.rows import Rows
@@ -76,6 +77,15 @@ class SplitFiles:
     json_keys: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # By split and format.
     empty: dict[str, str] = field(default_factory=dict)  # A file with no rows, by named split.
     filled: set[str | None] = field(default_factory=set)
+    # For rows that nothing else gives a split: how many have their image in each split's folder.
+    of_images: Counter[str | None] = field(default_factory=Counter)
+
+    @property
+    def image_splits(self) -> tuple[str, ...]:
+        """A single such folder, as blood_test/, may be a class, and divides nothing."""
+        if len(self.of_images.keys() - {None}) < 2:
+            return ()
+        return tuple(sorted({split or "train" for split in self.of_images}))
 
     @classmethod
     def of(cls, rows: Rows, file: str, own: str | None, options: ConvertOptions) -> "SplitFiles":
@@ -97,6 +107,7 @@ class SplitFiles:
         for split, file in other.empty.items():
             self.empty[split] = min(file, self.empty.get(split, file))
         self.filled |= other.filled
+        self.of_images += other.of_images
         for layout, file in other.layouts.items():
             self.layouts[layout] = min(file, self.layouts.get(layout, file))
         for files, keys in other.json_keys.items():
@@ -118,7 +129,7 @@ class SplitFiles:
                 f"--split-column {options.split_column} has more than {_MOST_SPLITS} values. "
                 "To keep equal values in one split, use --group-by with --splits."
             )
-        check_splits({*named, *self.in_column} or {"train"}, options)
+        check_splits({*named, *self.in_column, *self.image_splits} or {"train"}, options)
         for first, second, columns, others in self._within_splits():
             if _share_few(columns, others):
                 raise UsageError(
@@ -139,6 +150,11 @@ class SplitFiles:
                     f"{first} and {second} are both read. If they are one table in two formats, "
                     "leave one out with --exclude."
                 )
+        if self.image_splits and (rest := self.of_images[None]):
+            yield (
+                f"The images' folders give the splits, but for {counted(rest, 'row')} whose image "
+                "is in no such folder. Those go to train."
+            )
         firsts = [files[0] for files in self._by_split().values()]
         for second, others in firsts[1:]:
             if _share_few(firsts[0][1], others):

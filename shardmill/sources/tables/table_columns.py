@@ -1,7 +1,7 @@
 """All of a table's columns together: surveyed, given their types, and converted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -64,12 +64,16 @@ class TableProfile:
             )
             for name in sorted(self.columns.keys() - self.arrays.keys() - unreal)
         }
+        if (label := options.label_column or "") in types and options.list_gaps == "fill":
+            types[label] = replace(types[label], gaps="reject")  # A filler would become a class.
         schema = Schema({name: chosen.feature for name, chosen in types.items()})
         for name, profile in self.arrays.items():
             schema = schema.with_features(array_features(name, profile, options.array_encoding))
         kept = {*options.features.values(), options.label_column} if options.features else types
         warnings = sorted(self.warnings)
-        warnings += [w for name, chosen in types.items() if name in kept for w in chosen.warnings]
+        stored = {name: chosen for name, chosen in types.items() if name in kept}
+        warnings += [warning for chosen in stored.values() for warning in chosen.warnings]
+        warnings += columns.shared_warnings(stored, options.table)
         return TableTypes(types, self.arrays, schema, warnings, options)
 
     def _check_named_columns(self, options: ConvertOptions) -> None:
@@ -92,6 +96,10 @@ class TableTypes:
     schema: Schema
     warnings: list[str]
     options: ConvertOptions
+
+    def unfilled(self) -> "TableTypes":
+        types = {name: replace(chosen, gaps="close") for name, chosen in self.columns.items()}
+        return replace(self, columns=types)
 
     def convert(self, rows: Rows) -> tuple[dict[str, pa.Array], Problems]:
         """Every feature's column, all null where this file lacks it."""

@@ -14,6 +14,7 @@ from shardmill.sources.tables.columns import (
     choose_type,
     convert_column,
     profile_column,
+    shared_warnings,
 )
 from shardmill.sources.tables.rows import Column
 
@@ -50,7 +51,7 @@ def stored(*pieces, declared=None, **settings):
         type=f"list[{chosen.kind}]" if chosen.is_list else chosen.kind,
         values=values,
         problems=problems,
-        warnings=" ".join(chosen.warnings),
+        warnings=" ".join([*chosen.warnings, *shared_warnings({"x": chosen}, settings)]),
     )
 
 

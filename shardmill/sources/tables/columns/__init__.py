@@ -1,6 +1,6 @@
 """A table's columns: surveyed piece by piece, given one type each, and converted to it."""
 
-from shardmill.sources.tables.columns.choice import ColumnType, choose_type
+from shardmill.sources.tables.columns.choice import ColumnType, choose_type, shared_warnings
 from shardmill.sources.tables.columns.convert import cell_texts, convert_column
 from shardmill.sources.tables.columns.from_arrow import columns_from_arrow
 from shardmill.sources.tables.columns.from_python import column_from_values, columns_from_records
@@ -16,4 +16,5 @@ __all__ = [
     "columns_from_records",
     "convert_column",
     "profile_column",
+    "shared_warnings",
 ]

@@ -1,12 +1,12 @@
 """A column's type, chosen from the survey of all its cells, and what to warn about."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from shardmill.config.tables import Declared, Kind, TableSettings
+from shardmill.config.tables import Declared, Gaps, Kind, TableSettings
 from shardmill.errors import UsageError
-from shardmill.records.precision import float32_warning
+from shardmill.messages import listed
 from shardmill.records.schema import BYTES, FLOAT, FLOAT64, INT, TEXT, Feature
 from shardmill.sources.tables.columns.profile import Cell, ColumnProfile
 from shardmill.sources.tables.columns.traits import Trait
@@ -33,10 +33,15 @@ class ColumnType:
     day_first: bool = False
     is_plain: bool = False  # Every cell is a number that Arrow's cast reads, or is empty.
     warnings: tuple[str, ...] = ()
+    length: int | None = None  # Of every list.
+    gaps: Gaps = "close"
+    first_gap: Cell | None = None
+    loss: tuple[Cell, Kind] | None = None  # A cell that float32 changes, and a type that doesn't.
 
     @property
     def feature(self) -> Feature:
-        return replace(_FEATURES[self.kind], is_list=self.is_list)
+        shape = (self.length,) if self.length else None
+        return replace(_FEATURES[self.kind], is_list=self.is_list, shape=shape)
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,21 @@ def choose_type(
                 f"{column} is read with a decimal comma, as in {cell}. If that is right, pass "
                 "--decimal , and if these are lists, declare them and pass --list-separator."
             )
+        if not declared and kind == "int" and (cell := profile.first(Trait.SPACED)):
+            warnings.append(
+                f"{column} has {cell}, which is read as one number. If that is right, pass "
+                f"{column.flag('int')}. If it is several, pass "
+                f"{replace(column, is_list=True).flag('int')} --list-separator space."
+            )
     elif kind == "date":
         chosen = replace(chosen, day_first=_is_day_first(column, profile))
-    return replace(chosen, warnings=(*warnings, *_losses(column, profile, chosen)))
+    if cell := profile.first(Trait.SUBSECOND) if kind in ("date", "int") else None:
+        remedy = column.flag("float64" if profile.count(Trait.MOMENT) else "text")
+        warnings.append(
+            f"{column} is in whole seconds, which cuts {cell} short. To keep it, use {remedy}."
+        )
+    chosen = replace(chosen, warnings=tuple(warnings), loss=_loss(profile, chosen))
+    return _with_list_form(chosen, profile, settings) if chosen.is_list else chosen
 
 
 def _infer(
@@ -209,17 +226,48 @@ def _is_day_first(column: _Named, profile: ColumnProfile) -> bool:
     return day is not None
 
 
-def _losses(column: _Named, profile: ColumnProfile, chosen: ColumnType) -> Iterator[str]:
-    if chosen.kind == "float" and (cell := profile.first(Trait.LOSSY, mark=chosen.decimal)):
-        yield float32_warning(column.name, column.flag("float64"), f", as {cell} does")
-    elif chosen.kind == "float" and (cell := profile.first(Trait.MOMENT)):
-        yield float32_warning(column.name, column.flag("float64"), f", as times like {cell} do")
-    if chosen.kind in ("date", "int") and (cell := profile.first(Trait.SUBSECOND)):
-        remedy = column.flag("float64" if profile.count(Trait.MOMENT) else "text")
-        yield f"{column} is in whole seconds, which cuts {cell} short. To keep it, use {remedy}."
-    absent = [Trait.GAP] if chosen.kind in ("text", "bytes") else [Trait.GAP, Trait.NA, Trait.EMPTY]
-    if chosen.is_list and (cell := profile.first(*absent)):
+def _loss(profile: ColumnProfile, chosen: ColumnType) -> tuple[Cell, Kind] | None:
+    if chosen.kind != "float":
+        return None
+    if cell := profile.first(Trait.LOSSY, mark=chosen.decimal):
+        not_whole = profile.count(Trait.FRACTION, Trait.HUGE, mark=chosen.decimal)
+        return cell, "float64" if not_whole or profile.count(Trait.EXPONENT) else "int"
+    cell = profile.first(Trait.MOMENT)
+    return cell and (cell, "float64")
+
+
+def _with_list_form(
+    chosen: ColumnType, profile: ColumnProfile, settings: TableSettings
+) -> ColumnType:
+    is_text = chosen.kind in ("text", "bytes")
+    gap = profile.first(Trait.GAP) if is_text else profile.first(Trait.GAP, Trait.NA, Trait.EMPTY)
+    gaps = settings.list_gaps or "close"
+    is_fixed = len(profile.lengths) == 1 and not (gap and gaps == "close")
+    length = next(iter(profile.lengths)) if is_fixed else None
+    return replace(chosen, length=length, gaps=gaps, first_gap=gap)
+
+
+def shared_warnings(types: Mapping[str, ColumnType], settings: TableSettings) -> Iterator[str]:
+    """About all the columns that are stored. Raises where lists could fall out of step."""
+    if lossy := {name: chosen.loss for name, chosen in types.items() if chosen.loss}:
+        flags = (_Named(n, types[n].is_list).flag(kind) for n, (_, kind) in lossy.items())
+        cell, verb = next(iter(lossy.values()))[0], "lose" if len(lossy) > 1 else "loses"
         yield (
-            f"{column} has lists with absent items ({cell.place}). An Example's lists have no "
-            "gaps, so the items after them move up."
+            f"{listed(map(repr, lossy), 8)} {verb} digits as float32, as {cell} does. "
+            f"To keep them all, use {' '.join(flags)}."
         )
+    lists = [name for name, chosen in types.items() if chosen.is_list]
+    for name in () if settings.list_gaps else lists:
+        if cell := types[name].first_gap:
+            fault = (
+                f"{name!r} has lists with absent items ({cell.place}). An Example's lists have no "
+                "gaps, so the items after them"
+            )
+            advice = (
+                "Pass --list-gaps fill to store NaN, -1 or empty text in their place, --list-gaps "
+                "reject to set such rows aside, or --list-gaps close if their place doesn't matter."
+            )
+            if others := [other for other in lists if other != name]:
+                nearest = max(others, key=lambda other: other.split("/")[0] == name.split("/")[0])
+                raise UsageError(f"{fault} would fall out of step with {nearest!r}. {advice}")
+            yield f"{fault} move up. {advice}"

@@ -29,6 +29,7 @@ _EXPECTED = {
     "date": "a date (see --date-format)",
     "text": "UTF-8 text",
 }
+_FILLERS = {"int": -1, "date": -1, "float": np.nan, "float64": np.nan, "text": "", "bytes": b""}
 
 
 def convert_column(
@@ -43,6 +44,13 @@ def convert_column(
             cause = f"{shown(part.values, item)}, which isn't {_EXPECTED[column_type.kind]}"
             causes.setdefault(items.row_of(item), cause)
     values = pc.coalesce(*converted) if len(converted) > 1 else converted[0]
+    if column_type.is_list and column_type.gaps != "close":
+        gaps = items.gaps(present(values))
+        if column_type.gaps == "fill":
+            values = pc.if_else(gaps, pa.scalar(_FILLERS[column_type.kind], values.type), values)
+        else:
+            rows = map(items.row_of, np.flatnonzero(gaps))
+            causes = dict.fromkeys(rows, "a list with an absent item (see --list-gaps)") | causes
     if column_type.kind == "float64":
         values = values.view(pa.binary(8)).cast(pa.binary())
     if column_type.is_list:

@@ -34,6 +34,15 @@ class Items:
     in_list: Mask | None = None  # By row: whether the cell was a list to begin with.
     problems: dict[int, str] = field(default_factory=dict)
 
+    def gaps(self, has_value: Mask) -> Mask:
+        """The absent items of lists. An empty cell is no gap."""
+        if self.rows is None:
+            return np.zeros(len(has_value), bool)
+        is_listed: Mask = np.bincount(self.rows)[self.rows] > 1
+        if self.in_list is not None:
+            is_listed |= self.in_list[self.rows]
+        return is_listed & ~has_value
+
     def row_of(self, item: int) -> int:
         return int(item if self.rows is None else self.rows[item])
 

@@ -44,11 +44,13 @@ class ColumnProfile:
     # What the file's own types say, which is all there is to go by where every cell is empty.
     typed_as: set[Trait] = field(default_factory=set)
     fits_date_format: bool = True
+    lengths: set[int | None] = field(default_factory=set)  # Those that the files' types fix.
 
     def merge(self, other: "ColumnProfile") -> "ColumnProfile":
         for key, (count, first) in other.seen.items():
             self.add(key, count, first)
         self.typed_as |= other.typed_as
+        self.lengths |= other.lengths
         self.fits_date_format &= other.fits_date_format
         return self
 
@@ -79,7 +81,7 @@ class ColumnProfile:
 def profile_column(
     column: Column, lines: Indices, file: str, declared: Declared | None, settings: TableSettings
 ) -> ColumnProfile:
-    profile = ColumnProfile()
+    profile = ColumnProfile(lengths={column.length})
 
     def note(trait: Trait, rows: Indices) -> None:
         if len(rows):
@@ -103,10 +105,7 @@ def profile_column(
     if items.rows is not None:
         filled_in = [present(cleaned(part.values, part, settings)) for part in items.parts]
         has_value = np.any(filled_in, axis=0)
-        is_list = np.bincount(items.rows, minlength=len(lines)) > 1  # An empty cell is no gap.
-        if items.in_list is not None:
-            is_list |= items.in_list
-        gaps = items.rows[~has_value & is_list[items.rows]]
+        gaps = items.rows[items.gaps(has_value)]
         note(Trait.GAP, gaps[~np.isin(gaps, list(items.problems))])
         if items.in_list is not None:
             note(Trait.IN_LIST, items.rows[has_value & items.in_list[items.rows]])

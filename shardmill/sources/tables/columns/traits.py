@@ -38,6 +38,7 @@ class Trait(Enum):
     CODE = auto()  # 00501 or +441234567.
     EXPONENT = auto()  # 1e5, which may be an id.
     QUOTED_COMMA = auto()  # "1,2" in a file of commas, which may be a list.
+    SPACED = auto()  # 147 616, which may be a list too.
     # More about a date.
     SUBSECOND = auto()
     DAY_FIRST = auto()
@@ -187,6 +188,7 @@ def _marked_traits(
     yield (Trait.NUMBER, ","), by_comma & ~by_point
     if delimiter == ",":
         yield (Trait.QUOTED_COMMA, ""), by_comma & mask(pc.match_substring(texts, ","))
+    yield (Trait.SPACED, ""), by_point & matches(texts, r"\d+(?: \d+)+")
     usual = "," if delimiter == ";" else "."
     for mark, numbers in ((".", point), (",", comma)):
         differs = by_point & by_comma & ~is_same & mask(pc.match_substring(texts, mark))
