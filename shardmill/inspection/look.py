@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 
 from shardmill import storage
@@ -12,14 +13,13 @@ from shardmill.inspection.picking import Picked, pick
 from shardmill.inspection.values import show, show_values
 from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
+from shardmill.shards.described import stated_labels
 from shardmill.shards.dicts import describe_fault, one_split, split_names, stored_records
 from shardmill.shards.find import find_dataset
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import Dataset, ShardFile
-from shardmill.shards.parse import parse_examples
-from shardmill.shards.read import first_records
 from shardmill.shards.survey import survey
-from shardmill.validation.roles import SAMPLED_RECORDS, find_roles
+from shardmill.validation.roles import roles_in
 
 COUNTED_BYTES = 64 * 2**20  # Of a split with no manifest: about a second of reading.
 _PRINTED, _DRAWN = 3, 24
@@ -34,9 +34,8 @@ def inspect_dataset(location: str | os.PathLike[str], options: InspectOptions) -
     splits = {name: [shard for shard in dataset.shards if shard.split == name] for name in names}
     warnings = [f"{describe_fault(fault)}." for fault in dataset.faults]
     sizes, schema = _measure(dataset, splits, warnings)
-    firsts = [] if dataset.manifest else [shards[0] for shards in splits.values()]
-    sample = [parse_examples(first_records(s, SAMPLED_RECORDS).records) for s in firsts]
-    roles = find_roles(sample, dataset.manifest)
+    roles = roles_in(dataset)
+    schema = replace(schema, labels=schema.labels or stated_labels(dataset.described, roles.label))
     if (options.sheet or options.extract) and not roles.image:
         flag = "--sheet" if options.sheet else "--extract"
         raise UsageError(f"{flag} needs images, and no feature of {dataset.location} holds any.")
@@ -113,7 +112,11 @@ def _measure(
 def _records(part: Picked, schema: Schema) -> Iterator[ShownRecord]:
     chunk, parsed = part.chunk, part.chunk.parsed
     for row, stored in enumerate(stored_records(parsed)):
-        steps = {name: int(found[row]) for name, found in parsed.steps.items() if found[row] >= 0}
+        steps = {
+            name: found[row].as_py()
+            for name, found in parsed.step_lengths.items()
+            if found[row].is_valid
+        }
         yield ShownRecord(
             chunk.shard.split,
             part.indices[row],

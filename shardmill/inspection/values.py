@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import math
 from typing import Any
@@ -13,7 +14,7 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.inspection.model import Value
 from shardmill.messages import as_text, byte_size, counted
-from shardmill.records.schema import Feature, Schema
+from shardmill.records.schema import Feature, Schema, WireType
 from shardmill.shards.dicts import Stored, restore
 from shardmill.shards.model import STEPS
 from shardmill.validation.decoded import DecodedChunk
@@ -23,20 +24,34 @@ _MOST_CHARACTERS = 70
 _MOST_BYTES = 16
 
 
-def show_values(stored: Stored, steps: dict[str, int], schema: Schema) -> dict[str, Value]:
+def show_values(stored: Stored, steps: dict[str, list[int]], schema: Schema) -> dict[str, Value]:
     shown = {}
     for name in dict.fromkeys([*schema.features, *stored]):
         feature = schema.features.get(name)
         if name in stored:
             shown[name] = _show_feature(name, feature, stored)
         if name in steps:
-            found = shown.get(name, Value([], "[]"))
-            text = f"{counted(steps[name], 'step')}: {found.text}"
-            shown[name] = Value({"steps": steps[name], "values": found.json}, text)
+            shown[name] = _show_steps(
+                shown.get(name, Value([], "[]")), steps[name], stored.get(name)
+            )
     label = schema.name_of("label") or ""
     if label in shown and (name := _class_name(schema, shown[label].json) or ""):
         shown[label] = Value(shown[label].json, f"{shown[label].text} ({name})")
     return shown
+
+
+def _show_steps(
+    flat: Value, lengths: list[int], stored: tuple[WireType, list[Any]] | None
+) -> Value:
+    title, text = counted(len(lengths), "step"), flat.text
+    if stored and set(lengths) - {1}:
+        least, most, values = min(lengths), max(lengths), iter(stored[1])
+        title += f" of {f'{least:,} to ' * (least < most)}{counted(most, 'value')}"
+        steps = ([*itertools.islice(values, length)] for length in lengths[:_MOST_ITEMS])
+        texts = [show(step, stored[0] == "float").text for step in steps]
+        text = f"[{', '.join(texts)}{', …' * (len(lengths) > _MOST_ITEMS)}]"
+    found = {"steps": len(lengths), "step_lengths": lengths, "values": flat.json}
+    return Value(found, f"{title}: {text}")
 
 
 def class_of(chunk: DecodedChunk, row: int, schema: Schema, unnamed: str) -> str:

@@ -10,7 +10,7 @@ from shardmill.messages import as_text
 from shardmill.records.schema import Labels, Schema
 from shardmill.shards import names
 from shardmill.shards.claims import open_manifest
-from shardmill.shards.compare import Differences, compare
+from shardmill.shards.compare import Differences, compare, join_classes
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Description
 
@@ -59,6 +59,17 @@ def differences_among(described: Sequence[Description]) -> Iterator[Differences]
                 places = as_text(other.folder), as_text(each.folder)
                 yield compare(other.schema, each.schema, places)
             distinct.append(each)
+
+
+def stated_labels(described: Sequence[Description], feature: str | None) -> Labels:
+    """The names of a feature's ids, in shards that have no one manifest and whose ids agree."""
+    if not feature or not all(each.schema.labels for each in described):
+        return ()
+    if len(described) == 1 and described[0].manifest:  # A part of it needn't have every class.
+        return ()
+    lists = (each.class_lists[0] for each in described if each.class_lists)
+    is_about_it = all(feature_of(class_list, [feature]) for class_list in lists)
+    return join_classes(each.schema.labels for each in described) if is_about_it else ()
 
 
 def feature_of(class_list: str, features: Collection[str]) -> str | None:

@@ -72,6 +72,7 @@ class ShardRange:
     stop: int
     first_record: int
     faults: tuple[Fault, ...] = ()  # Found by the scan. Reading hands them on in a Chunk.
+    scale: int = 1  # How many times the usual bytes a chunk should have.
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,5 @@ class Parsed:
     # For each feature list of the SequenceExamples: its steps in each record, or -1 for absent.
     steps: Mapping[str, NDArray[np.int64]] = field(default_factory=dict)
     not_examples: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))  # Rows.
+    # For each feature list: a list of how many values each step has, and null for absent.
+    step_lengths: Mapping[str, "pa.Array"] = field(default_factory=dict)

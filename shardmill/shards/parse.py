@@ -42,19 +42,22 @@ def parse_examples(records: pa.Array) -> Parsed:
         return Parsed(len(records), columns)
 
     payloads = records.to_pylist()
-    steps: dict[str, Places] = {}
+    by_row: dict[str, dict[int, list[int]]] = {}
     not_examples = []
     for row in np.flatnonzero(unusual).tolist():
         rewritten = _rewrite(payloads[row])
         if rewritten is None:
             not_examples.append(row)
         payloads[row], lengths = rewritten or (b"", {})
-        for name, length in lengths.items():
-            if name not in steps:
-                steps[name] = np.full(len(records), -1, np.int64)
-            steps[name][row] = length
+        for name, each in lengths.items():
+            by_row.setdefault(name, {})[row] = each
+    step_lengths = {
+        name: pa.array(map(found.get, range(len(records))), pa.large_list(pa.int64()))
+        for name, found in by_row.items()
+    }
+    steps = {n: found.value_lengths().fill_null(-1).to_numpy() for n, found in step_lengths.items()}
     columns, _ = _read_plain(pa.array(payloads, pa.large_binary()), may_repeat=unusual)
-    return Parsed(len(records), columns, steps, np.array(not_examples, np.intp))
+    return Parsed(len(records), columns, steps, np.array(not_examples, np.intp), step_lengths)
 
 
 def _read_plain(records: pa.Array, may_repeat: Mask) -> tuple[Columns, Mask]:
@@ -173,7 +176,7 @@ def _strings(
     return wire.gather(data, items.starts, items.stops), items.counts, items.malformed
 
 
-def _rewrite(payload: bytes) -> tuple[bytes, dict[str, int]] | None:
+def _rewrite(payload: bytes) -> tuple[bytes, dict[str, list[int]]] | None:
     """The record in the plain form, and its feature lists' steps. None if it is no Example."""
     from google.protobuf.message import DecodeError
 
@@ -189,16 +192,17 @@ def _rewrite(payload: bytes) -> tuple[bytes, dict[str, int]] | None:
     # Protobuf accepts nearly any other message, as fields that it doesn't know.
     if record.ByteSize() < size and not context and not lists:
         return None
-    pieces, lengths = [record.context.SerializeToString()], {}
+    pieces, lengths = [record.context.SerializeToString()], dict[str, list[int]]()
     joined = {f"{kind}_list": messages.Features() for kind in _KINDS.values()} if lists else {}
     for key in lists:
         name = key
         while name in context or (name != key and name in lists):  # Both may use one name.
             name = f"feature_lists/{name}"
         steps = lists[key].feature
-        lengths[name] = len(steps)
-        for step in steps:
+        lengths[name] = [0] * len(steps)
+        for number, step in enumerate(steps):
             if kind := step.WhichOneof("kind"):
                 joined[kind].feature[name].MergeFrom(step)
+                lengths[name][number] = len(getattr(step, kind).value)
     body = b"".join(pieces + [features.SerializeToString() for features in joined.values()])
     return binary.delimiter(1, len(body)) + body, lengths

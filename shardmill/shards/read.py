@@ -23,7 +23,7 @@ def read_range(shard_range: ShardRange) -> Iterator[Chunk]:
     latest: Fault | None = None
     with open_content(shard, shard_range.compression) as content:
         for run in walk(content, shard_range.start, number, -1 if is_last else shard_range.stop):
-            if end - given >= CHUNK_BYTES:
+            if end - given >= CHUNK_BYTES * shard_range.scale:
                 yield joined(shard, pieces)
                 pieces, given = [], end
             pieces.append(checked(shard, run))

@@ -1,28 +1,49 @@
 """Cutting a shard into ranges that workers can read side by side."""
 
+import contextlib
 from collections.abc import Iterator
 
 from shardmill.shards.content import open_content, sha256_of, sniff
 from shardmill.shards.model import Fault, ShardFile, ShardRange
+from shardmill.shards.read import CHUNK_BYTES, first_records
 from shardmill.shards.walk import walk
 
 RANGE_BYTES = 8 * 2**20
+_USUAL_FEATURES = 200
+_LARGEST_SCALE = 10  # It bounds a worker's memory.
 
 
 def scan_shard(shard: ShardFile) -> Iterator[ShardRange]:
     """At least one. The last carries any disagreement with the manifest's size and hash."""
     compression, start, number = sniff(shard), 0, 0
-    if compression == "none" and shard.size > RANGE_BYTES:
+    scale = _scale(shard)
+    size = max(RANGE_BYTES, CHUNK_BYTES * scale) if scale > 1 else RANGE_BYTES
+    if compression == "none" and shard.size > size:
         with open_content(shard, compression) as content:
             for run in walk(content):
                 end = run.bounds[-1]
-                if start + RANGE_BYTES <= end < shard.size:
-                    yield ShardRange(shard, compression, start, end, number)
+                if start + size <= end < shard.size:
+                    yield ShardRange(shard, compression, start, end, number, scale=scale)
                     start, number = end, run.next_number
-                if start + RANGE_BYTES >= shard.size:
+                if start + size >= shard.size:
                     break
     faults = tuple(Fault("manifest_mismatch", shard.name, cause) for cause in _differences(shard))
-    yield ShardRange(shard, compression, start, shard.size, number, faults)
+    yield ShardRange(shard, compression, start, shard.size, number, faults, scale)
+
+
+def _scale(shard: ShardFile) -> int:
+    """A chunk costs some time for each feature, so wider records must not mean fewer of them."""
+    from google.protobuf.message import DecodeError
+
+    from shardmill.shards import messages
+
+    if shard.size < CHUNK_BYTES // _LARGEST_SCALE:  # Unlikely to fill a chunk, even if compressed.
+        return 1
+    for payload in first_records(shard, 1).records.to_pylist():
+        with contextlib.suppress(DecodeError):
+            features = len(messages.Sequence.FromString(payload).context.feature)
+            return max(1, min(features // _USUAL_FEATURES, _LARGEST_SCALE))
+    return 1
 
 
 def _differences(shard: ShardFile) -> Iterator[str]:

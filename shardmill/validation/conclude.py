@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import replace
+from typing import get_args
 
 from shardmill import storage
 from shardmill.config.findings import ERRORS, WARNINGS
 from shardmill.result import ValidateResult
+from shardmill.shards.model import FaultCode
+from shardmill.validation.changes import refuse_changed
 from shardmill.validation.criteria import Criteria, ValidationTask
 from shardmill.validation.duplicates import Duplicates
 from shardmill.validation.findings import Finding
@@ -50,8 +53,11 @@ def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) ->
     report = Report(
         criteria.location, len(dataset.shards), splits, findings, criteria.fail_on, criteria.quick
     )
+    seems_damaged = any(finding.code in get_args(FaultCode) for finding in findings)
+    refuse_changed(dataset, criteria.stamps, seems_damaged)
     if criteria.report and (criteria.reports_a_pass or not report.ok):
-        write_report(criteria.report, report, summary.gallery, samples, criteria)
+        together = summary.statistics.together() if len(splits) > 1 else None
+        write_report(criteria.report, report, summary.gallery, samples, criteria, together)
     return report
 
 

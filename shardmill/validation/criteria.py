@@ -1,5 +1,6 @@
 """What the records are judged against, which every step of a validation knows beforehand."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shardmill.config.findings import ERRORS
@@ -23,10 +24,12 @@ class Criteria:
     baseline: bytes | None = None  # The report.json of --baseline.
     handover: str | None = None  # Where the graph leaves its result, for a launcher or a retry.
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
+    stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
+    stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
 
     @property
     def labels(self) -> tuple[str | None, ...]:
-        return self.manifest.schema.labels if self.manifest else ()
+        return self.manifest.schema.labels if self.manifest else self.stated_labels
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class FeatureFigures(TypedDict):
     values: NotRequired[int]
     lengths: NotRequired[Spread]  # Of the lists that have a value.
     steps: NotRequired[Spread]  # For a SequenceExample's feature list.
+    step_lengths: NotRequired[Spread]  # The values in each of its steps.
     # Numbers. All but `nan` and `infinite` are of the finite values.
     min: NotRequired[float]
     max: NotRequired[float]

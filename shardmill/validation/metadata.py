@@ -5,17 +5,18 @@ from itertools import pairwise
 from typing import Any
 
 from shardmill.validation.criteria import Criteria
-from shardmill.validation.figures import FeatureFigures, Splits
+from shardmill.validation.figures import FeatureFigures, SplitFigures, Splits, Spread
 from shardmill.validation.roles import is_identifier
 from shardmill.validation.statistics import top
 
 SCHEMA_TYPES = {"int64": "INT", "float": "FLOAT", "bytes": "BYTES"}
+_DEFAULT_SLICE = "All Examples"  # TFDV refuses several data sets unless one has this name.
 _ENOUGH = 20  # Records, before what they have in common is taken for a rule.
 _Message = dict[str, Any]  # A protobuf message, as its constructor takes it.
 
 
-def stats_proto(splits: Splits) -> bytes:
-    """A DatasetFeatureStatisticsList, with a data set for each split."""
+def stats_proto(splits: Splits, together: SplitFigures | None = None) -> bytes:
+    """A DatasetFeatureStatisticsList, with a data set for each split, and one of all `together`."""
     from tensorflow_metadata.proto.v0 import statistics_pb2
 
     datasets = [
@@ -24,7 +25,7 @@ def stats_proto(splits: Splits) -> bytes:
             "num_examples": split["records"],
             "features": [_statistics(*item) for item in split["features"].items()],
         }
-        for name, split in splits.items()
+        for name, split in (splits | ({_DEFAULT_SLICE: together} if together else {})).items()
     ]
     found = statistics_pb2.DatasetFeatureStatisticsList(datasets=datasets)
     return bytes(found.SerializeToString(deterministic=True))
@@ -72,7 +73,7 @@ def _common(feature: FeatureFigures) -> _Message:
     empty = feature.get("empty", 0)
     lengths = feature.get("lengths", {"min": 0, "max": 0, "mean": 0})
     total = round(lengths["mean"] * feature["present"])
-    return {
+    found: _Message = {
         "num_non_missing": feature["present"] + empty,
         "num_missing": feature["missing"] - empty,
         "min_num_values": 0 if empty else lengths["min"],
@@ -80,6 +81,22 @@ def _common(feature: FeatureFigures) -> _Message:
         "avg_num_values": total / max(feature["present"] + empty, 1),
         "tot_num_values": total,
     }
+    if "steps" in feature and "step_lengths" in feature:  # Two levels, as the schema has.
+        records = found["num_non_missing"]
+        steps = round(feature["steps"]["mean"] * records)
+        found["presence_and_valency_stats"] = [
+            {
+                "num_non_missing": count,
+                "min_num_values": spread["min"],
+                "max_num_values": spread["max"],
+                "tot_num_values": inner,
+            }
+            for count, spread, inner in (
+                (records, feature["steps"], steps),
+                (steps, feature["step_lengths"], total),
+            )
+        ]
+    return found
 
 
 def _numeric(feature: FeatureFigures) -> _Message:
@@ -131,7 +148,9 @@ def _expectation(name: str, splits: Splits, criteria: Criteria) -> _Message:
 
     length = _fixed_length(name, seen, criteria)
     least = 0 if any("empty" in feature for feature in seen) else length or 1
-    if length and not missing:
+    if steps := [feature["step_lengths"] for feature in seen if "step_lengths" in feature]:
+        found["value_counts"] = {"value_count": [{"min": least}, _step_limits(steps, seen)]}
+    elif length and not missing:
         found["shape"] = {"dim": [{"size": length}]}
     elif limits := {key: n for key, n in (("min", least), ("max", length)) if n}:
         found["value_count"] = limits
@@ -146,6 +165,13 @@ def _expectation(name: str, splits: Splits, criteria: Criteria) -> _Message:
     elif kind == "bytes" and not is_identifier(name, splits, criteria.roles):
         found |= _string_domain(seen, criteria.labels if name == criteria.roles.class_name else ())
     return found
+
+
+def _step_limits(steps: list[Spread], seen: list[FeatureFigures]) -> _Message:
+    least, most = min(step["min"] for step in steps), max(step["max"] for step in steps)
+    values = sum(feature.get("values", 0) for feature in seen)
+    is_fixed = least == most and (most == 1 or values >= _ENOUGH * most > 0)
+    return {"min": least, "max": most} if is_fixed else {"min": min(least, 1)}
 
 
 def _fixed_length(name: str, seen: list[FeatureFigures], criteria: Criteria) -> int | None:

@@ -1,17 +1,21 @@
 """Which features hold the image, its label, its boxes and so on, in anyone's shards."""
 
+import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import Schema, WireType
 from shardmill.shards.infer import USUAL_IMAGES, USUAL_NAMES
 from shardmill.shards.manifest import Manifest
-from shardmill.shards.model import Parsed
+from shardmill.shards.model import Dataset, Parsed
+from shardmill.shards.parse import parse_examples
+from shardmill.shards.read import first_records
 from shardmill.validation.figures import Splits
 
 SAMPLED_RECORDS = 50  # The first of a shard, from which its roles are told.
+_SHARDS_TO_SAMPLE = 3  # Of each split.
 EDGES = ("xmin", "ymin", "xmax", "ymax")
 CLASS_MASK = "image/segmentation/class/encoded"
 INSTANCE_MASKS = "image/object/mask"
@@ -109,10 +113,29 @@ class Roles:
         return {id: name for id, name in enumerate(named) if name}
 
 
+def roles_in(dataset: Dataset) -> Roles:
+    needs_sample = not dataset.manifest or _plain_bytes(dataset.manifest)
+    return find_roles(list(_sample(dataset)) if needs_sample else [], dataset.manifest)
+
+
+def _sample(dataset: Dataset) -> Iterator[Parsed]:
+    by_split = sorted(dataset.shards, key=lambda shard: shard.split)
+    for _, shards in itertools.groupby(by_split, key=lambda shard: shard.split):
+        for shard in itertools.islice(shards, _SHARDS_TO_SAMPLE):
+            yield parse_examples(first_records(shard, SAMPLED_RECORDS).records)
+
+
+def _plain_bytes(manifest: Manifest) -> list[str]:
+    """A pipeline's own bytes are stored unseen, so the manifest can't say if they are images."""
+    features = manifest.schema.features
+    return [name for name, f in features.items() if f.type == "bytes" and f.encoding is None]
+
+
 def find_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles:
-    """From the manifest where there is one, else from the first records of some shards."""
+    """From the manifest, and what it leaves open from the first records of some shards."""
     if manifest:
-        return _from_manifest(manifest)
+        unseen = [name for name in _plain_bytes(manifest) if _are_images(name, sample)]
+        return _from_manifest(manifest, sorted(unseen, key=lambda n: n.lower() not in USUAL_IMAGES))
     typed = {
         (name, kind)
         for parsed in sample
@@ -139,7 +162,7 @@ def find_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles:
     return Roles(tuple(images), raw_image, **found, boxes=usual_boxes(names), mask=mask)
 
 
-def _from_manifest(manifest: Manifest) -> Roles:
+def _from_manifest(manifest: Manifest, unseen_images: list[str]) -> Roles:
     schema = manifest.schema
     found = {role: schema.name_of(role) for role in USUAL_NAMES}
     for role, name in found.items():  # A table may have a column of that name, and any type.
@@ -148,11 +171,11 @@ def _from_manifest(manifest: Manifest) -> Roles:
         ):
             found[role] = None
     boxes, mask = listed_boxes(schema), listed_mask(manifest)
+    mask = mask or (CLASS_MASK if CLASS_MASK in unseen_images else None)
     taken = {mask, *(boxes.features if boxes else ())}
     found = {role: None if name in taken else name for role, name in found.items()}
-    images = tuple(
-        name for name, f in schema.features.items() if f.encoding == "image" and name not in taken
-    )
+    listed = [name for name, f in schema.features.items() if f.encoding == "image"]
+    images = tuple(name for name in (*listed, *unseen_images) if name not in taken)
     image = schema.name_of("image")
     is_raw = image and schema.features[image].encoding == "raw"
     return Roles(images, image if is_raw else None, **found, boxes=boxes, mask=mask)

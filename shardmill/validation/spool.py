@@ -65,6 +65,7 @@ def as_task(parts: Iterable[ShardFile], criteria: Criteria, folder: str) -> Vali
     criteria = replace(
         criteria,
         roles=find_roles(list(_sample(shards)), None),
+        stamps=None,
         stored_bytes=sum(shard.size for shard in shards),
         handover=storage.join(folder, f"result-{run}.json"),
     )

@@ -14,7 +14,7 @@ from shardmill.validation.gate import Gate
 from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.terminal import finding_texts
-from shardmill.validation.roles import find_roles
+from shardmill.validation.roles import roles_in
 
 Draft = tuple[Manifest, Mapping[str, Shard]]  # The would-be manifest, and its shards by path.
 
@@ -28,11 +28,12 @@ def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTa
         for name, split in manifest.splits.items()
         for shard in split.shards
     )
+    dataset = Dataset(folder, shards, manifest, ())
     criteria = Criteria(
         folder,
         manifest,
         faults=(),
-        roles=find_roles((), manifest),
+        roles=roles_in(dataset),
         stored_bytes=sum(shard.size for shard in shards),
         scratch=storage.join(staging, "validation"),
         fail_on=gate.fail_on,
@@ -41,7 +42,7 @@ def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTa
         schema=gate.schema,
         baseline=gate.baseline,
     )
-    return ValidationTask(Dataset(folder, shards, manifest, ()), criteria)
+    return ValidationTask(dataset, criteria)
 
 
 def rule_on(report: Report, folder: str) -> GateResult:

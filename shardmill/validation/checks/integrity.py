@@ -1,12 +1,12 @@
 """Damage to the files: checksums, cuts, missing shards, and disagreements with the manifest."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted
+from shardmill.shards.find import as_argument
 from shardmill.shards.model import Fault
 from shardmill.shards.names import MANIFEST
 from shardmill.validation.checks.base import Check
@@ -65,10 +65,7 @@ class ShardDamage(Check):
         """The command comes last, with no full stop, so that it can be copied."""
         if not self.records:
             return "."
-        location = (
-            f"./{criteria.location}" if criteria.location.startswith("-") else criteria.location
-        )
-        command = f"shardmill convert {shlex.quote(location)} NEW"
+        command = f"shardmill convert {as_argument(criteria.location)} NEW"
         if not criteria.manifest:  # Other files may lie beside anyone's shards.
             command += " --format tfrecord"
         if faults > ConvertOptions.max_rejects.of(self.records):

@@ -61,6 +61,8 @@ class InvalidLabel(Check):
     # A table can have a `class_name` of its own, which is told by its never agreeing.
     foreign_names: Evidence = field(default_factory=Evidence)
     names_agree: bool = False
+    # By split. TFDS gives -1 to every record of a split whose labels are withheld.
+    withheld: dict[str, Evidence] = field(default_factory=dict)
     # Without a list of classes, only the whole data set shows what is wrong.
     pairs: PairCounts = field(default_factory=lambda: PairCounts(_MOST_PAIRS))
 
@@ -78,7 +80,10 @@ class InvalidLabel(Check):
         foreign: dict[int, str] = {}
         for (_, label, name), rows in _rows_by_pair(chunk):
             wanted = labels[label] if 0 <= label < len(labels) else None
-            if wanted is None:
+            if label == -1 and name is None:
+                evidence = chunk.evidence(sorted(set(rows)), "no class has the id -1")
+                merge_evidence(self.withheld, {chunk.split: evidence})
+            elif wanted is None:
                 wrong |= dict.fromkeys(rows, f"no class has the id {label}")
             elif name == wanted:
                 self.names_agree = True
@@ -91,6 +96,9 @@ class InvalidLabel(Check):
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         wrong = Evidence().merge(self.wrong)
+        for split, evidence in self.withheld.items():
+            if split not in splits or evidence.count < splits[split]["records"] or split == "train":
+                wrong.merge(evidence)
         if self.names_agree:
             wrong.merge(self.foreign_names)
         pairs = self.pairs.found

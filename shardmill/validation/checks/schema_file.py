@@ -46,6 +46,7 @@ class Rule:
     min_domain_mass: float
     only_in: frozenset[str]  # Environments, in lower case.
     not_in: frozenset[str]
+    step_lengths: tuple[int, float]  # For a feature list: the same as `lengths`, of each step.
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ def parse_rules(text: str) -> Rules:
             constraints.min_domain_mass if constraints.HasField("min_domain_mass") else 1.0,
             frozenset(name.lower() for name in feature.in_environment),
             frozenset(name.lower() for name in feature.not_in_environment),
+            _step_lengths(feature),
         )
     if not rules:
         raise ValueError("it lists no feature. Name a schema.pbtxt, such as --report writes.")
@@ -143,7 +145,17 @@ def _lengths(feature: Any) -> tuple[int, float]:
         sizes = [dim.size for dim in feature.shape.dim]
         return (0, math.inf) if min(sizes, default=0) < 0 else (math.prod(sizes),) * 2
     levels = feature.value_counts.value_count
-    count = levels[0] if len(levels) == 1 else feature.value_count
+    if len(levels) > 1:
+        return math.prod(level.min for level in levels), math.inf
+    return _limits(levels[0] if levels else feature.value_count)
+
+
+def _step_lengths(feature: Any) -> tuple[int, float]:
+    levels = feature.value_counts.value_count
+    return _limits(levels[1]) if len(levels) == 2 else (0, math.inf)
+
+
+def _limits(count: Any) -> tuple[int, float]:
     return count.min, count.max if count.HasField("max") else math.inf
 
 

@@ -50,6 +50,8 @@ class SchemaViolation(Check):
                 merge_evidence(self.broken, {(name, key): Evidence().add(len(rows), first)})
 
     def _broken(self, name: str, rule: Rule, chunk: DecodedChunk) -> Iterator[_Broken]:
+        if (steps := chunk.parsed.step_lengths.get(name)) is not None:
+            yield _wrong_steps(name, steps, rule)
         for kind, column in chunk.parsed.features.get(name, {}).items():
             lengths = pc.list_value_length(column).fill_null(-1).to_numpy()
             if rule.type not in (None, kind):
@@ -138,6 +140,20 @@ def _wrong_lengths(name: str, lengths: NDArray[np.int64], rule: Rule) -> _Broken
     return "length", rows, lambda row: f"{name} has {counted(int(lengths[row]), 'value')}"
 
 
+def _wrong_steps(name: str, steps: pa.Array, rule: Rule) -> _Broken:
+    least, most = rule.step_lengths
+    lengths = steps.flatten().to_numpy()
+    rows = np.unique(pc.list_parent_indices(steps).to_numpy()[(lengths < least) | (lengths > most)])
+
+    def detail(row: int) -> str:
+        step, n = next(
+            pair for pair in enumerate(steps[row].as_py()) if not least <= pair[1] <= most
+        )
+        return f"step {step} of {name} has {counted(n, 'value')}"
+
+    return "step", rows, detail
+
+
 def _holding(name: str, column: pa.Array, places: NDArray[np.intp]) -> _Broken:
     """The rows that hold the values at these places of the flattened column."""
     rows, firsts = np.unique(pc.list_parent_indices(column).to_numpy()[places], return_index=True)
@@ -184,11 +200,10 @@ def _demand(key: str, rule: Rule) -> str:
     domain = rule.domain
     if key == "type":
         return f"be {rule.type}"
-    if key == "length":
-        least, most = rule.lengths
-        if least == most:
-            return f"have {counted(least, 'value')}"
-        return f"have {_between(least, most)} values"
+    if key in ("length", "step"):
+        least, most = rule.lengths if key == "length" else rule.step_lengths
+        count = counted(least, "value") if least == most else f"{_between(least, most)} values"
+        return f"have {count}{' in each step' * (key == 'step')}"
     if isinstance(domain, Range):
         kind = "whole " if domain.whole else "" if domain.allows_infinity else "finite "
         limits = _between(domain.least, domain.most)

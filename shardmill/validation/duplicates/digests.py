@@ -29,6 +29,14 @@ def record_digests(chunk: DecodedChunk) -> tuple[Hashes, NDArray[np.bool_]]:
     return digests, has_image
 
 
+def origin_digests(chunk: DecodedChunk) -> tuple[Hashes, Hashes]:
+    """Of the file that each record names, or 0; and of all that it holds beside its image."""
+    paths = chunk.column(chunk.roles.path, "bytes")
+    if paths is None or not chunk.roles.image:
+        return (np.zeros(chunk.parsed.count, np.uint64),) * 2
+    return _lists(paths, b"path"), _whole_records(chunk, without=chunk.roles.image)
+
+
 def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:
     """A lone class id as itself; several, in any order, or a name as a hash."""
     ids = chunk.column(chunk.roles.label, "int64")
@@ -42,12 +50,12 @@ def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:
     return np.where(lengths > 0, labels.view(np.int64), NO_LABEL)
 
 
-def _whole_records(chunk: DecodedChunk) -> Hashes:
+def _whole_records(chunk: DecodedChunk, without: str | None = None) -> Hashes:
     """A sum over the features, since protobuf writes them in no fixed order."""
     parsed = chunk.parsed
     digests = np.zeros(parsed.count, np.uint64)
     for name, kinds in parsed.features.items():
-        for kind, column in kinds.items():
+        for kind, column in kinds.items() if name != without else ():
             digests += _lists(column, f"{kind} {name}".encode("utf-8", "backslashreplace"))
     # The columns don't hold all of these: a feature list's steps are joined there.
     by_bytes = np.zeros(parsed.count, bool)

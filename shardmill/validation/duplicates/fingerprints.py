@@ -8,14 +8,20 @@ import numpy as np
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import spill
-from shardmill.validation.duplicates.digests import NO_LABEL, label_digests, record_digests
+from shardmill.validation.duplicates.digests import (
+    NO_LABEL,
+    label_digests,
+    origin_digests,
+    record_digests,
+)
 from shardmill.validation.duplicates.looks import BANDS, LOOK, describe
 from shardmill.validation.duplicates.spill import Rows, SpilledRange, run_starts, write_spans
 from shardmill.validation.findings import MOST_EXAMPLES
 
 # `copies` is how many records the row stands for: itself, and later ones just like it.
 _RECORD = [("number", "i8"), ("offset", "i8"), ("label", "i8"), ("copies", "u4"), ("image", "?")]
-EXACT = np.dtype([("key", "u8"), *_RECORD])
+# `file` and `rest` are compared only among the records of one image, so few bits will do.
+EXACT = np.dtype([("key", "u8"), *_RECORD, ("file", "u4"), ("rest", "u4")])
 NEAR = np.dtype([("key", "u8"), *_RECORD, ("digest", "u8"), ("look", LOOK)])
 
 # Of each kind; those of NEAR rows are numbered from here. Every chunk reports a place in every
@@ -65,7 +71,15 @@ def _exact_rows(chunk: DecodedChunk) -> tuple[Rows, Rows]:
     rows["label"] = (
         np.where(has_image, label_digests(chunk), NO_LABEL) if has_image.any() else NO_LABEL
     )
-    rows["copies"] = _copies(keys, rows["label"])
+    files, rests = origin_digests(chunk)
+    rows["file"], rows["rest"] = files * has_image, rests * has_image
+    alike = keys
+    if (
+        files.any()
+    ):  # Records of one file differ in whether they repeat, so none stands for another.
+        _, which, counts = np.unique(files, return_inverse=True, return_counts=True)
+        alike = keys + rests * ((counts[which] > 1) & (files > 0) & has_image)
+    rows["copies"] = _copies(alike, rows["label"])
     kept = np.flatnonzero(rows["copies"])
     return rows.take(kept), kept
 

@@ -49,6 +49,13 @@ def _matches(rows: Rows, splits: Indices, is_near: bool) -> Iterator[tuple[str, 
         by_digest = np.lexsort((splits, digests, groups))
         starts = run_starts(groups[by_digest], digests[by_digest], splits[by_digest])
         repeats[by_digest[starts != np.arange(len(starts))]] = False
+    elif repeats.any():  # A file may give several records, such as one for each caption.
+        files, rests = rows["file"][order], rows["rest"][order]
+        is_own = (files > 0) & (files == rows["file"][first_in_split])
+        by_rest = np.lexsort((rests, splits, groups))
+        starts = run_starts(groups[by_rest], splits[by_rest], rests[by_rest])
+        is_own[by_rest[starts != np.arange(len(starts))]] = False
+        repeats &= ~is_own
     yield "near_duplicate" if is_near else "duplicate", order[repeats], first_in_split[repeats]
 
     leaked = first != first_in_split

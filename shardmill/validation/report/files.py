@@ -4,6 +4,7 @@ import json
 
 from shardmill import storage
 from shardmill.validation.criteria import Criteria
+from shardmill.validation.figures import SplitFigures
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.samples import Samples
@@ -15,7 +16,12 @@ SCHEMA = "schema.pbtxt"
 
 
 def write_report(
-    folder: str, report: Report, gallery: Gallery, samples: Samples, criteria: Criteria
+    folder: str,
+    report: Report,
+    gallery: Gallery,
+    samples: Samples,
+    criteria: Criteria,
+    together: SplitFigures | None = None,
 ) -> None:
     # Imported late, so that a run without a report loads neither Jinja nor the protocol buffers.
     from shardmill.validation.metadata import schema_text, stats_proto
@@ -23,7 +29,7 @@ def write_report(
 
     contents = {PAGE: render_page(report, gallery, samples, criteria).encode()}
     if not report.quick:
-        contents[STATISTICS] = stats_proto(report.splits)
+        contents[STATISTICS] = stats_proto(report.splits, together)
         contents[SCHEMA] = schema_text(report.splits, criteria).encode()
     contents[JSON] = json.dumps(report.to_json(), indent=1, allow_nan=False).encode() + b"\n"
 

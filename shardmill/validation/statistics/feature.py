@@ -32,6 +32,7 @@ class ValueStatistics(Accumulator):
 class FeatureStatistics(Accumulator):
     by_type: dict[WireType, ValueStatistics] = field(default_factory=dict)
     steps: Extent = field(default_factory=Extent)
+    step_lengths: Extent = field(default_factory=Extent)
     images: Images | None = None
 
     @classmethod
@@ -40,6 +41,7 @@ class FeatureStatistics(Accumulator):
         found = cls({kind: _measure(name, kind, chunk, criteria) for kind in columns})
         if (steps := chunk.parsed.steps.get(name)) is not None:
             found.steps = Extent.of(steps[steps >= 0])
+            found.step_lengths = Extent.of(chunk.parsed.step_lengths[name].flatten().to_numpy())
         if name in chunk.pictures:
             found.images = Images.of(chunk.pictures[name])
         return found
@@ -65,6 +67,8 @@ class FeatureStatistics(Accumulator):
             found["empty"] = empty
         if self.steps.count:
             found["steps"] = self.steps.spread()
+        if self.step_lengths.count:
+            found["step_lengths"] = self.step_lengths.spread()
         if not lengths.count:
             return cast(FeatureFigures, found)
         found |= {"values": usual.lengths.total, "lengths": lengths.spread()}

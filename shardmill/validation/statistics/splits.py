@@ -6,7 +6,7 @@ from shardmill.config.values import split_order
 from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
-from shardmill.validation.figures import Splits
+from shardmill.validation.figures import SplitFigures, Splits
 from shardmill.validation.statistics.annotation_counts import BoxCounts, MaskCounts, box_figures
 from shardmill.validation.statistics.class_counts import Classes, class_counts
 from shardmill.validation.statistics.feature import FeatureStatistics
@@ -20,6 +20,13 @@ class _Split(Accumulator):
     classes: Classes = field(default_factory=Classes)
     boxes: BoxCounts = field(default_factory=BoxCounts)
     masks: MaskCounts = field(default_factory=MaskCounts)
+
+    def figures(self, edges: dict[str, list[float]]) -> SplitFigures:
+        features = {
+            name: self.features[name].figures(self.records, edges.get(name, []))
+            for name in sorted(self.features)
+        }
+        return {"records": self.records, "features": features}
 
 
 @dataclass
@@ -41,14 +48,7 @@ class Statistics(Accumulator):
         boxes = box_figures({name: split.boxes for name, split in splits.items()}, criteria)
         found: Splits = {}
         for name in sorted(splits, key=split_order):
-            records, features = splits[name].records, splits[name].features
-            found[name] = {
-                "records": records,
-                "features": {
-                    key: features[key].figures(records, edges.get(key, []))
-                    for key in sorted(features)
-                },
-            }
+            found[name] = splits[name].figures(edges)
             if name in classes:
                 found[name]["classes"] = classes[name]
             if name in boxes:
@@ -56,6 +56,13 @@ class Statistics(Accumulator):
             if splits[name].masks.count:
                 found[name]["masks"] = splits[name].masks.figures(criteria)
         return found
+
+    def together(self) -> SplitFigures:
+        """The features of all the splits as one."""
+        whole, edges = _Split(), self._edges()
+        for split in self._splits.values():
+            whole.merge(_Split(split.records, split.features))
+        return whole.figures(edges)
 
     def _edges(self) -> dict[str, list[float]]:
         numbers: dict[str, list[Numbers]] = {}
