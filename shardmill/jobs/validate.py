@@ -71,6 +71,7 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.pipelines import validate
     from shardmill.pipelines.launch import run
     from shardmill.shards.find import find_dataset
+    from shardmill.validation.changes import blaming_changes
     from shardmill.validation.conclude import handed_over
     from shardmill.validation.criteria import ValidationTask
     from shardmill.validation.preparation import make_criteria
@@ -81,6 +82,8 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     criteria = make_criteria(dataset, call.options, storage.join(folder, "scratch"))
     if not target.is_in_process:
         criteria = replace(criteria, handover=storage.join(folder, "result.json"))
+    if target.may_run_later:  # Such a job compares the data set for itself, as it starts.
+        criteria = replace(criteria, stamps=None)
     monitor = Monitor(None if call.options.quiet else progress_for())
     if not call.options.quiet:
         size = byte_size(criteria.stored_bytes)
@@ -90,7 +93,9 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     build = partial(
         validate.build, dataset=dataset, criteria=criteria, may_run_later=target.may_run_later
     )
-    if launched := run.run(build, target, call.options, monitor):
+    with blaming_changes(dataset, criteria.stamps):
+        launched = run.run(build, target, call.options, monitor)
+    if launched:
         written = (
             f"\nThe job writes {storage.join(criteria.report, JSON)} last."
             if criteria.report
