@@ -40,11 +40,19 @@ def as_text(name: str | bytes) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from the data, made safe for a terminal: control characters are spelled out."""
-    return "".join(
-        character if character.isprintable() or character == "\n" else ascii(character)[1:-1]
-        for character in as_text(text)
-    )
+    """One line that is safe for a terminal: control characters and line breaks are spelled out."""
+    return text if text.isprintable() else "".join(map(_spelled, text))
+
+
+def _spelled(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return as_text(character)
+    return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def as_lines(lines: Iterable[str]) -> str:
+    """The only way to a line break on a terminal, so that none in the data passes for ours."""
+    return "\n".join(map(printable, lines))
 
 
 def is_secret_name(variable: str) -> bool:
@@ -59,8 +67,8 @@ def redacted(text: str) -> str:
     return _USER.sub("***@", text)
 
 
-def say(text: str) -> None:
-    print(printable(redacted(text)), file=sys.stderr, flush=True)
+def say(*lines: str) -> None:
+    print(as_lines(map(redacted, lines)), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:

@@ -12,6 +12,12 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
+class Versioned(msgspec.Struct):
+    """To read first, since a later format's other keys may have other types."""
+
+    format_version: int
+
+
 class Malformed(ValueError):
     """Says what is wrong and at which key, as a clause. The caller knows the file."""
 

@@ -14,6 +14,7 @@ from apache_beam.transforms.window import GlobalWindows
 from shardmill.elements.history import History
 from shardmill.elements.records import RecordGatherer, joined_schema, refuse_rejections
 from shardmill.errors import DataError
+from shardmill.messages import printable
 from shardmill.records.batch import Batch
 from shardmill.records.dicts import Declared
 from shardmill.records.schema import Schema
@@ -105,7 +106,7 @@ def side(schema: "PCollection[Schema] | Schema") -> Any:
 
 
 def warn(warning: str) -> None:
-    logging.getLogger("shardmill").warning(warning)
+    logging.getLogger("shardmill").warning(printable(warning))
 
 
 def _without_rejections(batch: Batch, is_kept: bool) -> Iterator[Any]:

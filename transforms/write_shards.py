@@ -175,6 +175,6 @@ class _Label(beam.PTransform[Any, Any]):
 
 
 def _report(outcome: Outcome) -> ConvertResult:
-    for warning in outcome.warnings:
+    for warning in outcome.result().warnings:
         warn(warning)
     return outcome.result()

@@ -45,7 +45,7 @@ def run(build: Callable[[beam.Pipeline], None], target: Target, quiet: bool) -> 
         if not target.waits:
             return launched
         if launched.job and not quiet:
-            messages.say(launched.message)
+            messages.say(*launched.message.split("\n"))
         wait = partial(dataflow.wait, runner, job) if target.is_dataflow else job.wait_until_finish
         _wait(wait, job, launched.job)
     return None

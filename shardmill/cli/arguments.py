@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from shardmill.cli import streams
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.inspect import InspectOptions
 from shardmill.config.option import flag_for, options_of
@@ -35,6 +36,12 @@ class Parser(argparse.ArgumentParser):
         if message.startswith("unrecognized arguments") and "--" not in message:
             message = "too many paths. Put a glob, or a path with a space, in quotes"
         raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+    def print_help(self, file: Any = None) -> None:
+        if file:
+            super().print_help(file)
+        else:
+            streams.show(self.format_help().rstrip("\n"))
 
     @property
     def flags(self) -> list[str]:

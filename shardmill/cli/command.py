@@ -12,12 +12,11 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from shardmill import messages
-from shardmill.cli import arguments
+from shardmill.cli import arguments, streams
 from shardmill.config.option import flag_for
 from shardmill.errors import (
     DataError,
     ShardmillError,
-    SurroundingsError,
     UsageError,
     did_you_mean,
     from_os_error,
@@ -30,13 +29,12 @@ from shardmill.workers import stopping
 def main() -> NoReturn:
     words = sys.argv[1:]
     try:
+        streams.prepare()
         stopping.listen(lambda code: _stopped(code, words))
         # Importing Beam makes many objects and no garbage, so Python's default collects in vain.
         gc.set_threshold(400_000, 20, 100)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused here, and slow to start.
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It repeats each failure.
-        for stream in (sys.stdout, sys.stderr):
-            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         code = run(words)
         stopping.finish()
     except BaseException:
@@ -44,12 +42,8 @@ def main() -> NoReturn:
         if stopping.received is None:
             raise
         code = _stopped(128 + stopping.received, words)
-    try:
+    with contextlib.suppress(OSError):  # What a plug-in has printed.
         sys.stdout.flush()
-    except BrokenPipeError:
-        pass
-    except OSError as error:
-        code = code or _fail(f"standard output: {error.strerror}", SurroundingsError.exit_code)
     # Everything is closed by now, and tearing Beam's modules down takes a noticeable time.
     os._exit(code)
 
@@ -62,7 +56,7 @@ def run(words: Sequence[str]) -> int:
         if stopping.received:
             return _stopped(128 + stopping.received, words)
         failure = from_os_error(error) if isinstance(error, OSError) else error
-        return _fail(str(failure), failure.exit_code, {} if "--json" in words else None)
+        return _fail([str(failure)], failure.exit_code, {} if "--json" in words else None)
     except KeyboardInterrupt:
         return _stopped(128 + signal.SIGINT, words)
     except stopping.Terminated:
@@ -79,7 +73,7 @@ def _dispatch(words: Sequence[str]) -> int:
     if parser.parse_args(words).version:
         import importlib.metadata
 
-        print("shardmill", importlib.metadata.version("shardmill"))
+        streams.show(f"shardmill {importlib.metadata.version('shardmill')}")
         return 0
     parser.print_help(sys.stderr)
     return UsageError.exit_code
@@ -99,13 +93,13 @@ def _convert(words: Sequence[str]) -> int:
         return _left_running(outcome, as_json)
     result = dataclasses.asdict(outcome.result())
     if outcome.failure:
-        return _fail(outcome.failure, DataError.exit_code, result if as_json else None)
+        return _fail(outcome.failure.split("\n"), DataError.exit_code, result if as_json else None)
     if as_json:
-        print(json.dumps(result))
+        streams.show(json.dumps(result))
     elif not call.options.quiet:
         from shardmill.cli.summary import convert_summary
 
-        print(convert_summary(outcome, call.output, call.options.dry_run))
+        streams.show(convert_summary(outcome, call.output, call.options.dry_run))
     return 0
 
 
@@ -121,11 +115,11 @@ def _validate(words: Sequence[str]) -> int:
     if isinstance(report, Launched):
         return _left_running(report, as_json)
     if as_json:
-        print(json.dumps(report.to_json()))
+        streams.show(json.dumps(report.to_json()))
     elif report.findings or not call.options.quiet:
         from shardmill.validation.report.terminal import validation_summary
 
-        print(validation_summary(report, call.options.report))
+        streams.show(validation_summary(report, call.options.report))
     return 0 if report.ok else DataError.exit_code
 
 
@@ -141,7 +135,7 @@ def _inspect(words: Sequence[str]) -> int:
     found = inspect_dataset(
         *inspect_call(given.pop("dataset"), given.pop("config"), given, flag_for)
     )
-    print(json.dumps(found.to_json()) if as_json else found.to_text())
+    streams.show(json.dumps(found.to_json()) if as_json else found.to_text())
     return 0
 
 
@@ -155,19 +149,20 @@ def _parse(parser: arguments.Parser, words: Sequence[str]) -> dict[str, Any]:
 
 
 def _left_running(launched: Launched, as_json: bool) -> int:
-    print(json.dumps(dataclasses.asdict(launched)) if as_json else launched.message)
+    text = messages.as_lines(launched.message.split("\n"))
+    streams.show(json.dumps(dataclasses.asdict(launched)) if as_json else text)
     return 0
 
 
 def _stopped(code: int, words: Sequence[str]) -> int:
-    return _fail("Stopped.", code, {} if "--json" in words else None)
+    return _fail(["Stopped."], code, {} if "--json" in words else None)
 
 
-def _fail(message: str, code: int, result: dict[str, Any] | None = None) -> int:
+def _fail(lines: Sequence[str], code: int, result: dict[str, Any] | None = None) -> int:
     # The log may be on the disk that is full, and the exit code must still be right.
     with contextlib.suppress(OSError):
-        messages.say(f"error: {message}")
+        messages.say(f"error: {lines[0]}", *lines[1:])
     if result is not None:
         with contextlib.suppress(OSError):
-            print(json.dumps({**result, "error": as_text(message)}), flush=True)
+            streams.show(json.dumps({**result, "error": as_text("\n".join(lines))}))
     return code

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from shardmill import storage
-from shardmill.messages import byte_size, counted, listed, printable
+from shardmill.messages import as_lines, byte_size, counted, listed, printable
 from shardmill.output.outcome import Outcome
 from shardmill.shards import names
 
@@ -14,7 +14,7 @@ _MOST_CLASSES = 12
 
 
 def convert_summary(outcome: Outcome, output: str, dry_run: bool) -> str:
-    return printable("\n".join(_lines(outcome, output, dry_run)))
+    return as_lines(_lines(outcome, output, dry_run))
 
 
 def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
@@ -87,7 +87,7 @@ def _each(counts: Mapping[str, int]) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Names on the left and figures on the right, lined up."""
-    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         name, *gaps = (

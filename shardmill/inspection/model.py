@@ -1,11 +1,10 @@
 """What `inspect` found, as JSON and as text."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shardmill.messages import byte_size, counted, listed, printable
+from shardmill.messages import as_lines, byte_size, counted, listed, printable
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.model import STEPS
 
@@ -72,7 +71,7 @@ class Inspection:
         ]
         if classes := [name for name in self.schema.labels if name is not None]:
             blocks.append(
-                _line(f"{counted(len(classes), 'class', 'classes')}: {listed(classes, 10)}")
+                printable(f"{counted(len(classes), 'class', 'classes')}: {listed(classes, 10)}")
             )
         for record in self.records:
             title = f"{record.split} {record.index} ({record.shard}, record {record.record})"
@@ -83,18 +82,13 @@ class Inspection:
         notes += [f"Wrote {counted(self.extracted, 'image')} to {self.extract}"] * bool(
             self.extract
         )
-        return "\n\n".join(filter(None, [*blocks, "\n".join(map(_line, notes))]))
-
-
-def _line(text: str) -> str:
-    """A line break in a name or value must not pass for a line of ours."""
-    return printable(text).replace("\n", "\\n")
+        return "\n\n".join(filter(None, [*blocks, as_lines(notes)]))
 
 
 def _block(title: str, rows: Mapping[str, str]) -> str:
-    width = min(max((len(_line(name)) for name in rows), default=0), _WIDEST_NAME)
-    lines = (f"{_line(name):{width}}  {_line(text)}".rstrip() for name, text in rows.items())
-    return f"{_line(title)}\n{textwrap.indent(chr(10).join(lines), '  ')}".rstrip()
+    width = min(max((len(printable(name)) for name in rows), default=0), _WIDEST_NAME)
+    lines = (f"  {printable(name):{width}}  {text}".rstrip(" ") for name, text in rows.items())
+    return as_lines([title, *lines])
 
 
 def _size(size: SplitSize) -> str:

@@ -33,8 +33,11 @@ def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome
         helpers.started(count, "shardmill.imaging.files"),
     ):
         outcome = _convert(call, needs_result)
-    for warning in () if isinstance(outcome, Launched) else outcome.warnings:
-        messages.warn(warning)
+    if not isinstance(outcome, Launched):
+        for warning in outcome.warnings:
+            messages.warn(warning)
+        for finding in outcome.findings:
+            messages.say(*f"warning: {finding}".split("\n"))
     return outcome
 
 

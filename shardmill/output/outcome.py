@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
-from shardmill import storage
+from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted, listed
 from shardmill.output.tally import Tally
@@ -32,7 +32,8 @@ class Outcome:
     stored_bytes: int = 0
     reused: int = 0  # Records whose images weren't decoded again, or that were left as they were.
     is_unchanged: bool = False  # Whether every shard was already as it should be.
-    failure: str | None = None  # Why nothing was published.
+    failure: str | None = None  # Why nothing was published. Its lines are printable.
+    findings: list[str] = field(default_factory=list)  # The gate's warnings, as such lines too.
 
     def result(self) -> ConvertResult:
         records = sum(self.splits.values())
@@ -44,7 +45,7 @@ class Outcome:
             reused=self.reused,
             dropped_boxes=sum(self.dropped_boxes.values()),
             splits=self.splits,
-            warnings=self.warnings,
+            warnings=[*self.warnings, *self.findings],
         )
 
 
@@ -94,15 +95,21 @@ def warning_of_rejects(outcome: Outcome, where: str) -> Outcome:
     return replace(outcome, warnings=[*outcome.warnings, warning])
 
 
+@dataclass(frozen=True)
+class _LastRun:
+    run_id: str
+    outcome: Outcome
+
+
 def record(folder: str, run_id: str, outcome: Outcome) -> None:
-    entry = json.dumps({"run_id": run_id, "outcome": asdict(outcome)}, indent=2)
+    entry = json.dumps(asdict(_LastRun(run_id, outcome)), indent=2)
     storage.write(storage.join(folder, names.LAST_RUN), [entry.encode()])
 
 
 def recorded(folder: str, run_id: str) -> Outcome | None:
     """The run's outcome, once it has one."""
     try:
-        entry = json.loads(storage.read(storage.join(folder, names.LAST_RUN)))
-        return Outcome(**entry["outcome"]) if entry["run_id"] == run_id else None
-    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        last = typed_json.parse(storage.read(storage.join(folder, names.LAST_RUN)), _LastRun)
+    except (FileNotFoundError, typed_json.Malformed):
         return None
+    return last.outcome if last.run_id == run_id else None

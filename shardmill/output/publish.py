@@ -75,7 +75,7 @@ def _publish_or_refuse(
 ) -> Outcome:
     tally, plan = staged.tally, staged.plan
     result = outcome.summarize(tally, plan, destination.options)
-    result = replace(result, warnings=[*result.warnings, *gate_result.warnings])
+    result = replace(result, findings=gate_result.warnings)
     if failure := failed_check(destination, tally, plan) or gate_result.failure:
         rejects.merge(tally.reject_files, storage.join(destination.folder, names.FAILED_REJECTS))
         return replace(result, failure=f"{failure} Nothing was published.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shardmill import storage
-from shardmill.messages import counted, listed
+from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
@@ -18,7 +18,7 @@ _NONE_ARRIVED = "none reached WriteShards. Check the input, your filters and the
 
 def failed_check(destination: Destination, tally: Tally, plan: Plan | None) -> str | None:
     """The first reason not to publish, if there is one."""
-    return next(_failures(destination, tally, plan), None)
+    return next(map(printable, _failures(destination, tally, plan)), None)
 
 
 def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iterator[str]:
@@ -39,7 +39,7 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         where = "" if destination.options.dry_run else f"They are listed in {kept}. "
         yield (
             f"{rejected:,} of {counted(seen, plan.noun if plan else 'record')} rejected{limit}. "
-            f"For example, {first}\n{where}Mend or remove them{remedy}."
+            f"For example, {first}. {where}Mend or remove them{remedy}."
         )
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]

@@ -49,15 +49,6 @@ class Feature:
             if value != self.__dataclass_fields__[name].default
         }
 
-    @classmethod
-    def from_json(cls, found: Mapping[str, Any]) -> "Feature":
-        known: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in found.items()
-            if name in cls.__dataclass_fields__
-        }
-        return cls(**known)
-
 
 INT = Feature("int64")
 FLOAT = Feature("float")

@@ -2,23 +2,32 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from shardmill import storage
+from msgspec import Meta
+
+from shardmill import storage, typed_json
 from shardmill.errors import SurroundingsError, UsageError
+from shardmill.records import tensors
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards import names
+from shardmill.typed_json import Count, Malformed
 
 FORMAT_VERSION = 1
+
+_ENCODINGS = (None, "text", "float64", "image", "tensor", "raw", "list", "steps")
+_DTYPES = (None, "string", *tensors.DTYPES)
+_SplitName = Annotated[str, Meta(pattern=r"^\w+\Z")]
 
 
 @dataclass(frozen=True)
 class Shard:
-    file: str
-    records: int
-    bytes: int
+    # A rerun deletes what the manifest lists, so it must list nothing but shards.
+    file: Annotated[str, Meta(pattern=rf"^{names.SHARD_PATTERN}\Z")]
+    records: Count
+    bytes: Count
     sha256: str
 
 
@@ -93,43 +102,84 @@ def read_manifest(folder: str) -> Manifest | None:
     if b'"format_version"' not in data:  # Many programs write a manifest.json.
         return None
     try:
-        found = json.loads(data)
-        if found["format_version"] <= FORMAT_VERSION:
-            return _from_json(found)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        return parse_manifest(data, path).manifest()
+    except Malformed as error:
         raise UsageError(
-            f"{path} is damaged, or isn't shardmill's ({type(error).__name__}: {error}). "
+            f"{path} is damaged, or isn't shardmill's ({error}). "
             "Restore it, or convert into an empty folder."
         ) from None
-    raise UsageError(
-        f"{path} has format version {found['format_version']}, and this shardmill reads up to "
-        f"{FORMAT_VERSION}. Upgrade shardmill."
-    )
 
 
-def _from_json(found: Mapping[str, Any]) -> Manifest:
-    features = {name: Feature.from_json(feature) for name, feature in found["features"].items()}
-    return Manifest(
-        Schema(features, tuple(found["labels"])),
-        {name: _split_from_json(split) for name, split in found["splits"].items()},
-        found["compression"],
-        found["rejected"],
-        found.get("options", {}),
-        found.get("versions", {}),
-        found.get("cut_points", {}),
-        _side_files_from_json(found["side_files"]) if "side_files" in found else None,
-    )
+@dataclass(frozen=True)
+class StoredSplit:
+    shards: Annotated[tuple[Shard, ...], Meta(min_length=1)]
+    records: Count = 0
+    classes: dict[str, Count] = field(default_factory=dict)
+    lacks: tuple[str, ...] = ()
 
 
-def _side_files_from_json(found: Mapping[str, str]) -> dict[str, str]:
-    # A rerun deletes these too. A name that we don't know may be a later release's, and stays.
-    return {name: sha for name, sha in found.items() if re.fullmatch(names.SIDE_FILE_PATTERN, name)}
+@dataclass(frozen=True)
+class StoredManifest:
+    """The file's own keys and types."""
+
+    format_version: Literal[1]
+    compression: Literal["none", "gzip"]
+    labels: tuple[str | None, ...]
+    rejected: Count
+    features: dict[str, Feature]
+    splits: Annotated[dict[_SplitName, StoredSplit], Meta(min_length=1)]
+    options: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    cut_points: dict[str, list[Count]] = field(default_factory=dict)
+    side_files: dict[str, str] | None = None
+
+    def manifest(self) -> Manifest:
+        # A rerun deletes these too. A name that we don't know may be a later release's, and stays.
+        side_files = self.side_files and {
+            name: digest
+            for name, digest in self.side_files.items()
+            if re.fullmatch(names.SIDE_FILE_PATTERN, name)
+        }
+        return Manifest(
+            Schema(self.features, self.labels),
+            {name: Split(s.shards, s.classes, s.lacks) for name, s in self.splits.items()},
+            self.compression,
+            self.rejected,
+            self.options,
+            self.versions,
+            self.cut_points,
+            side_files,
+        )
 
 
-def _split_from_json(found: Mapping[str, Any]) -> Split:
-    shards = [Shard(s["file"], s["records"], s["bytes"], s["sha256"]) for s in found["shards"]]
-    for shard in shards:
-        # A rerun deletes what the manifest lists, so it must list nothing but shards.
-        if not re.fullmatch(names.SHARD_PATTERN, shard.file):
-            raise ValueError(f"{shard.file!r} isn't a shard's name")
-    return Split(tuple(shards), found.get("classes", {}), tuple(found.get("lacks", ())))
+def parse_manifest(data: bytes, path: str) -> StoredManifest:
+    """Raises Malformed, or for a later release's, a UsageError."""
+    found = typed_json.load(data)
+    if (version := typed_json.convert(found, typed_json.Versioned).format_version) > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, and this shardmill reads up to "
+            f"{FORMAT_VERSION}. Upgrade shardmill."
+        )
+    stored = typed_json.convert(found, StoredManifest)
+    for cause in _unusable_values(stored):
+        raise Malformed(cause)
+    return stored
+
+
+def _unusable_values(stored: StoredManifest) -> Iterator[str]:
+    """What the types can't say."""
+    for name, feature in stored.features.items():
+        if feature.encoding not in _ENCODINGS:
+            yield f"features.{name}.encoding: there is no encoding {feature.encoding!r}"
+        if feature.encoding not in (None, "list", "steps") and feature.type != "bytes":
+            yield f"features.{name}.type: {feature.encoding} is stored as bytes"
+        if feature.dtype not in _DTYPES or (feature.is_array and feature.dtype is None):
+            yield f"features.{name}.dtype: there is no dtype {feature.dtype!r}"
+        if any(not 0 <= (size or 0) < 2**63 for size in feature.shape or ()):
+            yield f"features.{name}.shape: no array has the shape {feature.shape}"
+        for size in set(feature.shape_from) - stored.features.keys():
+            yield f"features.{name}.shape_from: there is no feature {size!r}"
+    shares = stored.options.get("splits")
+    for name, cuts in stored.cut_points.items():
+        if not isinstance(shares, dict) or len(cuts) != len(shares) - 1 or cuts != sorted(cuts):
+            yield f"cut_points.{name}: these don't divide options.splits"

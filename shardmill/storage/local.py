@@ -81,10 +81,15 @@ def write(path: str, chunks: Iterable[bytes | memoryview], *, durable: bool = Fa
 
 def create(path: str, data: bytes) -> bool:
     try:
-        with naming(path), open(path, "xb") as file:
-            file.write(data)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
         return False
+    try:
+        with naming(path), open(descriptor, "wb") as file:
+            file.write(data)
+    except BaseException:
+        delete(path)  # A cut file would pass for a whole one.
+        raise
     return True
 
 

@@ -4,8 +4,9 @@ import json
 from dataclasses import replace
 from typing import get_args
 
-from shardmill import storage
+from shardmill import storage, typed_json
 from shardmill.config.findings import ERRORS, WARNINGS
+from shardmill.errors import SurroundingsError
 from shardmill.result import ValidateResult
 from shardmill.shards.model import FaultCode
 from shardmill.validation.changes import refuse_changed
@@ -34,9 +35,11 @@ def conclude_once(task: ValidationTask, summary: Summary, duplicates: Duplicates
 def handed_over(path: str) -> ValidateResult | None:
     """The run's result, once it has one."""
     try:
-        return ValidateResult(**json.loads(storage.read(path)))
+        return typed_json.parse(storage.read(path), ValidateResult)
     except FileNotFoundError:
         return None
+    except typed_json.Malformed as error:
+        raise SurroundingsError(f"{path} is damaged ({error}). Run this again.") from None
 
 
 def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> Report:

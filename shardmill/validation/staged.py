@@ -5,6 +5,7 @@ from typing import get_args
 
 from shardmill import storage
 from shardmill.errors import SurroundingsError
+from shardmill.messages import printable
 from shardmill.result import GateResult
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard
@@ -59,5 +60,5 @@ def rule_on(report: Report, folder: str) -> GateResult:
     if not failing:
         return GateResult(None, warnings)
     texts = finding_texts(failing, "the report")
-    parts = "The new data failed validation.", *texts, f"The full report is {page}."
+    parts = "The new data failed validation.", *texts, printable(f"The full report is {page}.")
     return GateResult("\n\n".join(parts), warnings)

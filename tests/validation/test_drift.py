@@ -104,9 +104,9 @@ def test_a_baseline_is_a_folder_or_its_report(tmp_path):
         (None, "no such file"),
         (b'{\n"splits": }', "line 2: not JSON"),
         (b"\xff\xd8\xff", "not JSON"),
-        (b"[]", "no format_version"),
+        (b"[]", "Expected `object`"),
         (b'{"format_version": 2}', "Upgrade"),
-        (b'{"format_version": 1, "splits": {"a": {"features": {}}}}', r"splits\.a\.records"),
+        (b'{"format_version": 1, "splits": {"a": {"features": {}}}}', r"splits\.a: .* `records`"),
         (b'{"format_version": 1, "splits": {"a": {"records": 1, "features": {}}}}', "--quick"),
     ],
 )

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import xxhash
 
-from shardmill import storage
+from shardmill import storage, typed_json
 from shardmill.errors import SurroundingsError
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
@@ -26,6 +26,7 @@ class State:
     stamps: dict[str, str]  # Of the data set's files, while they were known to be whole.
     outcome: Outcome
     rejects: str = ""  # A hash of their list, since the manifest holds none.
+    outcome_hash: str = ""  # An outcome is repeated to the user, so a changed one must show.
 
 
 def inputs_of(destination: Destination, plan: Plan) -> str:
@@ -90,7 +91,7 @@ def save(
     folder = destination.folder
     stamps = _stamps(folder, manifest)
     rejects = _hash_rejects(folder) if names.REJECTS in stamps else ""
-    state = State(inputs, _hash(manifest), stamps, outcome, rejects)
+    state = State(inputs, _hash(manifest), stamps, outcome, rejects, _hash_outcome(outcome))
     staged = destination.fresh_path("json")  # So that a kill leaves nothing outside the staging.
     storage.write(staged, [json.dumps(asdict(state)).encode()])
     storage.rename(staged, storage.join(folder, names.STATE))
@@ -98,11 +99,17 @@ def save(
 
 def _read(folder: str, manifest: Manifest) -> State | None:
     try:
-        found = json.loads(storage.read(storage.join(folder, names.STATE)))
-        state = State(**found | {"outcome": Outcome(**found["outcome"])})
-    except (FileNotFoundError, ValueError, TypeError, KeyError):
+        state = typed_json.parse(storage.read(storage.join(folder, names.STATE)), State)
+    except (FileNotFoundError, typed_json.Malformed):
         return None
-    return state if state.manifest == _hash(manifest) else None
+    if state.manifest != _hash(manifest):
+        return None
+    is_intact = state.outcome_hash == _hash_outcome(state.outcome)
+    return state if is_intact else replace(state, inputs=None)
+
+
+def _hash_outcome(outcome: Outcome) -> str:
+    return hashlib.sha256(json.dumps(asdict(outcome)).encode()).hexdigest()
 
 
 def _hash(manifest: Manifest) -> str:

@@ -1,12 +1,12 @@
 """What has changed since the report that --baseline names."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardmill.messages import counted, listed
 from shardmill.validation.checks.base import Check
+from shardmill.validation.checks.baseline_file import baseline_splits
 from shardmill.validation.checks.differences import (
     LEAST_SHARE,
     Mean,
@@ -30,7 +30,7 @@ class Drift(Check):
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if criteria.baseline is None or criteria.quick:
             return
-        changes = _changes(json.loads(criteria.baseline)["splits"], splits, criteria)
+        changes = _changes(baseline_splits(criteria.baseline), splits, criteria)
         if changes:
             yield Finding(
                 "drift",

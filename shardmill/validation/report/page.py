@@ -71,4 +71,4 @@ def _environment() -> jinja2.Environment:
 def _visible(value: Any) -> Any:
     """Spell out the data's control characters, some of which would reorder the text around them."""
     # Exactly str: what a macro returns is markup, of a subclass, and has been through here.
-    return messages.printable(value) if type(value) is str and not value.isprintable() else value
+    return messages.as_lines(value.split("\n")) if type(value) is str else value

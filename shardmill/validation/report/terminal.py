@@ -1,9 +1,9 @@
 """The closing summary of `validate`, and the findings of `convert --validate`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from shardmill import storage
-from shardmill.messages import counted, listed, printable
+from shardmill.messages import as_lines, counted, listed
 from shardmill.validation.findings import Example, Finding
 from shardmill.validation.report import charts, wording
 from shardmill.validation.report.files import PAGE
@@ -18,18 +18,13 @@ _LONGEST_TEXT = 300
 
 
 def validation_summary(report: Report, report_folder: str | None) -> str:
-    return _joined(_lines(report, report_folder))
+    return as_lines(_lines(report, report_folder))
 
 
 def finding_texts(findings: Sequence[Finding], listed_by: str) -> Iterator[str]:
     """A paragraph for each, for `convert --validate`. It leaves out the severity."""
     for first, *examples in _paragraphs(findings, listed_by):
-        yield _joined([first.removeprefix("warning ").removeprefix("error "), *examples])
-
-
-def _joined(lines: Iterable[str]) -> str:
-    # A line break in a name would pass for a line of ours.
-    return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
+        yield as_lines([first.removeprefix("warning ").removeprefix("error "), *examples])
 
 
 def _lines(report: Report, report_folder: str | None) -> Iterator[str]:
