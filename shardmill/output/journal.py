@@ -16,7 +16,9 @@ from collections.abc import Iterable, Mapping
 from shardmill import storage
 from shardmill.errors import SurroundingsError
 from shardmill.output.moves import digest_of, from_journal, plan_moves, to_journal
+from shardmill.output.salvage import salvaged_journal
 from shardmill.shards import names
+from shardmill.typed_json import Malformed
 
 _SEALS = (names.TFDS_INFO, names.MANIFEST)  # Each tells a reader that the rest is whole.
 
@@ -45,8 +47,24 @@ def swap(folder: str, old: Iterable[str], new: Mapping[str, str]) -> None:
 
 def finish(folder: str) -> None:
     """Carry out the journal, if there is one."""
-    if journal := _read(folder, names.JOURNAL):
+    if journal := _mended(folder):
         _carry_out(folder, journal)
+
+
+def _mended(folder: str) -> bytes | None:
+    """The journal. A damaged one is written anew, or deleted where no swap is left to finish."""
+    path = storage.join(folder, names.JOURNAL)
+    try:
+        from_journal(journal := storage.read(path))
+    except FileNotFoundError:
+        return None
+    except Malformed:
+        if salvaged := salvaged_journal(folder):
+            storage.write(path, [salvaged], durable=True)
+        else:
+            storage.delete(path)
+        return salvaged
+    return journal
 
 
 def needs(folder: str, run_id: str) -> bool:
@@ -57,14 +75,14 @@ def needs(folder: str, run_id: str) -> bool:
 def abandon(folder: str) -> None:
     """Delete both data sets of a swap that can't be finished."""
     if journal := _read(folder, names.JOURNAL):
-        old, moves = from_journal(folder, journal)
+        old, moves = from_journal(journal)
         _delete(folder, {*old, *moves})
         _close(folder, journal)
 
 
 def _carry_out(folder: str, journal: bytes) -> bool:
     """False if the swap was given up, with no published data lost."""
-    old, moves = from_journal(folder, journal)
+    old, moves = from_journal(journal)
     seals = {name: _read(folder, moves[name].staged) for name in _SEALS if name in moves}
 
     def is_waiting(name: str) -> bool:

@@ -4,19 +4,32 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from typing import Annotated
 
-from shardmill import storage
-from shardmill.errors import SurroundingsError
+from msgspec import Meta
+
+from shardmill import storage, typed_json
 from shardmill.shards import names
+from shardmill.shards.manifest import parse_manifest
+from shardmill.typed_json import Count, Malformed
 
+# What a journal names is deleted or replaced, so no name may lead out of the folder.
+_Inside = Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.?(/|\Z))[^\0\n]+\Z")]
 _READ_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
 class Move:
-    staged: str  # Relative, so that a folder which was moved in between can still be finished.
-    bytes: int
+    staged: _Inside  # Relative, so that a folder which was moved in between can still be finished.
+    bytes: Count
     sha256: str
+
+
+@dataclass(frozen=True)
+class _Journal:
+    old: list[_Inside]
+    new: dict[_Inside, Move]
+    checksum: str | None = None  # None from before there was one.
 
 
 def plan_moves(folder: str, new: Mapping[str, str]) -> dict[str, Move]:
@@ -32,19 +45,20 @@ def plan_moves(folder: str, new: Mapping[str, str]) -> dict[str, Move]:
 
 
 def to_journal(old: Iterable[str], moves: Mapping[str, Move]) -> bytes:
-    new = {name: asdict(move) for name, move in moves.items()}
-    return json.dumps({"old": list(old), "new": new}).encode()
+    entry = {"old": list(old), "new": {name: asdict(move) for name, move in moves.items()}}
+    checksum = hashlib.sha256(json.dumps(entry).encode()).hexdigest()
+    return json.dumps({**entry, "checksum": checksum}).encode()
 
 
-def from_journal(folder: str, journal: bytes) -> tuple[list[str], dict[str, Move]]:
-    try:
-        entry = json.loads(journal)
-        return entry["old"], {name: Move(**move) for name, move in entry["new"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise SurroundingsError(
-            f"{storage.join(folder, names.JOURNAL)} is damaged, so publishing can't be finished. "
-            "Convert into an empty folder."
-        ) from None
+def from_journal(journal: bytes) -> tuple[list[str], dict[str, Move]]:
+    """Raises Malformed."""
+    entry = typed_json.parse(journal, _Journal)
+    if names.MANIFEST not in entry.new:
+        raise Malformed(f"new: it lacks {names.MANIFEST}")
+    expected = typed_json.load(to_journal(entry.old, entry.new))["checksum"]
+    if entry.checksum not in (None, expected):
+        raise Malformed("checksum: it doesn't match")
+    return entry.old, entry.new
 
 
 def digest_of(path: str) -> str:
@@ -57,12 +71,9 @@ def digest_of(path: str) -> str:
             return digest.hexdigest()
 
 
-def _listed_digests(manifest: bytes) -> dict[str, str]:
+def _listed_digests(content: bytes) -> dict[str, str]:
     """Shards and side files were hashed as they were written, and needn't be read again."""
     try:
-        found = json.loads(manifest)
-        splits = found["splits"].values()
-    except (ValueError, KeyError):
+        return parse_manifest(content, names.MANIFEST).manifest().digests()
+    except Malformed:
         return {}
-    shards = (shard for split in splits for shard in split.get("shards", ()))
-    return {**found.get("side_files", {}), **{shard["file"]: shard["sha256"] for shard in shards}}

@@ -71,6 +71,11 @@ class Manifest:
         shards = [shard.file for split in self.splits.values() for shard in split.shards]
         return [*shards, names.REJECTS]
 
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each shard and side file."""
+        shards = (shard for split in self.splits.values() for shard in split.shards)
+        return {**(self.side_files or {}), **{shard.file: shard.sha256 for shard in shards}}
+
     def to_bytes(self) -> bytes:
         found = {
             "format_version": FORMAT_VERSION,
