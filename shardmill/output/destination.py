@@ -53,6 +53,7 @@ def open_destination(folder: str, options: ConvertOptions) -> Destination:
             if not options.overwrite:
                 raise
             journal.abandon(folder)
+        _check_is_ours(folder)  # A damaged journal may have left shards with no manifest.
     destination = Destination(folder, options, read_manifest(folder))
     if destination.replaces:
         _check_no_stray_shards(folder, destination.replaces)

@@ -1,8 +1,11 @@
 """The statistics as report.json gives them. Checks and reports read these, never accumulators."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
+
+from msgspec import Meta
 
 from shardmill.records.schema import WireType
+from shardmill.typed_json import Count
 
 
 class Spread(TypedDict):
@@ -13,16 +16,16 @@ class Spread(TypedDict):
 
 class Histogram(TypedDict):
     edges: list[float]  # One more than the counts. The same in every split.
-    counts: list[int]
+    counts: list[Count]
 
 
 class ImageFigures(TypedDict):
-    count: int  # That decode.
-    formats: dict[str, int]
-    channels: dict[str, int]
+    count: Count  # That decode.
+    formats: dict[str, Count]
+    channels: dict[str, Count]
     height: Spread
     width: Spread
-    sizes: list[tuple[str, int]]  # The most common, as "320x240".
+    sizes: list[tuple[str, Count]]  # The most common, as "320x240".
     mean: list[float]  # By channel, over all pixels, from 0 to 1.
     std: list[float]
     # The mean and std of each image's own channel means. Drift is measured on these.
@@ -31,10 +34,10 @@ class ImageFigures(TypedDict):
 
 class FeatureFigures(TypedDict):
     type: WireType  # The most common, where it changes between records.
-    present: int  # Records with at least one value.
-    missing: int
-    empty: NotRequired[int]  # Of the missing, those that hold an empty list.
-    values: NotRequired[int]
+    present: Count  # Records with at least one value.
+    missing: Count
+    empty: NotRequired[Count]  # Of the missing, those that hold an empty list.
+    values: NotRequired[Count]
     lengths: NotRequired[Spread]  # Of the lists that have a value.
     steps: NotRequired[Spread]  # For a SequenceExample's feature list.
     step_lengths: NotRequired[Spread]  # The values in each of its steps.
@@ -44,25 +47,25 @@ class FeatureFigures(TypedDict):
     mean: NotRequired[float]
     std: NotRequired[float]
     median: NotRequired[float]
-    zeros: NotRequired[int]
-    nan: NotRequired[int]
-    infinite: NotRequired[int]
-    quantiles: NotRequired[list[float]]  # At 0, 0.1, … 1.
+    zeros: NotRequired[Count]
+    nan: NotRequired[Count]
+    infinite: NotRequired[Count]
+    quantiles: NotRequired[Annotated[list[float], Meta(min_length=1)]]  # At 0, 0.1, … 1.
     histogram: NotRequired[Histogram]
-    distinct: NotRequired[int]
-    top: NotRequired[list[tuple[Any, int]]]
+    distinct: NotRequired[Count]
+    top: NotRequired[list[tuple[int | float | str, Count]]]
     bytes: NotRequired[Spread]  # Each value's size.
     image: NotRequired[ImageFigures]
     estimated: NotRequired[list[str]]  # The keys that come from a sketch, and aren't exact.
 
 
 class BoxClassFigures(TypedDict):
-    count: int
-    records: int  # With at least one of these boxes.
+    count: Count
+    records: Count  # With at least one of these boxes.
     # The rest is of the valid boxes. By area in pixels, as COCO divides them:
-    small: int
-    medium: int
-    large: int
+    small: Count
+    medium: Count
+    large: Count
     width: NotRequired[Spread]  # As a share of the image's.
     height: NotRequired[Spread]
 
@@ -72,20 +75,20 @@ class BoxFigures(BoxClassFigures):
 
 
 class MaskIdFigures(TypedDict):
-    pixels: int
-    records: int
+    pixels: Count
+    records: Count
     name: NotRequired[str]
 
 
 class MaskFigures(TypedDict):
-    count: int  # Of the class masks that hold ids.
+    count: Count  # Of the class masks that hold ids.
     ids: dict[str, MaskIdFigures]
 
 
 class SplitFigures(TypedDict):
-    records: int
+    records: Count
     features: dict[str, FeatureFigures]
-    classes: NotRequired[dict[str, int]]  # By name, or by id where there are no names.
+    classes: NotRequired[dict[str, Count]]  # By name, or by id where there are no names.
     boxes: NotRequired[BoxFigures]
     masks: NotRequired[MaskFigures]
 

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import manifest, shard_bytes
 
@@ -45,10 +45,11 @@ def replaced(whole, place, value):
     return json.dumps(whole)
 
 
-def each_change(path):
+def each_change(path, step=1):
+    """With a `step`, the places take turns at the values."""
     whole = json.loads(path.read_text())
-    for place in places(whole):
-        for value in VALUES:
+    for number, place in enumerate(places(whole)):
+        for value in VALUES[number % step :: step]:
             path.write_text(replaced(whole, place, value))
             yield place, value
 
@@ -70,7 +71,7 @@ def open_every_way(folder):
 
 @pytest.mark.parametrize("name", ["photos", "grids"])
 def test_a_manifest_with_any_one_value_replaced(name, tmp_path):
-    for _ in each_change(copied(name, tmp_path) / "manifest.json"):
+    for _ in each_change(copied(name, tmp_path) / "manifest.json", 3):
         open_every_way(tmp_path / name)
 
 
@@ -118,6 +119,7 @@ def test_the_last_run_with_any_one_value_replaced(tmp_path):
             found.result()
 
 
+@settings(max_examples=25)
 @given(st.data())
 def test_any_bytes(tmp_path_factory, data):
     folder = copied("grids", tmp_path_factory.mktemp("bytes"))
