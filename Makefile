@@ -34,6 +34,9 @@ ECOSYSTEM = $(RUNNERS)/ecosystem
 ECOSYSTEM_CONSTRAINTS = tests/ecosystem/constraints.txt
 MODEL_GARDEN = tf-models-official==2.20.0
 
+# The oldest versions that pyproject.toml allows. Only uv can pick them.
+LOWEST = $(RUNNERS)/lowest
+
 # $(call install,FOLDER,ARGUMENTS) makes an environment and fills it. uv is much the faster, but
 # only pip reads pip.conf, so pip takes over where uv fails.
 UV = uv==0.13.15
@@ -45,7 +48,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 	$(1)/bin/pip install --quiet $(2)
 endef
 
-.PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test
+.PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test lowest-test
 .PHONY: flink-jars prism ecosystem lint bench tfdv constraints
 
 demo: $(ENVIRONMENT)
@@ -55,7 +58,8 @@ demo: $(ENVIRONMENT)
 
 test: $(ENVIRONMENT)
 	$(PARALLEL_PYTEST) $(addprefix --ignore ,$(SLOW_TESTS)) --ignore tests/runners \
-		--ignore tests/ecosystem --ignore tests/schedulers/test_airflow.py $(ARGS)
+		--ignore tests/ecosystem --ignore tests/schedulers/test_airflow.py \
+		--ignore tests/test_libraries.py $(ARGS)
 
 slow-test: $(ENVIRONMENT)
 	$(PARALLEL_PYTEST) $(SLOW_TESTS) $(ARGS)
@@ -72,6 +76,9 @@ airflow-test: $(ENVIRONMENT) $(AIRFLOW)/installed
 ecosystem-test: ecosystem
 	ECOSYSTEM=1 PYTHONDONTWRITEBYTECODE= tests/runners/isolated \
 		$(ECOSYSTEM)/bin/python -m pytest tests/ecosystem $(ARGS)
+
+lowest-test: $(LOWEST)/installed
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/python -m pytest --noconftest tests/test_libraries.py $(ARGS)
 
 ecosystem: $(ECOSYSTEM)/installed
 flink-jars: $(RUNNERS)/flink/fetched
@@ -111,6 +118,13 @@ $(AIRFLOW)/installed: $(AIRFLOW_REQUIREMENTS) $(AIRFLOW_CONSTRAINTS)
 $(ECOSYSTEM)/installed: BYTECODE =
 $(ECOSYSTEM)/installed: pyproject.toml $(ECOSYSTEM_CONSTRAINTS)
 	$(call install,$(ECOSYSTEM),--no-deps -r $(ECOSYSTEM_CONSTRAINTS) $(MODEL_GARDEN) -e .)
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet $(UV)
+	$(LOWEST)/bin/uv pip install --quiet --system-certs --python $(LOWEST) --only-binary :all: \
+		--resolution lowest-direct -e . "pytest>=8"
 	touch $@
 
 $(RUNNERS)/flink/fetched: tests/runners/pom.xml

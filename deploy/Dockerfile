@@ -1,5 +1,6 @@
 # One image for Dataflow's and Flink's workers, and for the Flex Template's launcher.
-# Build it from the repository's root: docker build -f deploy/Dockerfile .
+# Build it from the repository's root, for amd64, as Dataflow's launcher is:
+#   docker build --platform linux/amd64 -f deploy/Dockerfile .
 
 # Both must be those of the environment that launches jobs on this image.
 ARG PYTHON_VERSION=3.11
@@ -13,12 +14,16 @@ FROM python:${PYTHON_VERSION}-slim AS wheel
 ARG BEAM_VERSION
 WORKDIR /source
 COPY . .
-RUN pip install --no-cache-dir -c constraints.txt ".[aws,gcp]" "apache-beam==${BEAM_VERSION}"
+# The pins are one consistent set around one Beam. Another Beam needs other versions below it.
+RUN if ! grep -qx "apache-beam==${BEAM_VERSION}" constraints.txt; then \
+      echo "apache-beam==${BEAM_VERSION}" > constraints.txt; \
+    fi
+RUN pip install --no-cache-dir -c constraints.txt ".[aws,gcp]"
 WORKDIR /wheel
 RUN python -c "from shardmill.pipelines.launch.wheel import build_wheel; build_wheel('.')"
 
 FROM python:${PYTHON_VERSION}-slim
-COPY constraints.txt /wheel/
+COPY --from=wheel /source/constraints.txt /wheel/
 COPY --from=wheel /wheel /wheel
 RUN pip install --no-cache-dir -c /wheel/constraints.txt /wheel/*.whl "apache-beam[gcp]" && pip check
 COPY --from=beam /opt/apache/beam /opt/apache/beam
