@@ -9,7 +9,8 @@ from shardmill.errors import UsageError
 # In lower case and without punctuation.
 _NAME = re.compile(r"(class|label|category|display)?name|class(es)?|labels?|category|names")
 _ID = re.compile(r"(class|label|category|cat|pixel)?(id|index|idx|number|value)")
-_NUMBER = re.compile(r"[0-9]{1,18}")
+_NUMBER = re.compile(r"[0-9]{1,18}(\.0*)?")
+_TITLE_LINES = 6
 
 Rows = Sequence[Sequence[str]]
 
@@ -17,7 +18,8 @@ Rows = Sequence[Sequence[str]]
 def class_table(path: str, text: str) -> list[tuple[int | None, str]] | None:
     """Each class's id, if the table gives ids, and name. None for a plain list of names."""
     lines = [line for line in text.split("\n") if line.strip(" \t,;\x1a")]
-    lines = lines[1:] if lines and re.fullmatch(r"sep=.", lines[0]) else lines
+    lines = [line for line in lines if not line.startswith(("sep=", "```"))]
+    lines = lines[next((n for n, line in enumerate(lines[:_TITLE_LINES]) if _is_header(line)), 0) :]
     for delimiter in ",;\t|:= ":
         try:
             rows = [_cells(line, delimiter) for line in lines]
@@ -38,6 +40,20 @@ def class_table(path: str, text: str) -> list[tuple[int | None, str]] | None:
     )
 
 
+def _is_header(line: str) -> bool:
+    """Beyond doubt, so that what stands above it is a title."""
+    words = list(map(_word, re.split("[,;\t]", line)))
+    return any(map(_ID.fullmatch, words)) and any(map(_NAME.fullmatch, words))
+
+
+def _word(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
+def _id(cell: str) -> int:
+    return int(cell.partition(".")[0])
+
+
 def _cells(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True))
     cells = [cell.strip() for cell in cells]
@@ -50,7 +66,7 @@ def _under_header(
     path: str, rows: Rows, is_spaced: bool = False
 ) -> list[tuple[int | None, str]] | None:
     header, *body = rows
-    words = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    words = list(map(_word, header))
     if any(map(_NUMBER.fullmatch, header)) or not body:
         return None
     columns = range(len(header))
@@ -76,15 +92,16 @@ def _under_header(
                 f"{path}: the row {', '.join(row)[:80]!r} doesn't fit the header "
                 f"{', '.join(header)[:80]!r}. Correct it, or write only a name on each line."
             )
-    return [(None if id_at is None else int(row[id_at]), row[names[0]]) for row in body]
+    return [(None if id_at is None else _id(row[id_at]), row[names[0]]) for row in body]
 
 
 def _numbered(rows: Rows, delimiter: str) -> list[tuple[int | None, str]] | None:
     if any(len(row) < 2 for row in rows) or _are_numbers(rows, 0) == _are_numbers(rows, 1):
         return None
     if _are_numbers(rows, 0):  # A name may hold the delimiter, as in `0: tench, Tinca tinca`.
-        return [(int(row[0]), f"{delimiter} ".join(row[1:]).strip("'")) for row in rows]
-    return [(int(id_), name) for name, id_ in rows] if {*map(len, rows)} == {2} else None
+        return [(_id(row[0]), f"{delimiter} ".join(row[1:]).strip("'")) for row in rows]
+    is_table = delimiter in ",;\t" and {*map(len, rows)} == {2}  # `zone:1` is a name.
+    return [(_id(id_), name) for name, id_ in rows] if is_table else None
 
 
 def _are_numbers(rows: Rows, at: int) -> bool:

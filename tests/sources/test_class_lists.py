@@ -24,6 +24,7 @@ def test_a_list_as_editors_save_it(tmp_path, encoding, newline):
         "Pixel Value, Class\n0, sea lion\n2, cup",
         '"name";"id";"color"\r\n"sea lion";0;red\r\ncup;2;blue\r\n;;\r\n',
         "Nummer\tKlasse\n2\tcup\n0\tsea lion",
+        "My classes,\n,\nid,name\n0.0,sea lion\n2.0,cup",
         "sea lion,0\ncup,2\n",
         "0: sea lion\n2: cup\n",
     ],
@@ -50,6 +51,7 @@ def test_a_header_is_no_class(tmp_path):
         ("speed limit", "30 zone"),
         ("tench, Tinca tinca", "goldfish"),
         ("16:9", "4:3"),
+        ("zone:1", "area:2"),
     ],
 )
 def test_names_that_look_like_a_table(tmp_path, names):

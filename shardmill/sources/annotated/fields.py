@@ -1,5 +1,6 @@
 """The fields of annotations that aren't stored: a parser lists what it knows, we name the rest."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,13 +29,12 @@ class KnownFields:
     def __init__(self, names: str) -> None:
         self._names = {_plain(name) for name in f"{names} {_HARMLESS}".split()}
         self._groups = {name.rpartition(".")[0] for name in self._names} - {""}
-        self._as_written = set(names.split())  # Spares most fields a change of spelling.
 
     def others(self, fields: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         """The names of the rest, but for those that say nothing, such as a rotation of 0."""
         for key, value in fields.items():
             name = f"{prefix}{key}"
-            if name in self._as_written or (plain := _plain(name)) in self._names:
+            if (plain := _plain(name)) in self._names:
                 continue
             if plain in self._groups and isinstance(value, Mapping):
                 yield from self.others(value, f"{name}.")
@@ -42,6 +42,7 @@ class KnownFields:
                 yield name[:_LONGEST_NAME].encode("utf-8", "backslashreplace").decode()
 
 
+@functools.lru_cache(1024)
 def _plain(name: str) -> str:
     return "".join(letter for letter in name.lower() if letter.isalnum() or letter == ".")
 

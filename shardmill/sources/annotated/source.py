@@ -86,8 +86,8 @@ class AnnotatedSource(Source):
                 boxes = () if image.problem else image.boxes
                 survey.classes.update((image.split, box.class_name) for box in boxes)
                 extras.update(name for box in boxes for name in box.extras)
-                for each in (image, *boxes):
-                    unstored.add(image.annotation, each.unstored)
+                unstored.add(image.annotation, image.unstored)
+                unstored.add(image.annotation, (name for box in boxes for name in box.unstored))
             survey.items += len(images)
             # What was read, and not the stamps of files, since a unit needn't list them all.
             survey.digest += sum(map(digests.of_value, images))

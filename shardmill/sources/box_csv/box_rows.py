@@ -34,6 +34,7 @@ _OTHER_COLUMNS = KnownFields(
     f"{_SPELLINGS['filename']} width height w h boxwidth boxheight column_1"
 )
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
+_GROUPED = re.compile(r"\d{1,3}(?:([.,])\d{3}(?!\1)[.,]\d+|(\s)\d{3}(?:[.,]\d+)?)")
 _NEEDED = ("filename", "class", *_EDGES)
 _RETINANET = {role: f"column_{n}" for n, role in enumerate(("filename", *_EDGES, "class"), 1)}
 
@@ -154,7 +155,7 @@ def _row(line: int, cells: Mapping[str, str], mark: str | None) -> BoxRow:
     edges = []
     for role in _EDGES:
         if (number := _number(cells[role], mark)) is None:
-            hint = "; see --decimal" if re.search(r"\d[.,]\d", cells[role]) else ""
+            hint = "; see --decimal" if re.fullmatch(r"-?\d+[.,]\d+", cells[role]) else ""
             return row._replace(problem=f"{role} is {cells[role]!r}, and not a number{hint}")
         edges.append(number)
     if not cells["class"]:
@@ -174,7 +175,9 @@ def _decimal_mark(rows: Rows, table: BoxColumns) -> str | None:
 
 def _number(cell: str, mark: str | None) -> float | None:
     """With no `mark`, 1.300 and 1,300 could each be two numbers."""
-    if _THOUSANDS.fullmatch(cell):
+    if grouped := _GROUPED.fullmatch(cell):  # 1,300.25 and 1 300,25 show their own marks.
+        cell = cell.replace(grouped[1] or grouped[2], "").replace(",", ".")
+    elif _THOUSANDS.fullmatch(cell):
         if mark is None:
             return None
         cell = cell.replace("," if mark == "." else ".", "")

@@ -9,6 +9,7 @@ from typing import Any
 
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import Size
+from shardmill.messages import listed
 from shardmill.records.annotations import LabelledBox
 from shardmill.sources.annotated.fields import (
     ROTATED,
@@ -81,6 +82,9 @@ def labelled_box(
 ) -> LabelledBox:
     """`names` are the classes by category id. A ValueError says what is wrong."""
     category = id_of(annotation["category_id"])
+    others = [name for name in annotation["unstored"] if name != SEGMENTATION]
+    if others and annotation["category_id"] is None:  # Such as a caption, or panoptic segments.
+        raise ValueError(f"it has {listed(others)}, and no category_id, so it is no box")
     if category not in names:
         raise ValueError(f"its category_id, {category}, isn't among the categories")
     box = _box(annotation["bbox"]) if annotation["bbox"] else _around(annotation["segmentation"])

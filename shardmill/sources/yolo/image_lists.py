@@ -26,7 +26,7 @@ def places_of(line: str, list_path: str, bases: Sequence[str]) -> Iterator[str]:
 
 def image_folders(list_path: str, base: str) -> Iterator[str]:
     """Those that hold the listed images."""
-    samples = defaultdict(list)
+    samples = defaultdict[str, list[str]](list)
     for line in list_lines(list_path):
         if len(sample := samples[posixpath.dirname(line)]) < _LINES_TO_TRY:
             sample.append(line)

@@ -9,6 +9,7 @@ from box_reading import read_boxes, write
 from PIL import Image
 
 from shardmill.errors import UsageError
+from shardmill.sources.labels import Numbering
 
 LINE = "0 0.5 0.5 0.5 0.2"
 XML = (
@@ -135,6 +136,13 @@ def test_a_huge_category_id(tmp_path):
     assert found.labels == (None, "pen") and "x.json: the category id 9999999" in found.warnings
     found = read_boxes(source, classes=str(write(tmp_path, {"c.csv": "3,pen"}) / "c.csv"))
     assert (found.labels, found.warnings) == ((None, None, None, "pen"), "")
+
+
+def test_a_rerun_says_that_a_header_is_no_longer_a_class(tmp_path):
+    names = str(write(tmp_path, {"c.csv": "id,name\n1,pen"}) / "c.csv")
+    numbering = Numbering.open(names, (None, "id,name", "1,pen"), first=1)
+    assert "had 'id,name' as id 1" in numbering.renamed_warning()[0]
+    assert not Numbering.open(names, (None, "pen"), first=1).renamed_warning()
 
 
 def test_yolo_lines_that_pass_for_polygons(tmp_path):

@@ -69,6 +69,9 @@ def test_a_point_may_mark_thousands(tmp_path):
     write(tmp_path, {"t.csv": table.replace("1,5", "1")})
     assert "--decimal" in read_boxes(tmp_path).rejected["a.jpg"]
     assert read_boxes(tmp_path, decimal=".").boxes["a.jpg"][0][3] == 1.3
+    for number in ("1,300.5", "1.300,5", "1\xa0300,5"):
+        write(tmp_path, {"t.csv": table.replace("1.300", number)})
+        assert read_boxes(tmp_path).boxes == {"a.jpg": [("cat", 1.5, 2, 1300.5, 20)]}
 
 
 @pytest.mark.parametrize(
