@@ -1,6 +1,7 @@
 """Park the records in sorted part files, and pass on only their names and counts."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,8 +50,8 @@ class _Stage(beam.DoFn):
         self._monitor.progress.advance(len(batch) + len(batch.rejections))
         # For a runner's dashboard only. Retries inflate metrics, so no decision rests on them.
         Metrics.counter("shardmill", "records").inc(len(batch))
-        for rejection in batch.rejections:
-            Metrics.counter("shardmill", f"rejected_{rejection.reason}").inc()
+        for reason, count in Counter(rejection.reason for rejection in batch.rejections).items():
+            Metrics.counter("shardmill", f"rejected_{reason}").inc(count)
         if self._buffer.is_full:
             yield from self.finish_bundle()
 

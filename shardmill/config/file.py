@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 
 from shardmill import storage
+from shardmill.config.safe_yaml import read_yaml_text
 from shardmill.errors import UsageError
 from shardmill.messages import is_secret_name
-from shardmill.storage.text import read_text
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     guesses would turn a column called `no` into False, and a seed of `010` into 8.
     """
     name = os.fsdecode(path)
-    text = read_text(storage.resolve(path))
+    text = read_yaml_text(storage.resolve(path))
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

@@ -1,7 +1,8 @@
 """Why an image or a mask is rejected."""
 
-# Above a 200 MP camera's 16320 × 12240.
-MAX_PIXELS = 250_000_000
+from shardmill.limits import IMAGE_PIXELS
+
+MAX_PIXELS = IMAGE_PIXELS
 
 
 class BadImage(Exception):

@@ -2,15 +2,17 @@
 
 import contextlib
 import hashlib
+import posixpath
 from collections.abc import Generator, Sequence
 
 import xxhash
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
+from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 
 Problem = tuple[str, str]  # A reason and a message.
 # An image and its SHA-256, if asked for, or a reason and a message; then the file's own hash.
@@ -18,6 +20,7 @@ Problem = tuple[str, str]  # A reason and a message.
 Prepared = tuple[StoredImage, str, bytes] | tuple[str, str, bytes] | Problem
 
 _ANSWER_BYTES = 8 * 2**20
+_WORTH_A_LOOK = 32 * 2**20  # A larger file's first bytes are read before the rest.
 
 
 def prepare_files(
@@ -68,9 +71,25 @@ def hash_content(content: bytes) -> bytes:
     return xxhash.xxh3_128_digest(content)
 
 
+def read_image_file(path: str) -> bytes:
+    """Its content, or of a large file that is no readable image, enough to tell why."""
+    # On a store, asking for the size would double the requests.
+    size = 0 if storage.is_remote(path) else storage.describe(*posixpath.split(path)).size
+    if size > _WORTH_A_LOOK:
+        head = storage.read(path, 0, SNIFF_BYTES)
+        if sniff(head) not in READABLE_FORMATS:
+            return head
+        if size > limits.IMAGE_FILE_BYTES:
+            limit = f"{limits.IMAGE_FILE_BYTES // limits.MB:,} MB"
+            raise BadImage("too_large", f"the file is over the limit of {limit}; shrink or tile it")
+    return storage.read(path)
+
+
 def _content(file: str | bytes) -> bytes | Problem:
     try:
-        return storage.read(file) if isinstance(file, str) else file
+        return read_image_file(file) if isinstance(file, str) else file
+    except BadImage as error:
+        return error.reason, error.message
     # Any other OSError is the disk's or the network's fault, and must not become a reject.
     except FileNotFoundError:
         return "missing", "there is no such file"

@@ -5,14 +5,14 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels
 from shardmill.sources.class_tables import class_table
 from shardmill.storage.text import read_text
 
-MAX_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
+MAX_ID = limits.CLASS_ID
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[{}]|[^\s{}:,;#"']+""")
 
 

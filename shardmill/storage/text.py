@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import chardet
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.errors import DataError, UsageError
 
 CHUNK_BYTES = 1 << 20
@@ -40,8 +40,11 @@ codecs.register_error("shardmill.mark", lambda error: ("\udcff", getattr(error, 
 def read_text(path: str) -> str:
     """A small file's text, with plain newlines."""
     try:
+        data = b"".join(itertools.islice(chunks(path), limits.TEXT_FILE_BYTES // CHUNK_BYTES + 1))
+        if len(data) > limits.TEXT_FILE_BYTES:
+            limit = limits.TEXT_FILE_BYTES // limits.MB
+            raise UsageError(f"{path}: it is over the limit of {limit} MB for a config or a list.")
         encoding, warning = detect_encoding(path, None, remedy=SAVE_AS_UTF8)
-        data = b"".join(chunks(path))
     except (FileNotFoundError, IsADirectoryError) as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
     try:

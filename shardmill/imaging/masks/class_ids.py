@@ -4,9 +4,9 @@ import contextlib
 
 import numpy as np
 
-from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.imaging.errors import BadImage
+from shardmill.imaging.files import read_image_file
 from shardmill.imaging.masks.colors import MAX_MASK_ID, ColorMap, spelled
 from shardmill.imaging.masks.samples import MaskSamples, read_samples
 from shardmill.imaging.png import SIGNATURE
@@ -34,7 +34,7 @@ def class_ids(samples: MaskSamples, color_map: ColorMap | None, path: str) -> Pi
 def check_needs_no_map(path: str) -> None:
     """Before launch. Only a PNG is tried, since other decoders could bring this process down."""
     with contextlib.suppress(BadImage, FileNotFoundError, PermissionError):
-        if (content := storage.read(path)).startswith(SIGNATURE):
+        if (content := read_image_file(path)).startswith(SIGNATURE):
             class_ids(read_samples(content), None, path)
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from shardmill.limits import MASK_ID
+
 Color = tuple[int, int, int]
 
-MAX_MASK_ID = 65_535  # The most that a PNG holds.
+MAX_MASK_ID = MASK_ID
 
 
 @dataclass(frozen=True)

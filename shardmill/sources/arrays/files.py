@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import math
 import shutil
 import tempfile
@@ -15,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.errors import DataError
 from shardmill.records.arrays import Array
 
@@ -157,6 +158,9 @@ def _read_header(file: IO[Any], size: int, path: str, member: str | None) -> Sav
             "Save numbers or text, with a file for each array if their shapes vary",
         )
     array = SavedArray(path, member, dtype, shape, is_fortran, head.tell())
+    if not array.size and math.prod(itertools.takewhile(bool, shape)) > limits.EMPTY_ROWS:
+        cause = f"{it} has no values in the shape {shape}, which is over the limit of"
+        raise BadArrayFile(path, "too_large", f"{cause} {limits.EMPTY_ROWS:,} empty rows")
     held = size - array.offset
     if held < array.size:
         cause = f"{it} is cut short, with {held:,} of {array.size:,} bytes"

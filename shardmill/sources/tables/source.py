@@ -27,6 +27,7 @@ from shardmill.sources.tables.label_column import LabelColumn, LabelValues
 from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.table_columns import TableProfile, TableTypes, texts_of
+from shardmill.sources.tables.width import Width
 from shardmill.storage.tree import File, Folder, Tree
 
 
@@ -76,13 +77,16 @@ class Table(Source):
             name, split = self._name(file), split_column.split_of(file, self.tree, self.options)
             splits = SplitFiles.of(rows, as_text(name), split, self.options)
             splits.of_images.update(self._image_splits(file, rows))
+            profile = TableProfile.of(rows, as_text(name), self.options)
             details = {
-                "columns": TableProfile.of(rows, as_text(name), self.options),
+                "columns": profile,
+                "width": Width.of(rows, profile.columns, as_text(name)),
                 "labels": LabelValues.of(rows, self.options),
                 "classes": NamedIds.of(rows, as_text(name)),
                 "splits": splits,
             }
             survey.merge(Survey(items=len(rows) + len(rows.bad), details=details))
+            survey.details["width"].check()
         for file in () if survey.items else unit.files:
             if split := split_column.split_of(file, self.tree, self.options):
                 empty = SplitFiles(empty={split: as_text(self._name(file))})
@@ -91,6 +95,7 @@ class Table(Source):
         return survey
 
     def plan(self, survey: Survey) -> Plan:
+        survey.details.get("width", Width()).check()
         splits = survey.details.get("splits", SplitFiles())
         splits.check(self.options)
         types = survey.details.get("columns", TableProfile()).choose_types(self.options)

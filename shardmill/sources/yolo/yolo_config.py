@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from shardmill import storage
+from shardmill.config.safe_yaml import read_yaml_text
 from shardmill.errors import UsageError
 from shardmill.sources.annotated.pairs import is_role
 from shardmill.sources.annotated.splits import tails
@@ -84,7 +85,7 @@ def read_config(path: str) -> YoloConfig:
 
 def _yaml_settings(path: str) -> dict[str, Any]:
     try:  # This loader builds nothing but text, so a class called `no` keeps its name.
-        settings = yaml.load(read_text(path), yaml.BaseLoader)
+        settings = yaml.load(read_yaml_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""

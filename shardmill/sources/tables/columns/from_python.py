@@ -1,6 +1,7 @@
 """Python values as columns. Each keeps its own type, whichever rows it shares a piece with."""
 
 import datetime as dt
+import math
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill import limits
 from shardmill.sources.tables.columns.kernels import lists_of
 from shardmill.sources.tables.columns.texts import as_texts
 from shardmill.sources.tables.rows import Column
@@ -33,12 +35,21 @@ _UNIFORM = {
 _NUMERAL = pa.large_string()  # Only a key, to keep numerals apart from text.
 
 
-def columns_from_records(records: Sequence[Mapping[Any, Any]]) -> dict[str, Column]:
+class TooManyCells(Exception):
+    """The records must be given a few at a time."""
+
+
+def columns_from_records(
+    records: Sequence[Mapping[Any, Any]], most_cells: float = math.inf
+) -> dict[str, Column]:
     columns: dict[str, list[Any]] = {}
     for name, values in _fields(records, "", 0):
         if name in columns:
             values = [_either(*pair) for pair in zip(columns[name], values, strict=True)]
         columns[name] = values
+        limits.check_columns(len(columns))
+        if len(records) > 1 and len(records) * len(columns) > most_cells:
+            raise TooManyCells
     return {name: column_from_values(values) for name, values in columns.items()}
 
 

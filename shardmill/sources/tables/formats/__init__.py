@@ -1,5 +1,6 @@
 """The formats of table files. Each is a module or a folder here that defines `FORMAT`."""
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shardmill import limits
 from shardmill.config.tables import TableSettings
 from shardmill.errors import DataError, UsageError
 from shardmill.storage import text
@@ -43,11 +45,21 @@ def format_of(name: str) -> str | None:
 def pieces(path: str, settings: TableSettings) -> Iterator[Piece]:
     """Parts of the file that can be read independently: at least one, and always the same."""
     table_format = _identify(path)
-    return (Piece(table_format.name, part) for part in table_format.pieces(path, settings))
+    with _naming(path):
+        yield from (Piece(table_format.name, part) for part in table_format.pieces(path, settings))
 
 
 def read(path: str, piece: Piece, settings: TableSettings) -> Iterator["Rows"]:
-    return _formats()[piece.format].read(path, piece.part, settings)
+    with _naming(path):
+        yield from _formats()[piece.format].read(path, piece.part, settings)
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except limits.TooManyColumns as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 @functools.cache

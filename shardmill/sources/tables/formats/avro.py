@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import fastavro
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.config.tables import TableSettings
 from shardmill.errors import UsageError
 from shardmill.sources.tables.formats import TableFormat, batches
@@ -58,6 +58,7 @@ def _blocks(path: str, piece: Blocks) -> Iterator[tuple[int, Any]]:
             reader = fastavro.block_reader(file)
         if not isinstance(reader.writer_schema, dict) or reader.writer_schema["type"] != "record":
             raise UsageError(f"{path}: its Avro schema isn't a record, so it has no columns.")
+        limits.check_columns(len(reader.writer_schema["fields"]))
         if reader.codec not in _CODECS:
             raise UsageError(
                 f"{path}: the Avro codec {reader.codec!r} isn't read. "

@@ -10,13 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardmill import limits
 from shardmill.errors import DataError, ShardmillError
 from shardmill.sources.tables.columns import columns_from_arrow, columns_from_records
+from shardmill.sources.tables.columns.from_python import TooManyCells
 from shardmill.sources.tables.rows import BadRow, Rows
 
 PIECE_BYTES = 4 << 20
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 32_768
+BATCH_CELLS = 2 << 20
 
 
 class Record(NamedTuple):
@@ -32,10 +35,6 @@ def from_records(
     bad: list[BadRow] = []
     size = 0
 
-    def gathered() -> Rows:
-        columns = columns_from_records([record.values for record in good])
-        return Rows(columns, np.array([r.line for r in good], np.int64), bad, tuple(warnings))
-
     for record in records:
         if isinstance(record, BadRow):
             bad.append(record)
@@ -43,14 +42,28 @@ def from_records(
             good.append(record)
             size += record.size
         if size >= BATCH_BYTES or len(good) + len(bad) >= BATCH_ROWS:
-            yield gathered()
+            yield from _gathered(good, bad, warnings)
             good, bad, size, warnings = [], [], 0, ()
     if good or bad:
-        yield gathered()
+        yield from _gathered(good, bad, warnings)
+
+
+def _gathered(good: list[Record], bad: list[BadRow], warnings: Iterable[str]) -> Iterator[Rows]:
+    """Rows whose keys differ fill far more cells than their size shows, so they are halved."""
+    try:
+        columns = columns_from_records([record.values for record in good], BATCH_CELLS)
+    except TooManyCells:
+        pass
+    else:
+        yield Rows(columns, np.array([r.line for r in good], np.int64), bad, tuple(warnings))
+        return
+    yield from _gathered(good[: len(good) // 2], bad, warnings)
+    yield from _gathered(good[len(good) // 2 :], [], ())
 
 
 def from_arrow(path: str, batches: Iterable[pa.RecordBatch], first_row: int) -> Iterator[Rows]:
     for batch in batches:
+        limits.check_columns(batch.num_columns)
         for name, count in Counter(batch.schema.names).items():
             if count > 1:
                 raise DataError(f"{path}: {count} columns are named {name!r}. Rename them.")

@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.config.tables import TableSettings
 from shardmill.sources.tables.formats import TableFormat, batches
 from shardmill.sources.tables.rows import Rows
@@ -22,6 +22,7 @@ class RowGroups(NamedTuple):
 def pieces(path: str, settings: TableSettings) -> Iterator[RowGroups]:
     with storage.open_file(path) as file:
         footer = _open(path, file).metadata
+    limits.check_columns(footer.num_columns)
     start, first_row, rows, size = 0, 1, 0, 0
     for number in range(footer.num_row_groups):
         if size >= batches.PIECE_BYTES:

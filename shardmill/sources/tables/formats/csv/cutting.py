@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.sources.tables.formats.csv.syntax import LINE, MAX_ROW_BYTES, Syntax, line_ends
+from shardmill.storage.text import count_line_ends
 
 BLOCK_BYTES = 4 << 20
+BLOCK_LINES = 1 << 17  # However short a row is, its rejection takes about 500 bytes.
 
 Opener = Callable[[int], Iterator[bytes]]  # The text's chunks, from an offset on.
 
@@ -35,7 +37,8 @@ def blocks(open_at: Opener, syntax: Syntax, start: int, line: int) -> Iterator[B
         buffer = b"".join(parts)
         if not buffer:
             return
-        end = size if has_ended else end_of_rows(buffer, syntax)
+        end = _end_of_first_lines(buffer, syntax)
+        end = end or (size if has_ended else end_of_rows(buffer, syntax))
         if not end and size <= MAX_ROW_BYTES:
             wanted = min(2 * size, MAX_ROW_BYTES + 1)
             continue
@@ -53,6 +56,13 @@ def blocks(open_at: Opener, syntax: Syntax, start: int, line: int) -> Iterator[B
         data, buffer = buffer[:end], buffer[end:]
         yield Block(start, line, data)
         start, line = start + end, line + len(line_ends(data))
+
+
+def _end_of_first_lines(buffer: bytes, syntax: Syntax) -> int:
+    """Where to cut a buffer that has too many lines, or else 0."""
+    if count_line_ends(buffer) <= BLOCK_LINES:
+        return 0
+    return end_of_rows(buffer[: line_ends(buffer)[BLOCK_LINES - 1] + 1], syntax)
 
 
 def _whole_lines(data: bytes) -> bytes:

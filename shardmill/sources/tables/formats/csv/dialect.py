@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shardmill import limits
 from shardmill.config.tables import TableSettings
 from shardmill.errors import UsageError
 from shardmill.sources.tables.formats.csv.syntax import MAX_ROW_BYTES, TextRow, syntax_of
@@ -71,8 +72,11 @@ def detect_dialect(
         )
     delimiter = delimiter or _choose_delimiter(path, text, line, count, settings)
     records = _records(text, line, delimiter, count)
+    # One stray row of many cells is only a rejection.
+    limits.check_columns(statistics.median_low([len(r.cells or ()) for r in records] or [0]))
     rows = [(record.line, _texts(record, delimiter)) for record in records]
     header = find_header(path, rows, settings.header)
+    limits.check_columns(len(header.names))
     if header.cells:
         line = _check_header(path, records[header.start - 1])
     body = [cells for _, cells in rows[header.start :]]

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill import limits
 from shardmill.storage.text import count_line_ends
 
-MAX_ROW_BYTES = 16 << 20
+MAX_ROW_BYTES = limits.ROW_BYTES
 LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _QUOTE, _CR, _LF = b'"\r\n'
 

@@ -8,11 +8,12 @@ import math
 import re
 from typing import Any
 
+from shardmill import limits
 from shardmill.sources.tables.formats.batches import Record
 from shardmill.sources.tables.rows import BadRow
 
-MAX_ROW_SIZE = 16 << 20  # In characters.
-MAX_DEPTH = 32
+MAX_ROW_SIZE = limits.ROW_BYTES  # In characters.
+MAX_DEPTH = limits.DEPTH
 TOO_LARGE = f"the row is over the limit of {MAX_ROW_SIZE >> 20} MB"
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
 

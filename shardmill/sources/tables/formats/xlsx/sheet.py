@@ -23,7 +23,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 def read(path: str, sheet: str, settings: TableSettings) -> Iterator[Rows]:
     place = f"{path}, sheet {sheet!r}"
     first = settings.header if isinstance(settings.header, int) else 1
-    rows = (row for row in enumerate(workbook.cells(path, sheet), 1) if row[1] and row[0] >= first)
+    rows = (row for row in workbook.cells(path, sheet) if row[0] >= first)
     sample = list(itertools.islice(rows, SAMPLE_ROWS))
     width = max((len(cells) for _, cells in sample), default=0)
     header = find_header(place, [(n, _texts(cells, width)) for n, cells in sample], settings.header)
@@ -70,13 +70,17 @@ def _repeats(header: Header, cells: Sequence[Any]) -> bool:
 
 def _groups(rows: Iterable[_Row]) -> Iterator[list[_Row]]:
     group: list[_Row] = []
-    size = 0
+    size = width = 0
     for row in rows:
+        width = max(width, len(row[1]))
+        if group and width * len(group) > batches.BATCH_CELLS:  # One stray cell widens them all.
+            yield group
+            group, size, width = [], 0, len(row[1])
         group.append(row)
         size += sum(8 + len(cell) if isinstance(cell, str) else 8 for cell in row[1])
         if size >= batches.BATCH_BYTES or len(group) >= batches.BATCH_ROWS:
             yield group
-            group, size = [], 0
+            group, size, width = [], 0, 0
     if group:
         yield group
 

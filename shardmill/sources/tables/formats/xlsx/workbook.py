@@ -14,8 +14,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import openpyxl
 
-from shardmill import storage
-from shardmill.errors import UsageError, did_you_mean
+from shardmill import limits, storage
+from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.sources.tables.formats.batches import damage_in
 
@@ -23,6 +23,10 @@ _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 # Zip codes and the like: 00000, 000-00-0000.
 _PADDED = re.compile(r"0[0-]*0")
 _EXACT = 2**53
+_PARSED_PARTS = re.compile(
+    r"xl/(worksheets/[^/]+|sharedStrings|styles|workbook)\.xml", re.IGNORECASE
+)
+_ROW_OR_STRING = re.compile(rb"<(\w+:)?(row|si)[ >/]")
 
 
 class Unusable(NamedTuple):
@@ -34,6 +38,7 @@ class Unusable(NamedTuple):
 
 def choose_sheet(path: str, wanted: str | None) -> str | None:
     """The sheet to read, or None if all are empty."""
+    _check_row_sizes(path)
     with _open(path) as book:
         sheets = book.worksheets
         names: list[str] = [sheet.title for sheet in sheets]
@@ -56,20 +61,21 @@ def choose_sheet(path: str, wanted: str | None) -> str | None:
     )
 
 
-def cells(path: str, name: str) -> Iterator[list[Any]]:
-    """Every row from the sheet's first, blank ones too, without the empty cells at its end."""
+def cells(path: str, name: str) -> Iterator[tuple[int, list[Any]]]:
+    """Each row that isn't blank: its number, and its cells without the empty ones at its end."""
     with contextlib.ExitStack() as stack:
         rows = _rows(stack.enter_context(_open(path))[name])
         # openpyxl gives a cell's result or its formula, never both.
-        written: Iterator[Any] = itertools.repeat(itertools.repeat(None))
+        written: Iterator[Any] = itertools.repeat((0, itertools.repeat(None)))
         has_formulas, is_stale = _formulas_in(path)
         if has_formulas:
             written = _rows(stack.enter_context(_open(path, results=False))[name])
-        for row, sources in zip(rows, written, strict=False):
+        for (number, row), (_, sources) in zip(rows, written, strict=False):
             values = [_value(*pair, is_stale) for pair in zip(row, sources, strict=False)]
             while values and values[-1] is None:
                 values.pop()
-            yield values
+            if values:
+                yield number, values
 
 
 def _value(cell: Any, source: Any, is_stale: bool) -> Any:
@@ -108,18 +114,37 @@ def _padded(number: int, number_format: str) -> int | str:
 
 
 def _has_data(sheet: Any) -> bool:
-    return any(str(c.value).strip() for row in _rows(sheet) for c in row if c.value is not None)
+    found = (cell.value for _, row in _rows(sheet) for cell in row)
+    return any(str(value).strip() for value in found if value is not None)
 
 
-def _rows(sheet: Any) -> Iterator[Any]:
+def _rows(sheet: Any) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # Some writers state a wrong size, which would hide rows.
-    rows = sheet.iter_rows()
+    # openpyxl makes up the rows before a stray cell, which can be a million.
+    rows = (row for row in enumerate(sheet.iter_rows(), 1) if row[1])
     while True:
         with warnings.catch_warnings(action="ignore"):
             row = next(rows, None)
         if row is None:
             return
         yield row
+
+
+def _check_row_sizes(path: str) -> None:
+    """openpyxl holds a row or a shared string whole, and a tiny zip can unpack to a huge one."""
+    with storage.open_file(path) as file, damage_in(path, "the workbook"):
+        archive = zipfile.ZipFile(file)
+        for entry in archive.infolist():
+            if entry.file_size > limits.XLSX_ROW_BYTES and _PARSED_PARTS.fullmatch(entry.filename):
+                with archive.open(entry) as part:
+                    size = 0
+                    while chunk := part.read(1 << 20):
+                        size = 0 if _ROW_OR_STRING.search(chunk) else size + len(chunk)
+                        if size > limits.XLSX_ROW_BYTES:
+                            raise DataError(
+                                f"{path}: a row or a cell, in {entry.filename}, is over the limit "
+                                f"of {limits.XLSX_ROW_BYTES // limits.MB} MB. Shorten or remove it."
+                            )
 
 
 def _formulas_in(path: str) -> tuple[bool, bool]:

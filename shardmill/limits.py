@@ -1,0 +1,33 @@
+"""How large an input may be. docs/limits.md states each of these, and a test compares the two."""
+
+from shardmill.errors import DataError
+
+MB = 2**20
+
+IMAGE_PIXELS = 250_000_000  # Above a 200 MP camera's 16320 × 12240.
+IMAGE_FILE_BYTES = 1024 * MB  # Holds that many pixels, uncompressed and with alpha.
+CLASS_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
+MASK_ID = 65_535  # The most that a PNG holds.
+
+COLUMNS = 65_536  # Four times Excel's. Each takes about 17 KB of memory.
+# Every row pays for every column, so beyond this many, one cell in so many must have a value.
+SPARSE_COLUMNS, SPARSE_CELLS = 5_000, 1_000
+ROW_BYTES = 16 * MB
+XLSX_ROW_BYTES = 64 * MB  # As XML, which is several times its text.
+EMPTY_ROWS = 10_000_000  # Of an array with no values, whose file's size doesn't bound them.
+
+DEPTH = 32  # Of a JSON row, and of YAML.
+YAML_VALUES = 1_000_000  # With every alias written out.
+TEXT_FILE_BYTES = 64 * MB  # A config or a class list, which is read whole.
+
+
+class TooManyColumns(DataError):
+    """Raised without the file's name, which the reader's caller adds."""
+
+
+def check_columns(count: int) -> None:
+    if count > COLUMNS:
+        raise TooManyColumns(
+            f"the table is over the limit of {COLUMNS:,} columns. Keep fewer, put the values in "
+            "one list column, or save them as a .npy array."
+        )
