@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions, registry
@@ -98,7 +97,7 @@ class RecordFiles(Table):
             numbered = enumerate(self._records(file, warnings), 1)
             for first in numbered:
                 lot = itertools.chain([first], itertools.islice(numbered, BATCH_ROWS - 1))
-                for rows in _as_rows(lot):
+                for rows in _as_rows(lot, self.options.image_column):
                     yield file, replace(rows, warnings=tuple(warnings))
 
     def _records(self, file: File, warnings: list[str]) -> Iterator[Mapping[str, Any] | Reject]:
@@ -116,7 +115,7 @@ class RecordFiles(Table):
                     if not isinstance(record, Mapping | Reject):
                         kind = type(record).__name__
                         raise DataError(f"{path}: the format {name} gave a {kind}, not a dict.")
-                    yield record if isinstance(record, Reject) else _with_encoded_image(record)
+                    yield record
                     count += 1
             except (ShardmillError, MemoryError):
                 raise
@@ -140,7 +139,9 @@ class _RecordImages(ImageFinder):
         return super().schema(schema, types)
 
 
-def _as_rows(numbered: Iterator[tuple[int, Mapping[str, Any] | Reject]]) -> Iterator[Rows]:
+def _as_rows(
+    numbered: Iterator[tuple[int, Mapping[str, Any] | Reject]], image_column: str | None
+) -> Iterator[Rows]:
     lines: list[int] = []
     bad: list[BadRow] = []
 
@@ -152,17 +153,7 @@ def _as_rows(numbered: Iterator[tuple[int, Mapping[str, Any] | Reject]]) -> Iter
                 lines.append(number)
                 yield record
 
-    for rows in from_records(good()):
+    for rows in from_records(good(), image_column):
         yield replace(rows, lines=np.array(lines, np.int64)[rows.lines - 1])
     if bad:
         yield Rows({}, np.array([], np.int64), bad)
-
-
-def _with_encoded_image(record: Mapping[str, Any]) -> Mapping[str, Any]:
-    image = record.get("image")
-    if isinstance(image, np.ndarray):
-        image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
-    if not isinstance(image, Image.Image):
-        return record
-    image.save(encoded := io.BytesIO(), "PNG")
-    return {**record, "image": encoded.getvalue()}

@@ -119,9 +119,10 @@ class SplitFiles:
     def check(self, options: ConvertOptions) -> None:
         named = {s: file for s, file in self.files.items() if s and s not in (options.from_ or ())}
         if named and None in self.files:
+            stray = self.files[None].replace("'", "'\\''")
             raise UsageError(
                 f"Some tables are named like splits ({listed(sorted(named.values()))}), and "
-                f"{self.files[None]} isn't. Leave it out with --exclude '{self.files[None]}', or "
+                f"{self.files[None]} isn't. Leave it out with --exclude '{stray}', or "
                 "name each split's table: SOURCE for train, and --from val=PATH."
             )
         if len(self.in_column) > _MOST_SPLITS:

@@ -1,5 +1,6 @@
 """All of a table's columns together: surveyed, given their types, and converted."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -70,7 +71,9 @@ class TableProfile:
         for name, profile in self.arrays.items():
             schema = schema.with_features(array_features(name, profile, options.array_encoding))
         kept = {*options.features.values(), options.label_column} if options.features else types
-        warnings = sorted(self.warnings)
+        skipped = (name for name in options.column or () if _is_skipped(name, options))
+        followed = [f"--column {shlex.quote(f'{name}:skip')} " for name in skipped]
+        warnings = sorted(w for w in self.warnings if not any(flag in w for flag in followed))
         stored = {name: chosen for name, chosen in types.items() if name in kept}
         warnings += [warning for chosen in stored.values() for warning in chosen.warnings]
         warnings += columns.shared_warnings(stored, options.table)

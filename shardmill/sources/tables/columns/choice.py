@@ -131,9 +131,12 @@ def _infer(
         obstacle = _mixture(column, profile)
     warnings = [f"{column} is stored as text, because {obstacle}."] if obstacle else []
     if cell := profile.first(Trait.NA, Trait.NAN):
+        word = cell.value[1:-1].strip().replace("\\\\", "\\")
+        # A word that starts like a flag would be taken for one, and --missing trims the space.
+        value = f"=' {word}'" if word.startswith("-") else f" {shlex.quote(word)}"
         warnings.append(
             f"{column} is text, so {cell} is stored as it is. If it means no value, "
-            f"pass --missing {shlex.quote(cell.value[1:-1].strip())}."
+            f"pass --missing{value}."
         )
     return "text", warnings
 
@@ -216,7 +219,7 @@ def _decimal_mark(column: _Named, profile: ColumnProfile, settings: TableSetting
 
 def _is_day_first(column: _Named, profile: ColumnProfile) -> bool:
     day, month = profile.first(Trait.DAY_FIRST), profile.first(Trait.MONTH_FIRST)
-    advice = "Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
+    advice = "Give its form, as with --date-format %d/%m/%Y or --date-format %m/%d/%Y."
     if day and month:
         raise UsageError(f"{column} has the day first in {day}, and second in {month}. {advice}")
     if not day and not month and (cell := profile.first(Trait.EITHER_FIRST)):

@@ -1,6 +1,7 @@
 """Which of a table's first rows is its header, and what its columns are called."""
 
 import re
+import shlex
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -215,7 +216,7 @@ def _name_columns(
                 fault = f"repeats the name {cell!r}" if cell else "has no name"
                 warnings.append(
                     f"{place}: column {index + 1} {fault}, and is stored as {name}. "
-                    f"--column {name}:skip leaves it out."
+                    f"--column {shlex.quote(f'{name}:skip')} leaves it out."
                 )
         names.append(name)
     return tuple(names), warnings
