@@ -67,6 +67,8 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
     if options.dry_run:
         options = replace(options, runner="DirectRunner")
     target = find_target(options)
+    # The options travel with the graph, and keys mustn't.
+    options = replace(options, beam_args=tuple(s3_flags.separate(options.beam_args)[1]))
     if target.flags["dry_run"] and not (target.is_dataflow or options.dry_run):
         messages.warn("--dry_run is Beam's own flag. To write nothing, pass --dry-run.")
     preflight.check(target, call.places, needs_result=needs_result)

@@ -110,7 +110,8 @@ class GCS(store.Store):
         """The library's own loop can't go on when the server keeps only part of a block."""
         begin = self._blob(url).create_resumable_upload_session
         session = self.attempt(url, lambda: begin(_BINARY, checksum=None, **_ONCE))
-        checksum, start, held = google_crc32c.Checksum(), 0, b""
+        checksum: Any = google_crc32c.Checksum()  # type: ignore[no-untyped-call]
+        start, held = 0, b""
         while True:
             while len(held) < store.BLOCK_BYTES and (block := next(blocks, b"")):
                 checksum.update(block)

@@ -201,6 +201,13 @@ def test_failed_polls_do_not_end_the_wait(cli, google):
     assert (google.service.updates, google.service.faults) == ([], {"job": [], "messages": []})
 
 
+def test_a_job_that_succeeds_after_a_throttled_poll_is_not_cancelled(cli, google):
+    google.service.state, google.service.faults = "JOB_STATE_DONE", {"job": [429]}
+    done = cli("validate", f"{google.url}/shards", *google.flags)
+    # The mock runs nothing, so the launcher gets as far as looking for the result.
+    assert ("ended without a report" in done.err, google.service.updates) == (True, [])
+
+
 def test_a_job_that_may_not_be_watched_is_not_said_to_have_failed(cli, google):
     google.service.faults = {"job": [403] * 100}
     done = cli("validate", f"{google.url}/shards", *google.flags)
