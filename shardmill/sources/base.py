@@ -32,16 +32,18 @@ class Unit:
     skipped: Mapping[str, int] = field(default_factory=dict)  # Files passed over, by extension.
     piece: Any = None  # Which range, in the source's own terms.
     place: Place = ((), 0)
+    seen: Any = None  # What the listing showed beside the units. The core sets it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A few bytes a file, since the local runner holds every unit in memory."""
         files = pickle.dumps([(file.key, file.size, file.kind, file.stamp) for file in self.files])
-        return _unpack_unit, (zlib.compress(files, 1), dict(self.skipped), self.piece, self.place)
+        rest = dict(self.skipped), self.piece, self.place, self.seen
+        return _unpack_unit, (zlib.compress(files, 1), *rest)
 
 
-def _unpack_unit(files: bytes, skipped: Mapping[str, int], piece: Any, place: Place) -> Unit:
+def _unpack_unit(files: bytes, *rest: Any) -> Unit:
     unpacked = tuple(File(*file) for file in pickle.loads(zlib.decompress(files)))
-    return Unit(unpacked, skipped, piece, place)
+    return Unit(unpacked, *rest)
 
 
 @dataclass
@@ -80,6 +82,15 @@ class Survey:
         return Plan(noun, self.items, self.bytes, skipped, starts, schema, (*warnings,), details)
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How a source was opened, which decides whether a file that it skips is a loss."""
+
+    format: str
+    is_images_alone: bool  # The user asked for that.
+    option_files: tuple[str, ...]  # Read because an option names them.
+
+
 class Source(ABC):
     """Built by the launcher, which checks the call, and then pickled to the workers."""
 
@@ -87,6 +98,7 @@ class Source(ABC):
     # One small unit names a great many images, so its batches must be shared out again.
     names_many_images = False
     has_images = False
+    reading: Reading | None = None
     opening_stamps: Mapping[str, int] = {}  # By path, of the files that were read to open it.
 
     # Detection asks these four in turn. A format needs one at most, or just its `is_named`.

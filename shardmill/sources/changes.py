@@ -6,11 +6,13 @@ is held to the stamp it had when the source was opened, or else to that in the l
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.unread import checks as unread
 from shardmill.storage.tree import File
 from shardmill.storage.watch import Watch, check_unchanged
 
@@ -24,16 +26,23 @@ def opened(open_: Callable[[], Source]) -> Source:
 
 def cut(source: Source, files: Iterable[File]) -> Iterator[Unit]:
     listed: dict[str, int] = {}
-    return _watch(source, listed).iterate(lambda: source.cut(_noting(source, files, listed)))
+
+    def watched(files: Iterator[File]) -> Iterator[Unit]:
+        return _watch(source, listed).iterate(lambda: source.cut(_noting(source, files, listed)))
+
+    return unread.noting(source, files, watched)
 
 
 def survey(source: Source, unit: Unit) -> Survey:
-    return _watch_unit(source, unit).call(lambda: source.survey(unit))
+    found = _watch_unit(source, unit).call(lambda: source.survey(unit))
+    return unread.with_sightings(source, unit, found)
 
 
 def plan(source: Source, found: Survey) -> Plan:
     check_unchanged(source.opening_stamps)  # Class lists and the like, which no unit opens.
-    return _watch(source, {}).call(lambda: source.plan(found))
+    warnings = unread.conclude(source, found)
+    planned = _watch(source, {}).call(lambda: source.plan(found))
+    return replace(planned, warnings=(*planned.warnings, *warnings))
 
 
 def read(source: Source, unit: Unit, planned: Plan) -> Iterator[Batch]:

@@ -10,6 +10,7 @@ from shardmill.sources.detect import check_added, choose_format, source_class
 from shardmill.sources.format_options import check_options_apply
 from shardmill.sources.labels import Numbering
 from shardmill.sources.roots import open_tree
+from shardmill.sources.unread import checks as unread
 from shardmill.storage.tree import listing_once
 
 
@@ -23,11 +24,14 @@ def _open(path: str, output: str, options: ConvertOptions, earlier: Labels) -> S
     tree = open_tree(path, output, options)
     format = registry().formats[choose_format(tree, options)]
     check_added(tree, options, format)
-    source = source_class(format)
+    unread.check_is_supported(tree, format.name)
+    source, reading = source_class(format), unread.reading_of(format.name, options)
     options = source.complete(tree, replace(options, format=format.name))
     check_options_apply(format.name, options)
     first = 1 if options.layout == "imagenet" else format.first_id
     numbering = Numbering.open(
         options.classes, earlier, first, has_background=format.has_background
     )
-    return source.open(tree, options, numbering)
+    opened = source.open(tree, options, numbering)
+    vars(opened)["reading"] = reading  # A plug-in's class may be frozen.
+    return opened

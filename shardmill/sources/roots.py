@@ -2,11 +2,12 @@
 
 import posixpath
 import shlex
+from dataclasses import replace
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.storage.globs import split_glob
+from shardmill.storage.globs import as_key, split_glob
 from shardmill.storage.tree import Folder, Tree, is_within
 
 
@@ -30,9 +31,22 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
         for glob in globs:
             _check_below_source(flag, glob, folder)
     tree = Tree(roots, options.include, options.exclude, written, pattern)
+    tree = replace(tree, exact=_exact_paths(tree))
+    tree.matched.update(("--exclude", glob) for glob in tree.exact.intersection(tree.exclude))
     if pattern and not any(tree.walk(Folder(""))):
         raise UsageError(f"{path}: no such file or folder, and no file matches it as a pattern.")
     return tree
+
+
+def _exact_paths(tree: Tree) -> frozenset[str]:
+    def is_a_file(glob: str) -> bool:
+        key = as_key(glob)
+        is_key = key == posixpath.normpath(key) and not key.startswith(("/", "../"))
+        return is_key and key not in tree.roots and storage.is_file(tree.locate(key))
+
+    globs = [*tree.include, *tree.exclude]
+    answers = storage.overlapped(tree.roots[""], is_a_file, globs)
+    return frozenset(glob for glob, is_one in zip(globs, answers, strict=True) if is_one)
 
 
 def _check_below_source(flag: str, glob: str, source: str) -> None:

@@ -1,5 +1,6 @@
 """Packing small files into units of work."""
 
+import contextvars
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,9 @@ from shardmill.storage.tree import File
 # Local workers take units in turn and never steal, so units are small and cost about the same.
 UNIT_BYTES = 8 * 2**20
 _BYTES_PER_FILE = 48 * 2**10  # What opening a file costs, as if it were this much longer.
+
+Cut = Callable[[Iterator[File]], Iterator[Unit]]
+_on_skip = contextvars.ContextVar[Callable[[File], None] | None]("on_skip", default=None)
 
 
 def pack(
@@ -32,8 +36,18 @@ def pack(
         yield Unit(tuple(chosen), skipped)
 
 
+def telling_of_skips(cut: Iterator[Unit], on_skip: Callable[[File], None]) -> Iterator[Unit]:
+    """Every format counts what it skips through `skipped_as`, so none has more to do."""
+    context = contextvars.copy_context()
+    context.run(_on_skip.set, on_skip)
+    while unit := context.run(next, cut, None):
+        yield unit
+
+
 def skipped_as(file: File) -> str:
-    """The heading under which the summary counts a skipped file."""
+    """Report a file as skipped. Gives the heading under which the summary counts it."""
+    if on_skip := _on_skip.get():
+        on_skip(file)
     if file.kind == "loop":
         return "looping link"
     is_dot_file = posixpath.basename(file.key).rfind(".") == 0

@@ -47,11 +47,14 @@ def shell_matcher(pattern: str, is_folder: bool) -> Matcher:
 
 
 @functools.lru_cache
-def filter_matcher(patterns: tuple[str, ...]) -> Matcher:
+def filter_matcher(patterns: tuple[str, ...], files: frozenset[str] = frozenset()) -> Matcher:
     """For --include and --exclude, in which `*` goes on past a `/`.
 
     As in .gitignore, a pattern with no slash matches any name, and a folder takes its files.
+    Those that are among `files` are exactly a file's path, and mean it alone.
     """
+    exact = {as_key(pattern) for pattern in patterns if pattern in files}
+    patterns = tuple(pattern for pattern in patterns if pattern not in files)
     paths: list[str] = []
     names: list[str] = []
     for given in (pattern.removeprefix("./").rstrip("/") for pattern in patterns):
@@ -61,7 +64,17 @@ def filter_matcher(patterns: tuple[str, ...]) -> Matcher:
             paths += [*spellings, *(f"{spelling}/*" for spelling in spellings)]
             names += () if "/" in given else spellings
     by_path, by_name = _any_of(paths).match, _any_of(names).match
-    return lambda key: bool(by_path(key)) or any(map(by_name, key.split("/")))
+    return lambda key: key in exact or bool(by_path(key)) or any(map(by_name, key.split("/")))
+
+
+@functools.lru_cache
+def filter_matchers(patterns: tuple[str, ...], files: frozenset[str]) -> dict[str, Matcher]:
+    """One for each pattern."""
+    return {pattern: filter_matcher((pattern,), files) for pattern in patterns}
+
+
+def as_key(pattern: str) -> str:
+    return pattern.removeprefix("./").removeprefix("/")
 
 
 def _any_of(patterns: list[str]) -> re.Pattern[str]:

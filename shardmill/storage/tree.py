@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import xxhash
 
 from shardmill import storage
-from shardmill.storage.globs import filter_matcher, shell_matcher
+from shardmill.storage.globs import filter_matcher, filter_matchers, shell_matcher
 
 _LITTER = frozenset(
     {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
@@ -50,6 +50,9 @@ class Tree:
     exclude: tuple[str, ...] = ()
     output: str | None = None  # Never read as source.
     pattern: str | None = None  # Where SOURCE is a glob: what isn't matched is no part of it.
+    exact: frozenset[str] = frozenset()  # The patterns that are exactly a file's path.
+    # Each flag and pattern that has matched, in this copy of the tree. The survey gathers them.
+    matched: set[tuple[str, str]] = field(default_factory=set, compare=False, repr=False)
 
     def locate(self, key: str) -> str:
         top, _, rest = key.partition("/")
@@ -86,9 +89,17 @@ class Tree:
 
     def is_ignored(self, key: str) -> bool:
         """Hidden, left by an operating system, or excluded: itself or by a folder above it."""
-        if "/." in f"/{key}" or not _LITTER.isdisjoint(key.lower().split("/")):
+        if self._filters("--exclude", self.exclude, key):
             return True
-        return bool(self.exclude) and filter_matcher(self.exclude)(key)
+        return "/." in f"/{key}" or not _LITTER.isdisjoint(key.lower().split("/"))
+
+    def _filters(self, flag: str, patterns: tuple[str, ...], key: str) -> bool:
+        if not patterns or not filter_matcher(patterns, self.exact)(key):
+            return False
+        for pattern, matches in filter_matchers(patterns, self.exact).items():
+            if (flag, pattern) not in self.matched and matches(key):
+                self.matched.add((flag, pattern))
+        return True
 
     def wants(self, key: str) -> bool:
         """Whether a file would be read, if it were there."""
@@ -127,8 +138,8 @@ class Tree:
         return shell_matcher(self.pattern, is_folder)(key)
 
     def _file(self, key: str, entry: storage.Entry) -> File:
-        is_included = not self.include or filter_matcher(self.include)(key)
-        kind = entry.kind if is_included and not self.is_ignored(key) else "ignored"
+        is_included = not self.include or self._filters("--include", self.include, key)
+        kind = entry.kind if not self.is_ignored(key) and is_included else "ignored"
         return File(key, entry.size, kind, stamp_of(entry))
 
 

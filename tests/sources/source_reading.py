@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from shardmill.config.call import convert_call
+from shardmill.sources import changes
 from shardmill.sources.base import Survey
 from shardmill.sources.opening import open_source
 from shardmill.storage.tree import Folder
@@ -24,12 +25,14 @@ def read_source(folder, **options):
     call = convert_call(folder, options.pop("output", "/no/such/output"), None, options)
     source = open_source(call.source, str(call.output), call.options, ())
     units = [
-        unit for key in source.tree.roots for unit in source.cut(source.tree.walk(Folder(key)))
+        unit
+        for key in source.tree.roots
+        for unit in changes.cut(source, source.tree.walk(Folder(key)))
     ]
     survey = Survey()
     for unit in units:
-        survey.merge(source.survey(unit))
-    plan = source.plan(survey)
+        survey.merge(changes.survey(source, unit))
+    plan = changes.plan(source, survey)
     found = Found(plan.skipped, plan.schema.labels, plan.warnings)
     for batch in (batch for unit in units for batch in source.read(unit, plan)):
         origin = (batch.origin[name].to_pylist() for name in ("source", "split", "class_name"))

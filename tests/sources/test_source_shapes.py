@@ -92,7 +92,8 @@ def test_tiny_imagenet(tmp_path):
     save_images(tmp_path, *names, "val/images/val_1.JPEG")
     (tmp_path / "train/n01/n01_boxes.txt").write_text("n01_0.JPEG\t0\t0\t9\t9\n")
     (tmp_path / "val/val_annotations.txt").write_text("val_0.JPEG\tn02\t0\t0\t9\t9\n")
-    found = read_source(tmp_path)
+    found = read_source(tmp_path, format="images")
+    assert any("n01_boxes.txt" in warning for warning in found.warnings)
     places = [("train", "n01"), ("train", "n02"), ("val", "n02"), ("test", None)]
     assert [found.images[name] for name in names] == places
     assert found.rejected == {"val/images/val_1.JPEG": "no_label"}

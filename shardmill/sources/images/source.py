@@ -25,6 +25,7 @@ from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.groups import check_rule, group_of
 from shardmill.sources.images import imagenet
 from shardmill.sources.images.branches import (
+    MASK_SUFFIX,
     Branch,
     Prober,
     find_branches,
@@ -32,9 +33,9 @@ from shardmill.sources.images.branches import (
     is_lost_folder,
     split_and_class,
 )
-from shardmill.sources.images.unread_labels import check_none_unread
 from shardmill.sources.labels import Numbering, class_name, lookalike_warnings
 from shardmill.sources.split_names import check_splits, split_named
+from shardmill.sources.unread import checks as unread
 from shardmill.storage.tree import File, Folder, Tree
 
 _KAGGLE_NAME = r"([^/.]+)\.\d+\.\w+$"  # cat.0.jpg
@@ -71,7 +72,10 @@ class ImageFolder(Source):
         if "images" not in found and (image := Prober(tree).first_image(Folder(""))):
             found = found | {"images": [image]}
         if images := found.get("images", []):
-            check_none_unread(tree, found.get("table", []))
+            unread.check_no_mask(tree, images[0], f"{MASK_SUFFIX}.png")
+            unread.check_at_a_glance(tree, options, found.get("table", []))
+        if not found:
+            unread.check_is_supported(tree, None)
         if not found and not storage.is_folder(tree.roots[""]):
             raise UsageError(
                 f"{tree.roots['']} isn't an image, a table, an array or a shard by its name or its "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from support import save_image
 
 from shardmill.config.call import convert_call
-from shardmill.sources import listing
+from shardmill.sources import changes, listing
 from shardmill.sources.base import Survey
 from shardmill.sources.digests import of_files
 from shardmill.sources.opening import open_source
@@ -52,8 +52,8 @@ def read_boxes(path, **options):
         is_unit = not isinstance(each, listing.Subtree)
         units += [each] if is_unit else listing.list_subtree(each, source, is_last=True)
     for unit in units:
-        survey.merge(source.survey(unit))
-    plan = source.plan(survey)
+        survey.merge(changes.survey(source, unit))
+    plan = changes.plan(source, survey)
     digest = survey.digest + sum(of_files(unit.files) for unit in units)
     name = source.describe().partition(";")[0]
     found = Read(name, plan.schema.labels, "\n".join(plan.warnings), digest)

@@ -1,0 +1,1 @@
+"""Naming what a run leaves unread: files that describe its images, and patterns with no match."""
