@@ -138,7 +138,9 @@ class Search:
         names = {posixpath.basename(cell.replace("\\", "/")) for cell in cells}
         named = self._among({*names, *map(stem_of, names)}, self._stems)
         is_partial = self.is_partial or len(self._stems) == MOST
-        is_enough = len(named) > len(cells) / 2 or (is_partial and len(named) > 2)
+        # Folders often name their images alike, so a file's name may repeat, but not an id.
+        count = len(names) if all(name.lower().endswith(_ENDINGS) for name in names) else len(cells)
+        is_enough = len(named) > count / 2 or (is_partial and len(named) > 2)
         return named if is_enough and len(named) >= min(3, len(self._stems)) else []
 
     def _among(self, names: Collection[str], hashes: Hashes) -> list[str]:
