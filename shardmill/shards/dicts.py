@@ -56,8 +56,8 @@ def whole_split(dataset: Dataset, split: str | None) -> Dataset:
     chosen = one_split(dataset, split)
     for fault in chosen.faults:
         raise DataError(
-            f"{dataset.location}: {describe_fault(fault)}. Copy the data set again, "
-            "or rescue what is there with `shardmill convert`."
+            f"{dataset.location}: {describe_fault(fault)}. Copy the data set again. "
+            "Or run `shardmill validate`, which gives the command that rescues what is there."
         )
     for shard in chosen.shards:
         # A shard that was cut between two records reads without a fault.
@@ -80,7 +80,7 @@ def refuse_damage(chunk: Chunk) -> None:
     for fault in chunk.faults:
         raise DataError(
             f"{describe_fault(fault, chunk.shard.path)}. `shardmill validate` lists all the "
-            "damage, and `shardmill convert` rescues the whole records."
+            "damage, and gives the command that rescues the whole records."
         )
 
 

@@ -34,7 +34,8 @@ def find_dataset(location: str | os.PathLike[str]) -> Dataset:
     for clause in (c for found in differences_among(dataset.described) for c in found.classes):
         raise UsageError(
             f"{given} mixes data sets whose class ids disagree: {clause}. Name one of them, or "
-            f"join their classes by name with: shardmill convert {as_argument(given)} NEW"
+            f"join their classes by name with: shardmill convert {as_argument(given)} NEW "
+            "--format tfrecord"
         )
     return dataset
 

@@ -40,13 +40,30 @@ def test_two_outputs_are_refused_by_readers_and_joined_as_advised(cli, tmp_path)
             with pytest.raises(UsageError, match=r"'cat' is 0 in .*one and 1 in .*two") as refusal:
                 call(location)
     command = shlex.split(str(refusal.value).partition(" with: shardmill ")[2])
-    done = cli(*command[:-1], tmp_path / "new", "--json")
+    done = cli(*(tmp_path / "new" if word == "NEW" else word for word in command), "--json")
     assert "'cat' from 1 to 0" in " ".join(done.json["warnings"])
     new = manifest(tmp_path / "new")
     assert new["labels"] == ["cat", "dog", "ant"]
     assert new["splits"]["train"]["classes"] == {"ant": 1, "cat": 2, "dog": 1}
     pairs = sorted((r["label"][0], r["class_name"][0]) for r in records(tmp_path / "new"))
     assert pairs == [(0, b"cat"), (0, b"cat"), (1, b"dog"), (2, b"ant")]
+
+
+def test_boxes_are_renumbered_and_get_one_label_map(tmp_path):
+    for day, names in (("1", ["cup", "pen"]), ("2", ["pen", "ant"])):
+        found = {
+            "images": [{"id": 1, "file_name": "a.jpg", "width": 40, "height": 30}],
+            "categories": [{"id": n, "name": name} for n, name in enumerate(names, 1)],
+            "annotations": [
+                {"id": n, "image_id": 1, "category_id": n, "bbox": [n, 1, 9, 9]} for n in (1, 2)
+            ],
+        }
+        (save_images(tmp_path / day, "a.jpg") / "annotations.json").write_text(json.dumps(found))
+        shardmill.convert(tmp_path / day, tmp_path / "days" / day)
+    shardmill.convert(tmp_path / "days", new := tmp_path / "new")
+    assert manifest(new)["splits"]["train"]["classes"] == {"ant": 1, "cup": 1, "pen": 2}
+    assert sorted(r["image/object/class/label"] for r in records(new)) == [[1, 2], [2, 3]]
+    assert 'id: 3\n  name: "ant"' in (new / "label_map.pbtxt").read_text()
 
 
 def test_differences_name_both_sides():

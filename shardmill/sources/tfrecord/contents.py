@@ -94,7 +94,7 @@ def check_options(schema: Schema, options: ConvertOptions) -> None:
 def presence(parsed: Parsed, schema: Schema) -> dict[str, pa.Array]:
     """Columns that are null where a record lacks the feature, for the tally.
 
-    Only images are given as they are, since publishing needs to know their formats.
+    Only images and boxes' classes are given as they are, since publishing counts their kinds.
     """
     columns = {}
     for name, feature in schema.features.items():
@@ -108,6 +108,13 @@ def presence(parsed: Parsed, schema: Schema) -> dict[str, pa.Array]:
         if images is not None:
             rows = pa.array(np.arange(parsed.count), mask=~is_present)
             columns[name] = images if is_present.all() else images.take(rows)
+    if name := schema.name_of("box_class_name"):
+        column = next(iter(parsed.features.get(name, {}).values()), pa.nulls(parsed.count))
+        names = [
+            [as_text(value) if isinstance(value, bytes) else str(value) for value in values or ()]
+            for values in column.to_pylist()
+        ]
+        columns[name] = pa.array(names, pa.large_list(pa.string()))
     return columns
 
 

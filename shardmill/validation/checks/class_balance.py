@@ -17,7 +17,7 @@ class ClassBalance(Check):
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if counts := _labelled_splits(splits, criteria):
             yield from _imbalance(counts)
-            advice = "add some, or split again with --stratify"
+            advice = "add some, or where --splits made the splits, add --stratify --overwrite"
             yield from _missing(counts, set(filter(None, criteria.labels)), advice)
         elif counts := _splits_with_boxes(splits):
             # A label map often lists classes that no box has, so only those in use are missed.
