@@ -125,7 +125,8 @@ def _plain_record(record: Any, image_column: str | None) -> dict[str, Any]:
         if name in plain:
             raise DataError(f"{name!r} is both a key and the name of a nested key.")
         array = as_array(value) if _is_array(value) else None
-        if name == image_column and (isinstance(value, Image.Image) or np.ndim(array)):
+        has_pixels = isinstance(value, Image.Image) or (array is not None and array.ndim > 0)
+        if name == image_column and has_pixels:
             plain[name] = encoded_image(value if array is None else array, name)
             continue
         is_kept = array is not None and not array.dtype.hasobject

@@ -107,7 +107,8 @@ class ImageFinder:
             found = next(iter(self._find(cell, home)), path)
             found = found.removeprefix(storage.join(self.root, "x")[:-1])
             is_outside = _FOREIGN.match(found) or storage.is_remote(found)
-            return (_splits_in(found) or [None])[-1 if is_outside else 0]
+            named = _splits_in(found)
+            return named[-1 if is_outside else 0] if named else None
 
         cells = texts_of(rows, self._column, self.options).to_pylist()
         return list(storage.overlapped(self.root, split_of, cells))

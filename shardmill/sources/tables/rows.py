@@ -23,6 +23,7 @@ class Column:
     single: NDArray[np.bool_] | None = None  # Among lists, the rows that held a lone value.
     nested_row: int | None = None  # The first row with a list of lists, which `values` lacks.
     class_names: Sequence[str] = ()  # By id, where the file names the classes of these ids.
+    is_field: bool = False  # Its lists hold one field of each object in a list.
     length: int | None = None  # Of every list, where the file's type fixes it.
     problems: Mapping[int, str] = field(default_factory=dict)  # By row: what can't be stored.
 

@@ -137,7 +137,8 @@ class Table(Source):
             split=splits,
         )
         bad = tuple(Rejection(as_text(name), r.reason, r.message, r.line) for r in rows.bad)
-        batch, unknown = classes.apply(Batch(origin, fields, plan.schema, bad), rows)
+        batch = Batch(origin, fields, plan.schema, bad)
+        batch, unknown = classes.apply(batch, rows)
         problems = unknown | problems
         if label:
             batch = label.apply(batch)

@@ -1,10 +1,12 @@
 """All of a table's columns together: surveyed, given their types, and converted."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import flag_for
@@ -16,7 +18,8 @@ from shardmill.records.examples import is_list
 from shardmill.records.schema import Schema
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnProfile, ColumnType
-from shardmill.sources.tables.rows import Rows
+from shardmill.sources.tables.columns.kernels import Indices, lengths_of, lists_of, present
+from shardmill.sources.tables.rows import Column, Rows
 
 Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
@@ -116,10 +119,33 @@ class TableTypes:
                 problems = found | problems
             elif name in self.arrays and column.values.null_count < len(rows):
                 raise UsageError(f"{name!r} is a NumPy array in some records, and not in others.")
+        for name, gaps in self._unwritten_fields(rows, fields):
+            filled, found = columns.convert_column(
+                name, gaps, self.columns[name], self.options.table
+            )
+            fields[name] = pc.coalesce(fields[name].cast(filled.type), filled)
+            problems = found | problems
         for name in self.arrays.keys() & rows.arrays.keys():
             encoding = self.options.array_encoding
             fields |= encode_arrays(name, rows.arrays[name], self.arrays[name], encoding)
         return fields, problems
+
+    def _unwritten_fields(
+        self, rows: Rows, fields: Mapping[str, pa.Array]
+    ) -> Iterator[tuple[str, Column]]:
+        """A key that all the objects of a row's list leave out is a gap in each, like a null."""
+        wanted = [
+            n for n, chosen in self.columns.items() if chosen.is_list and chosen.gaps != "close"
+        ]
+        counts: dict[str, Indices] = {}
+        for name, column in rows.columns.items() if wanted else ():
+            if column.is_field:
+                parent, lengths = name.rpartition("/")[0], lengths_of(column.values)
+                counts[parent] = np.maximum(lengths, counts.get(parent, lengths))
+        for name in wanted:
+            if above := next((p for p in _with_parents(name)[1:] if p in counts), None):
+                lengths = counts[above] * ~present(fields[name])
+                yield name, Column(lists_of(pa.nulls(lengths.sum()), lengths, lengths > 0))
 
 
 def declared(name: str, options: ConvertOptions) -> Declared | None:

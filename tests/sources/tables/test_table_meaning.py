@@ -135,3 +135,11 @@ def test_lists_stay_in_step_as_the_user_chooses(tmp_path):
     assert rejected.column("e/item") == [[20]] and "line 1" in rejected.rejected[0]
     assert closed.column("e/price") == [[5.5], [1]]
     assert not (filled.warnings or rejected.warnings or closed.warnings)
+
+
+def test_a_key_that_every_object_leaves_out_is_a_gap_too(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    (source / "a.jsonl").write_text('{"e": [{"i": 1, "n": 5}]}\n{"e": [{"i": 2}]}\n{"e": []}\n')
+    (source / "b.jsonl").write_text('{"e": [{"i": 3}, {"i": 4}]}\n')
+    assert converted(source, list_gaps="fill").column("e/n") == [[5], [-1], None, [-1, -1]]
+    assert converted(source, list_gaps="reject").column("e/i") == [[1], None]

@@ -261,9 +261,9 @@ def shared_warnings(types: Mapping[str, ColumnType], settings: TableSettings) ->
         )
     lists = [name for name, chosen in types.items() if chosen.is_list]
     for name in () if settings.list_gaps else lists:
-        if cell := types[name].first_gap:
+        if gap := types[name].first_gap:
             fault = (
-                f"{name!r} has lists with absent items ({cell.place}). An Example's lists have no "
+                f"{name!r} has lists with absent items ({gap.place}). An Example's lists have no "
                 "gaps, so the items after them"
             )
             advice = (

@@ -49,7 +49,7 @@ def convert_column(
         if column_type.gaps == "fill":
             values = pc.if_else(gaps, pa.scalar(_FILLERS[column_type.kind], values.type), values)
         else:
-            rows = map(items.row_of, np.flatnonzero(gaps))
+            rows = map(items.row_of, np.flatnonzero(gaps).tolist())
             causes = dict.fromkeys(rows, "a list with an absent item (see --list-gaps)") | causes
     if column_type.kind == "float64":
         values = values.view(pa.binary(8)).cast(pa.binary())

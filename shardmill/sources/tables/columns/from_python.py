@@ -57,6 +57,10 @@ class _Clash:
     """Stands where two of a record's keys, such as "a/b" and {"a": {"b": …}}, give one name."""
 
 
+class _Fields(list[Any]):
+    """One key's values, from a list of dicts."""
+
+
 def _either(first: Any, second: Any) -> Any:
     return second if first is None else first if second is None else _Clash()
 
@@ -91,7 +95,7 @@ def _record_and_rest(value: Any) -> tuple[Mapping[Any, Any], Any]:
     records = [item if isinstance(item, Mapping) else {} for item in value]
     keys = dict.fromkeys(chain.from_iterable(records))
     rest = [item for item in value if item is not None and not isinstance(item, Mapping)]
-    return {key: [record.get(key) for record in records] for key in keys}, rest or None
+    return {key: _Fields(record.get(key) for record in records) for key in keys}, rest or None
 
 
 def _is_empty_list(value: Any) -> bool:
@@ -121,6 +125,7 @@ def column_from_values(values: Iterable[Any]) -> Column:
         values=lists_of(flat.values, lengths, np.array([cell is not None for cell in cells])),
         single=single if single.any() else None,
         nested_row=nested_row,
+        is_field=any(type(cell) is _Fields for cell in cells),
         problems={int(rows[item]): cause for item, cause in reversed(list(flat.problems.items()))},
     )
 
