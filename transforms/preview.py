@@ -22,13 +22,14 @@ class Preview(beam.PTransform[Any, Any]):
         assert stream and stream.conversion
         run, watcher = stream.conversion, monitor.current()
         destination = run.destination
+        is_grouped = bool(destination.options.group_by)
 
         def hand_over(tally: Tally, plan: Plan) -> None:
             watcher.result = preview(destination, tally, plan)
 
         return (
             batches
-            | "Count" >> map_each(lambda batch: Tally().add(batch), gives=Tally)
+            | "Count" >> map_each(lambda batch: Tally().add(batch, is_grouped), gives=Tally)
             | beam.CombineGlobally(Merge(Tally))
             | "HandOver" >> map_each(hand_over, one_of(run.plan), gives=Any)
         )

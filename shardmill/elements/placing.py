@@ -124,7 +124,7 @@ def _groups(
     if rule and rule not in features and batch.schema.name_of("path"):
         check_rule(rule)
         rows = zip(_paths(batch, examples), batch.origin["split"].to_pylist(), strict=True)
-        return [group_of(path, rule) if split == "train" else path for path, split in rows]
+        return [group_of(path, rule, split == "train") for path, split in rows]
     if rule and rule not in features and rule != history.options.label_column:
         raise UsageError(
             f"group_by: there is no feature {rule!r}.{did_you_mean(rule, features)} If only some "

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted, listed
+from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
@@ -56,6 +57,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         return {text: n for (topic, text), n in sorted(tally.notes.items()) if topic == wanted}
 
     warnings = [*(plan.warnings if plan else ()), *notes("warning")]
+    warnings += filter(None, [shared_groups(tally)])
     if tally.records and (empty := [name for name in options.splits or () if name not in splits]):
         advice = "" if options.stratify or not plan else " --stratify meets the shares exactly."
         warnings.append(f"No record fell into the split {listed(empty)}.{advice}")

@@ -73,7 +73,7 @@ class PartBuffer:
         return self._size >= PART_BYTES
 
     def add(self, batch: Batch) -> None:
-        self._tally.add(batch)
+        self._tally.add(batch, bool(self._destination.options.group_by))
         self._rejections += batch.rejections
         self._dropped += (dropped := batch.dropped_boxes())
         self._size += _REJECTION_BYTES * (len(batch.rejections) + len(dropped))

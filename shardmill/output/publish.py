@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.messages import listed
-from shardmill.output import journal, lock, outcome, rejects, staging
+from shardmill.output import differences, journal, lock, members, outcome, rejects, staging
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
@@ -81,6 +81,8 @@ def _publish_or_refuse(
         return replace(result, failure=f"{failure} Nothing was published.")
     result = outcome.warning_of_rejects(result, f"listed in OUTPUT's {names.REJECTS}")
     manifest = _manifest(destination, staged)
+    differences.check_rows_stay(destination, manifest, plan)
+    news = list(differences.warnings(destination, manifest, tally, plan))
     journal.finish(destination.folder)
     staged = _with_dropped_boxes(destination, staged)
     # Read again, since a pipeline of one's own holds no lock and may have been built long ago.
@@ -95,11 +97,13 @@ def _publish_or_refuse(
         shards={name: len(split.shards) for name, split in manifest.splits.items()},
         stored_bytes=sum(shard.bytes for shard in staged.shards.values()),
     )
+    members.save(destination, manifest, tally.members())
     if plan:
         may_differ = tally.notes[MAY_PASS] or tally.rejected["unreadable"] or side_files.taken
         inputs = None if may_differ else state.inputs_of(destination, plan)
         state.save(destination, manifest, inputs, result)
-    return result
+    # Not in the state, from which a run with nothing to do repeats its warnings.
+    return replace(result, warnings=[*result.warnings, *news])
 
 
 def _with_dropped_boxes(destination: Destination, staged: Staged) -> Staged:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shardmill import storage
 from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
+from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
 from shardmill.shards import names
@@ -46,6 +47,8 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
         cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED
         yield f"There are no records: {cause}.{beside}"
+    if "leakage" in (destination.options.fail_on or ()) and (leak := shared_groups(tally)):
+        yield leak
     if destination.continues:
         yield from _moves(destination, destination.continues, plan)
         yield from _losses(destination, destination.continues, tally)

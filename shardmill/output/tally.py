@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardmill.config.values import split_order
+from shardmill.output.members import hashes_of
 from shardmill.records.batch import Batch, Rejection, rows_by_value
 from shardmill.records.examples import count_present
+from shardmill.records.hash_sample import HashSample
 from shardmill.records.hashing import Hashes
 from shardmill.records.schema import Schema
 
@@ -34,6 +36,8 @@ class SplitTally:
     classes: Counter[str] = field(default_factory=Counter)
     present: Counter[str] = field(default_factory=Counter)  # Records that have each feature.
     histogram: NDArray[np.int64] = field(default_factory=lambda: np.zeros(2**BUCKET_BITS, np.int64))
+    members: HashSample = field(default_factory=HashSample)
+    groups: HashSample = field(default_factory=HashSample)  # Those of --group-by.
 
     def merge(self, other: "SplitTally") -> None:
         self.records += other.records
@@ -41,6 +45,8 @@ class SplitTally:
         self.classes.update(other.classes)
         self.present.update(other.present)
         self.histogram += other.histogram
+        self.members.merge(other.members)
+        self.groups.merge(other.groups)
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the buckets in use: one process merges every bundle's tally, and most are small."""
@@ -80,7 +86,10 @@ class Tally:
     def sorted_splits(self) -> dict[str, SplitTally]:
         return {name: self.splits[name] for name in sorted(self.splits, key=split_order)}
 
-    def add(self, batch: Batch) -> "Tally":
+    def members(self) -> dict[str, Hashes]:
+        return {name: split.members.values() for name, split in self.sorted_splits().items()}
+
+    def add(self, batch: Batch, is_grouped: bool = False) -> "Tally":
         self.schema = self.schema.merge(batch.schema)
         self.notes.update(batch.notes)
         self.dropped.update(box.reason for box in batch.dropped_boxes())
@@ -88,8 +97,13 @@ class Tally:
         for rejection in batch.rejections:
             self.rejected[rejection.reason] += 1
             self._keep_if_first(rejection)
+        hashes = hashes_of(batch)
         for name, rows in rows_by_value(batch.origin["split"]):
             split = self.split(name)
+            if hashes is not None:
+                split.members.add(hashes[rows])
+            if is_grouped:
+                split.groups.add(np.unique(batch.origin["group"].take(rows).drop_null().to_numpy()))
             split.records += len(rows)
             classes = pc.value_counts(batch.origin["class_name"].take(rows).drop_null())
             split.classes.update({row["values"]: row["counts"] for row in classes.to_pylist()})

@@ -16,6 +16,7 @@ FAILED_REJECTS = f"{PRIVATE}/{REJECTS}"  # Of a run that published nothing.
 FAILED_REPORT = f"{PRIVATE}/report"  # Of a run that --validate stopped.
 CATALOGS = f"{PRIVATE}/reuse"
 STATE = f"{CATALOGS}/state.json"
+MEMBERS = f"{CATALOGS}/members.json"
 STAGING = f"{PRIVATE}/staging"
 
 SHARD_PATTERN = r"\w+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?"

@@ -15,8 +15,11 @@ def check_rule(rule: str | None) -> None:
         raise UsageError(f"--group-by: {error}") from None
 
 
-def group_of(path: bytes, rule: str) -> bytes:
+def group_of(path: bytes, rule: str, is_divided: bool = True) -> bytes:
+    """Only what --splits divides must have a group. The others' are compared with them."""
     match = re.search(rule, os.fsdecode(path))
+    if match is None and not is_divided:
+        return path
     if match is None:
         raise UsageError(
             f"--group-by {rule} doesn't match {as_text(path)}, so its group "

@@ -35,7 +35,9 @@ def inputs_of(destination: Destination, plan: Plan) -> str:
     decided = json.dumps([plan.digest, plan.items, features, plan.schema.labels], sort_keys=True)
     options = json.dumps(destination.options.recorded())
     steps = [step.fingerprint for step in steps_for(destination.options)]
-    return xxhash.xxh3_128_hexdigest(versions.fingerprint([decided, options, steps]))
+    return xxhash.xxh3_128_hexdigest(
+        versions.fingerprint([versions.READER_VERSION, decided, options, steps])
+    )
 
 
 def settle(plan: Plan, destination: Destination) -> Plan:

@@ -132,9 +132,9 @@ class AnnotatedSource(Source):
             }
             paths = [os.fsencode(image.path) for image in images]
             hashes = groups = hash_each(paths)
-            if rule := self.options.group_by:  # Only what --splits divides needs a group.
+            if rule := self.options.group_by:
                 groups = hash_each(
-                    group_of(path, rule) if image.split == "train" and row not in problems else path
+                    group_of(path, rule, image.split == "train" and row not in problems)
                     for row, (image, path) in enumerate(zip(images, paths, strict=True))
                 )
             origin = origins(

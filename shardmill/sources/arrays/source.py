@@ -147,7 +147,7 @@ class Arrays(Source):
                 line=rows.rows[done : done + count],
                 identity=positions,  # Not a hash of the values: equal rows must not stay together.
                 position=positions,
-                group=self._row_groups(key, stacks) if self._divides(place[0]) else positions,
+                group=self._row_groups(key, stacks, place[0], positions),
                 split=place[0],
             )
             problem = self._misplaced(*place, plan)
@@ -170,9 +170,11 @@ class Arrays(Source):
                 rejection = self._rejection(file, error)
                 problems[row] = rejection.reason, rejection.message
                 continue
-            if self.options.group_by and self._divides(places[row][0]):
+            if self.options.group_by:
                 stacks = {name: array[None] for name, array in records[row].items()}
-                groups[row] = by_rule(stacks, self.options.group_by, file.key, self.arrangement)[0]
+                groups[row] = (
+                    self._named_groups(file.key, stacks, places[row][0]) or [paths[row]]
+                )[0]
         features = plan.details.profiles.by_feature
         columns = {name: [record.get(name) for record in records] for name in features}
         batch = self._batch(columns, [label for _, label in places], plan).with_origin(
@@ -225,7 +227,20 @@ class Arrays(Source):
     def _divides(self, split: str | None) -> bool:
         return bool(self.options.splits) and split == "train"
 
-    def _row_groups(self, key: str, stacks: Mapping[str, Array]) -> Hashes:
-        if rule := self.options.group_by:
-            return hash_each(by_rule(stacks, rule, key, self.arrangement))
-        return hash_each(by_contents(stacks))
+    def _row_groups(
+        self, key: str, stacks: Mapping[str, Array], split: str | None, positions: Hashes
+    ) -> Hashes:
+        if self.options.group_by and (groups := self._named_groups(key, stacks, split)):
+            return hash_each(groups)
+        return hash_each(by_contents(stacks)) if self._divides(split) else positions
+
+    def _named_groups(
+        self, key: str, stacks: Mapping[str, Array], split: str | None
+    ) -> list[bytes]:
+        """Only what --splits divides must have a group. The others' are compared with them."""
+        try:
+            return by_rule(stacks, self.options.group_by or "", key, self.arrangement)
+        except UsageError:
+            if self._divides(split):
+                raise
+            return []

@@ -161,9 +161,9 @@ class ImageFolder(Source):
             if (problem := self._problem(file, split, name is None and split in labelled))
         }
         hashes = groups = hash_each(paths)
-        if rule := self.options.group_by:  # Only what --splits divides needs a group.
+        if rule := self.options.group_by:
             groups = hash_each(
-                group_of(path, rule) if places[row][0] == "train" and row not in problems else path
+                group_of(path, rule, places[row][0] == "train" and row not in problems)
                 for row, path in enumerate(paths)
             )
         origin = origins(

@@ -128,7 +128,7 @@ def test_damaged_catalogs_cost_only_decoding(site):
     assert (site.sync()["reused"], len(site.decoded)) == (3, 9)
     site.check_is_as_fresh()
     left = sorted(os.listdir(site.out / ".shardmill/reuse"))
-    assert left == ["state.json", "train-00000-of-00001.catalog"]
+    assert left == ["members.json", "state.json", "train-00000-of-00001.catalog"]
 
 
 def test_overwrite_forgets_the_data_set_but_not_an_unfinished_run(site):
