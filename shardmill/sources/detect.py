@@ -44,21 +44,28 @@ def choose_format(tree: Tree, options: ConvertOptions) -> str:
 
 
 def check_added(tree: Tree, options: ConvertOptions, chosen: Format) -> None:
-    """What --from names is read in SOURCE's format, which would lose another's boxes."""
-    if options.masks or not (
-        chosen.is_annotated or (chosen.name, options.format) == ("images", None)
-    ):
-        return
-    annotated = [format for format in registry().formats.values() if format.is_annotated]
-    for split in filter(None, tree.roots):
-        own = replace(tree, roots={"": tree.roots[split]}, pattern=None)
-        fitting = [format.name for format in annotated if source_class(format).fits(own, options)]
-        if fitting and chosen.name not in fitting:
-            instead = "" if chosen.is_annotated else ", or pass --format images for images alone"
+    """What --from names is read in SOURCE's format, which would lose another's boxes or rows."""
+    for split in () if options.masks else filter(None, tree.roots):
+        own = replace(tree, roots={"": tree.roots[split]}, include=(), pattern=None)
+        if other := _other_format(own, options, chosen):
             raise UsageError(
-                f"--from {split}={tree.roots[split]} is {fitting[0]}, but SOURCE is {chosen.name}, "
-                f"and a run reads one format. Convert it on its own{instead}."
+                f"--from {split}={tree.roots[split]} is {other}, but SOURCE is {chosen.name}, "
+                "and a run reads one format. Convert it on its own."
             )
+
+
+def _other_format(tree: Tree, options: ConvertOptions, chosen: Format) -> str | None:
+    formats = list(registry().formats.values())
+    if chosen.is_annotated or (chosen.name, options.format) == ("images", None):
+        annotated = (format for format in formats if format.is_annotated)
+        fitting = [format.name for format in annotated if source_class(format).fits(tree, options)]
+        if fitting or chosen.is_annotated:
+            return None if chosen.name in fitting else next(iter(fitting), None)
+    if options.format and not storage.is_folder(tree.roots[""]):
+        return None  # --format overrules a file's name.
+    names = (posixpath.basename(tree.locate(file.key)) for file in tree.walk(Folder("")))
+    found = {} if any(map(chosen.is_named, names)) else _sample(tree, formats)
+    return "in another format" if found and chosen.name not in found else None
 
 
 def _most_common(tree: Tree, options: ConvertOptions, formats: Sequence[Format]) -> str:

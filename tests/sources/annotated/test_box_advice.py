@@ -196,3 +196,10 @@ def test_a_class_that_the_list_lacks_can_be_added_or_excluded(tmp_path):
     assert classes(read_boxes(source, classes=names, exclude=["b.jpg"])) == ["pen"]
     write(tmp_path, {"c.txt": "pen\ncup"})
     assert classes(read_boxes(source, classes=names)) == ["pen", "cup"]
+
+
+def test_from_in_another_format_with_no_boxes(tmp_path):
+    rows = write(tmp_path / "rows", {"t.csv": "a,b\n1,2"})
+    photos = write(tmp_path / "photos", {"a.jpg": None})
+    assert "but SOURCE is table" in refusal(rows, from_={"test": str(photos)})
+    assert "but SOURCE is images" in refusal(photos, from_={"test": str(rows)})
