@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardmill import messages, storage
+from shardmill import messages, storage, typed_json
 from shardmill.errors import ShardmillError, SurroundingsError
 from shardmill.shards import names
 from shardmill.storage import remote
@@ -112,10 +112,17 @@ class Lease:
         return json.dumps(entry | {"version": uuid.uuid4().hex}).encode()
 
 
+@dataclass(frozen=True)
+class _Entry:
+    token: str
+    holder: str
+    renewed: float
+
+
 def _parse(content: bytes) -> tuple[str, str, float]:
     """What isn't a lease, such as a lock file that was copied from a disk, lapsed long ago."""
     try:
-        entry = json.loads(content)
-        return str(entry["token"]), str(entry["holder"]), float(entry["renewed"])
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        entry = typed_json.parse(content, _Entry)
+    except typed_json.Malformed:
         return "", "unknown", 0.0
+    return entry.token, entry.holder, entry.renewed

@@ -16,6 +16,7 @@ from support import manifest, shard_bytes
 import shardmill
 from shardmill import ShardmillError, UsageError
 from shardmill.output import journal, outcome
+from shardmill.output.reuse import state
 from shardmill.shards.dicts import read_dicts
 from shardmill.shards.find import find_dataset
 from shardmill.shards.manifest import read_manifest
@@ -117,6 +118,15 @@ def test_the_last_run_with_any_one_value_replaced(tmp_path):
     for _ in each_change(path):
         if found := outcome.recorded(str(tmp_path / "grids"), run_id):
             found.result()
+
+
+def test_a_state_with_any_one_value_replaced_never_vouches_for_a_changed_shard(tmp_path):
+    folder = copied("grids", tmp_path)
+    found, changed = read_manifest(str(folder)), folder / "val-00000-of-00001.tfrecord"
+    changed.write_bytes(changed.read_bytes()[::-1])
+    shards = set(shard_bytes(folder))
+    for change in each_change(folder / ".shardmill/reuse/state.json", 2):
+        assert state.whole_files(str(folder), found, shards) == shards - {changed.name}, change
 
 
 @settings(max_examples=25)
