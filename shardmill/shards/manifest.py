@@ -178,9 +178,10 @@ def _unusable_values(stored: StoredManifest) -> Iterator[str]:
             yield f"features.{name}.encoding: there is no encoding {feature.encoding!r}"
         if feature.encoding not in (None, "list", "steps") and feature.type != "bytes":
             yield f"features.{name}.type: {feature.encoding} is stored as bytes"
-        needs_dtype = feature.encoding in ("tensor", "raw", "list")
-        if feature.dtype not in _DTYPES or (needs_dtype and feature.dtype is None):
+        if feature.dtype not in _DTYPES or (feature.is_array and feature.dtype is None):
             yield f"features.{name}.dtype: there is no dtype {feature.dtype!r}"
+        if feature.dtype and feature.type == "bytes" and feature.encoding is None:
+            yield f"features.{name}.encoding: bytes need one to be {feature.dtype}"
         if any(not 0 <= (size or 0) < 2**63 for size in feature.shape or ()):
             yield f"features.{name}.shape: no array has the shape {feature.shape}"
         for size in set(feature.shape_from) - stored.features.keys():

@@ -124,7 +124,8 @@ def test_the_summary_and_no_log_noise(pets):
     assert text.endswith('shardmill.load("out", "train", batch_size=32, as_supervised=True)')
     lines = done.stderr.splitlines()
     assert lines[:2] == ["Format: images", "Found 4 images"]
-    assert all(line.endswith(" left") for line in lines[2:]) and " 100%: " in lines[-1]
+    assert all(line.endswith(" left") for line in lines[2:-1]) and " 100%: " in lines[-2]
+    assert lines[-1].startswith("warning: Rejected 1 of 4 records")
 
 
 def test_quiet_prints_nothing(cli):

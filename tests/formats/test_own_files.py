@@ -83,6 +83,8 @@ def test_a_manifest_with_any_one_value_replaced(name, tmp_path):
         ("features.label.type", "int65"),
         ("features.image.dtype", "uint9"),
         ("features.image.encoding", "imagd"),
+        ("features.image.encoding", None),
+        ("features.image.dtype", None),
         ("features.image.shape_from", ["size"]),
         ("cut_points.dog", [1, 2]),
         ("labels", "cat"),
