@@ -18,7 +18,7 @@ EMPTY_ROWS = 10_000_000  # Of an array with no values, whose file's size doesn't
 
 DEPTH = 32  # Of a JSON row, and of YAML.
 YAML_VALUES = 1_000_000  # With every alias written out.
-TEXT_FILE_BYTES = 64 * MB  # A config or a class list, which is read whole.
+TEXT_FILE_BYTES = 64 * MB  # What is read whole: a config, a class list, one image's boxes.
 
 
 class TooManyColumns(DataError):

@@ -1,6 +1,7 @@
 """Inputs past a limit are refused by name, and those that only look like them are read."""
 
 import json
+import os
 import re
 import zipfile
 from pathlib import Path
@@ -81,7 +82,10 @@ def test_the_page_states_every_limit():
         "EMPTY_ROWS": ("an array with no values", f"{limits.EMPTY_ROWS:,} rows"),
         "DEPTH": ("YAML", f"{limits.DEPTH} levels"),
         "YAML_VALUES": ("YAML", f"{limits.YAML_VALUES:,} values"),
-        "TEXT_FILE_BYTES": ("a config or a class list", f"{limits.TEXT_FILE_BYTES // MB} MB"),
+        "TEXT_FILE_BYTES": (
+            "a config, a class list, or a VOC or YOLO file",
+            f"{limits.TEXT_FILE_BYTES // MB} MB",
+        ),
     }
     assert places.keys() == set(filter(str.isupper, vars(limits))) - {"MB"}
     for what, words in places.values():
@@ -151,6 +155,23 @@ def test_a_huge_file_named_like_a_photo_is_not_read(tmp_path, start, reason):
         file.write(start)
         file.truncate(2**40)  # Sparse, and more than any machine could read into memory.
     assert prepare_files([str(path)], ImageSettings(), False)[0][0] == reason
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("labels/{}.txt", "0 0.5 0.5 0.1 0.1\n"), ("Annotations/{}.xml", "<annotation></annotation>")],
+    ids=["yolo", "voc"],
+)
+def test_a_huge_annotation_file_is_rejected_unread(tmp_path, name, text):
+    for stem in "ab":
+        save_image(tmp_path / f"images/{stem}.jpg")
+        (path := tmp_path / name.format(stem)).parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    os.truncate(path, 2**40)
+    if name.endswith(".txt"):
+        (tmp_path / "classes.txt").write_text("cat\n")
+    [rejection] = [rejection for batch in read(tmp_path) for rejection in batch.rejections]
+    assert f"{name.format('b')}, size: it is over the limit of 64 MB" in rejection.message
 
 
 def test_an_array_of_empty_rows(tmp_path):

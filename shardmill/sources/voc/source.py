@@ -23,6 +23,7 @@ from shardmill.sources.annotated.pairs import (
     pair,
     stem_of,
 )
+from shardmill.sources.annotated.reading import read_annotation
 from shardmill.sources.labels import Numbering
 from shardmill.sources.voc import split_lists
 from shardmill.sources.voc.annotation_file import parse_voc
@@ -85,7 +86,8 @@ class Voc(BoxSource):
 
     def with_boxes(self, image: AnnotatedImage, item: Item, warnings: list[str]) -> AnnotatedImage:
         path = self.tree.locate(item.annotation.key if item.annotation else "")
-        found = parse_voc(storage.read(path), path)
+        data = read_annotation(self.tree, item.annotation) if item.annotation else b""
+        found = parse_voc(data, path)
         if item.content and found.filename != posixpath.basename(image.path):
             raise BadAnnotation(
                 f"<filename>: {found.filename!r} isn't this one of {listed(item.content)}"
@@ -129,6 +131,6 @@ class Voc(BoxSource):
     def _filename(self, file: File) -> str:
         path = self.tree.locate(file.key)
         try:
-            return parse_voc(storage.read(path), path).filename
+            return parse_voc(read_annotation(self.tree, file), path).filename
         except BadAnnotation:
             return ""

@@ -20,6 +20,7 @@ from shardmill.sources.annotated.pairs import (
     is_role,
     pair,
 )
+from shardmill.sources.annotated.reading import read_annotation
 from shardmill.sources.labels import Numbering
 from shardmill.sources.yolo import yolo_folder
 from shardmill.sources.yolo.image_lists import places_of
@@ -103,7 +104,7 @@ class Yolo(BoxSource):
         )
 
     def with_boxes(self, image: AnnotatedImage, item: Item, warnings: list[str]) -> AnnotatedImage:
-        data = storage.read(self.tree.locate(item.annotation.key)) if item.annotation else b""
+        data = read_annotation(self.tree, item.annotation) if item.annotation else b""
         boxes = parse_yolo(data, self.config.names, self.config.keypoints)
         return replace(image, boxes=boxes, in_fractions=True)
 
