@@ -44,13 +44,13 @@ def compare(first: Schema, second: Schema, places: tuple[str, str]) -> Differenc
 
 
 def join_classes(lists: Iterable[Labels]) -> Labels:
-    """Every name once. It keeps its first id unless that is taken, and then comes last."""
+    """A name keeps its first id unless that is taken, and then comes last."""
     joined: list[str | None] = []
     for labels in lists:
         known = set(joined)
         joined += [None] * (len(labels) - len(joined))
-        for name, number in _ids(labels).items():
-            if name in known:
+        for number, name in enumerate(labels):
+            if name is None or name in known:
                 continue
             if joined[number] is None:
                 joined[number] = name

@@ -86,7 +86,7 @@ def _from_tfds(folder: str, files: Collection[str]) -> Description | None:
         info = typed_json.parse(storage.read(path), _TfdsInfo)
     except typed_json.Malformed:  # Hugging Face writes a file of this name too.
         return None
-    splits = {}
+    splits: dict[str, str] = {}
     for split in info.splits:
         known = {"{DATASET}": info.name, "{SPLIT}": split.name}
         pattern = "".join(

@@ -13,7 +13,7 @@ Stamps = Mapping[str, str]  # By shard's path.
 
 
 def stamps_of(dataset: Dataset) -> Stamps:
-    paths, found = {shard.path for shard in dataset.shards}, {}
+    paths, found = {shard.path for shard in dataset.shards}, dict[str, str]()
     for folder in set(map(posixpath.dirname, paths)):
         with contextlib.suppress(FileNotFoundError):
             found |= {storage.join(folder, e.name): e.stamp for e in storage.list_folder(folder)[1]}

@@ -191,7 +191,7 @@ def _string_domain(seen: list[FeatureFigures], labels: tuple[str | None, ...]) -
     for feature in (feature for feature in seen if feature["present"]):
         if "nan" in feature or not top.lists_every_value(feature):
             return {}
-        counts.update(dict(feature["top"]))
+        counts.update({str(value): count for value, count in feature["top"]})
     if not counts or any(top.may_be_respelled(value) for value in counts):
         return {}
     if names := set(filter(None, labels)):

@@ -108,13 +108,13 @@ def presence(parsed: Parsed, schema: Schema) -> dict[str, pa.Array]:
         if images is not None:
             rows = pa.array(np.arange(parsed.count), mask=~is_present)
             columns[name] = images if is_present.all() else images.take(rows)
-    if name := schema.name_of("box_class_name"):
-        column = next(iter(parsed.features.get(name, {}).values()), pa.nulls(parsed.count))
+    if boxes := schema.name_of("box_class_name"):
+        column = next(iter(parsed.features.get(boxes, {}).values()), pa.nulls(parsed.count))
         names = [
             [as_text(value) if isinstance(value, bytes) else str(value) for value in values or ()]
             for values in column.to_pylist()
         ]
-        columns[name] = pa.array(names, pa.large_list(pa.string()))
+        columns[boxes] = pa.array(names, pa.large_list(pa.string()))
     return columns
 
 

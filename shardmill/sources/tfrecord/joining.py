@@ -72,7 +72,7 @@ def join(described: Sequence[Description], paths: Collection[str], earlier: Labe
         )
         return Joined(stated and replace(stated, labels=()), warnings=(warning,))
 
-    labels, warnings, changes = named[0].schema.labels, [], {}
+    labels, warnings, changes = named[0].schema.labels, [], dict[str, Mapping[int, int]]()
     if len(described) > 1:
         labels = join_classes([earlier, *(each.schema.labels for each in named)])
     for each in named:
