@@ -11,6 +11,7 @@ import pytest
 from sources.annotated.box_reading import read_boxes, write
 from sources.source_reading import read_source
 
+import shardmill
 from shardmill.errors import UsageError
 from shardmill.sources.unread.sightings import Sightings
 from shardmill.storage.tree import File
@@ -126,11 +127,20 @@ def test_a_path_means_that_file_alone(tmp_path):
 
 def test_patterns_that_match_nothing(cli, tmp_path):
     source, out = write(tmp_path / "in", PHOTOS), tmp_path / "out"
-    patterns = "--exclude typo.jpg --exclude e.jpg --include *.jpg --include *.png"
+    patterns = "--exclude typo.jpg --exclude e.jpg --include *.[jx]?[gp] --include *.png"
     done = cli("convert", source, out, *patterns.split(), "--json")
     assert [warning.partition(" matches nothing")[0] for warning in done.json["warnings"]] == [
         "--include '*.png'",
         "--exclude typo.jpg",
     ]
+    write(source, {"cat/a.xmp": "<x:xmpmeta/>"})  # It changes no record, and is still news.
+    assert "a.xmp" in cli("convert", source, out, *patterns.split()).err
     again = cli("convert", out, tmp_path / "copy", "--exclude", "cat/a.jpg", "--json", "--dry-run")
     assert again.json["records"] == 3 and "cat/a.jpg matches nothing" in again.err
+
+
+def test_a_pattern_that_matches_no_array_in_memory(tmp_path):
+    arrays = {"x": np.zeros((3, 2)), "y": np.zeros(3)}
+    found = shardmill.convert(arrays, tmp_path / "out", exclude=["y", "*.npy"], dry_run=True)
+    [warning] = found.warnings
+    assert found.records == 3 and "--exclude '*.npy' matches nothing" in warning

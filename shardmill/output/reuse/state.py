@@ -33,6 +33,7 @@ def inputs_of(destination: Destination, plan: Plan) -> str:
     """A hash of the source's files, what the survey made of them, the options and the steps."""
     features = {name: feature.to_json() for name, feature in plan.schema.features.items()}
     decided = json.dumps([plan.digest, plan.items, features, plan.schema.labels], sort_keys=True)
+    decided += ascii(plan.warnings)  # A run with nothing to do repeats the last one's.
     options = json.dumps(destination.options.recorded())
     steps = [step.fingerprint for step in steps_for(destination.options)]
     return xxhash.xxh3_128_hexdigest(

@@ -54,6 +54,9 @@ def open_memory(data: Any, scratch: str, options: ConvertOptions, earlier: Label
     tree, numbering = Tree({"": scratch}), Numbering.open(options.classes, earlier)
     storage.make_folder(scratch)
     if arrays is not None:
+        # The survey warns of a tree's patterns that match nothing.
+        idle = tuple(glob for glob in options.exclude if not fnmatch.filter(arrays, glob))
+        tree = replace(tree, exclude=idle, exact=frozenset(idle))
         return Arrays(tree, options, numbering, _spill_arrays(arrays, tree, options))
     for number, rows in enumerate(_rows_of(data, options.image_column)):
         spill.write_rows(tree.locate(f"{number:09d}.arrow"), rows)

@@ -112,7 +112,7 @@ def conclude(source: Source, survey: Survey) -> list[str]:
     warnings = [
         as_text(
             f"{flag} {shlex.quote(pattern)} matches nothing. Patterns match the paths of files "
-            "below SOURCE, and never the records in them. Correct it, or leave it out."
+            "below SOURCE and the names of arrays, never records. Correct it, or leave it out."
         )
         for flag, patterns in (("--include", tree.include), ("--exclude", tree.exclude))
         for pattern in patterns
