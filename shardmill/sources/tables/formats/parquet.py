@@ -1,5 +1,7 @@
 """Parquet, cut between row groups."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -41,6 +43,10 @@ def read(path: str, piece: RowGroups, settings: TableSettings) -> Iterator[Rows]
 def _batches(path: str, numbers: range) -> Iterator[pa.RecordBatch]:
     with storage.open_file(path) as file:
         parquet = _open(path, file)
+        with batches.damage_in(path, "the Parquet footer"):
+            schema = parquet.schema_arrow
+        if footer := _footer_with_plain_lists(parquet.metadata, schema):
+            parquet = _open(path, file, footer)
         for number in numbers:
             with batches.damage_in(path, f"row group {number + 1}"):
                 missing = parquet.metadata.row_group(number).num_rows
@@ -48,7 +54,7 @@ def _batches(path: str, numbers: range) -> Iterator[pa.RecordBatch]:
                 for batch in parquet.iter_batches(size, [number], use_threads=False):
                     batch.validate(full=True)
                     missing -= len(batch)
-                    yield batch
+                    yield batch.cast(schema) if footer else batch
                 if missing:
                     raise ValueError("its rows differ in number from the footer's")
 
@@ -64,10 +70,41 @@ def _batch_rows(parquet: pq.ParquetFile, number: int) -> int:
     return max(1, min(batches.BATCH_ROWS, int(batches.BATCH_BYTES / max(1, row_bytes))))
 
 
-def _open(path: str, file: BinaryIO) -> pq.ParquetFile:
+def _footer_with_plain_lists(footer: pq.FileMetaData, schema: pa.Schema) -> pq.FileMetaData | None:
+    """PyArrow writes a null in a fixed-size list column, but reads it only as a plain list."""
+    plain = pa.schema(map(_with_plain_lists, schema))
+    if plain == schema:
+        return None
+    for is_compliant, is_int96 in itertools.product((True, False), repeat=2):
+        sink = pa.BufferOutputStream()
+        # Row groups can only be added under the physical schema that they were written with.
+        with contextlib.suppress(RuntimeError, pa.ArrowException):
+            pq.write_metadata(
+                plain,
+                sink,
+                use_compliant_nested_type=is_compliant,
+                use_deprecated_int96_timestamps=is_int96,
+            )
+            changed = pq.read_metadata(pa.BufferReader(sink.getvalue()))
+            changed.append_row_groups(footer)
+            return changed
+    return None
+
+
+def _with_plain_lists(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct([_with_plain_lists(child) for child in kind]))
+    return (
+        field.with_type(pa.list_(kind.value_field)) if pa.types.is_fixed_size_list(kind) else field
+    )
+
+
+def _open(path: str, file: BinaryIO, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
     with batches.damage_in(path, "the Parquet footer"):
         return pq.ParquetFile(
             file,
+            metadata=footer,
             buffer_size=1 << 20,  # Else a row group is read whole.
             pre_buffer=False,
             page_checksum_verification=True,
