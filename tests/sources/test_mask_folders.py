@@ -40,3 +40,19 @@ def test_masks_beside_images_are_refused_and_each_way_through_works(tmp_path, im
 def test_classes_may_be_about_masks(tmp_path, classes):
     files = dict.fromkeys(f"{name}/{name}1.jpg" for name in classes)
     assert set(read_source(write(tmp_path, files)).images) == set(files)
+
+
+@pytest.mark.parametrize("mask", ["a_seg.png", "a_mask.tif", "a-GT.png"])
+def test_masks_among_images_are_refused_and_the_advice_works(tmp_path, mask):
+    source, images = tmp_path / "in", {"0.jpg", "a.jpg"}
+    write(source, dict.fromkeys(images))
+    Image.new("L", Image.open(source / "a.jpg").size, 1).save(source / mask)
+    with pytest.raises(UsageError, match=f"{mask} looks like a mask") as error:
+        read_source(source)
+    pattern = re.search(r"--exclude '(.+?)'", str(error.value))[1]
+    assert set(read_source(source, exclude=[pattern]).images) == images
+    masks = source
+    if "move them" in str(error.value):
+        (masks := tmp_path / "masks").mkdir()
+        (source / mask).rename(masks / mask)
+    assert set(read_source(source, masks=str(masks)).images) == {"a.jpg"}

@@ -1,23 +1,44 @@
-"""Noticing a folder of masks beside one of images, which would pass for two classes."""
+"""Noticing masks that would be stored as images: in a folder of their own, or among them."""
 
 import glob
 import itertools
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 
 from shardmill.errors import UsageError
 from shardmill.messages import as_text
 from shardmill.sources.annotated.pairs import stem_of
-from shardmill.sources.images.branches import Prober
-from shardmill.storage.tree import Folder
+from shardmill.sources.images.branches import MASK_SUFFIX, Prober
+from shardmill.storage.tree import File, Folder, Tree
 
 _IMAGES = re.compile(r"(.*[\W_])?(jpeg|png)?(images?|imgs?|leftimg8bit)(tr|[\W_].*)?")
 _MASKS = re.compile(
     r"(.*[\W_])?(masks?|labels?|annotations?|ann|trimaps?|seg|segmentation\w*|gt|gtfine"
     r"|ground.?truths?)(tr|[\W_].*)?"
 )
+_MARKED = re.compile(r"(.+)([_.-](?:mask|seg|segmentation|gt))(\.\w+)", re.IGNORECASE)
 _FOLDERS_TO_TRY, _SUBFOLDERS_TO_TRY = 12, 3
+
+
+def check_no_mask_among(tree: Tree, images: Sequence[File]) -> None:
+    """A mask has an image's path and a suffix, as a_seg.png does beside a.jpg."""
+    paths = {posixpath.splitext(file.key)[0] for file in images}
+    for file in images:
+        match = _MARKED.fullmatch(file.key)
+        if match and match[1] in paths and match[3].lower() not in (".jpg", ".jpeg"):
+            pairing = "move them to a folder of their own, and name it with --masks"
+            if match[2] == MASK_SUFFIX:
+                pairing = f"pass --masks {shlex.quote(tree.roots[''])}"
+            raise UsageError(
+                as_text(
+                    f"{tree.locate(file.key)} looks like a mask, and would be stored as an image. "
+                    f"To pair the masks, {pairing}. To leave them out, pass "
+                    f"--exclude '*{match[2]}{match[3]}'. To store them as images, pass "
+                    "--format images."
+                )
+            )
 
 
 def check_no_mask_folder(prober: Prober) -> None:

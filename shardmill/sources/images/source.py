@@ -33,7 +33,7 @@ from shardmill.sources.images.branches import (
     is_lost_folder,
     split_and_class,
 )
-from shardmill.sources.images.mask_folders import check_no_mask_folder
+from shardmill.sources.images.mask_folders import check_no_mask_among, check_no_mask_folder
 from shardmill.sources.labels import Numbering, class_name, lookalike_warnings
 from shardmill.sources.split_names import check_splits, split_named
 from shardmill.sources.unread import checks as unread
@@ -75,6 +75,7 @@ class ImageFolder(Source):
         if images := found.get("images", []):
             unread.check_no_mask(tree, images[0], f"{MASK_SUFFIX}.png")
             unread.check_at_a_glance(tree, options, found.get("table", []))
+            check_no_mask_among(tree, images)
             check_no_mask_folder(Prober(tree))
         if not found:
             unread.check_is_supported(tree, None)
