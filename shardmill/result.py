@@ -16,6 +16,7 @@ class ConvertResult:
     dropped_boxes: int
     splits: dict[str, int]
     warnings: list[str]
+    filtered: int = 0
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ PROMISED = {
     "FormatOption()": "(help, parse=<class 'str'>)",
     "Reject()": "(message, reason='bad_record', line=None)",
     "record_format()": "(name, files, read, *, options=None, binary=False)",
-    "ConvertResult": "dropped_boxes encoded records rejected reused skipped splits warnings",
+    "ConvertResult": """
+        dropped_boxes encoded filtered records rejected reused skipped splits warnings""",
     "ValidateResult": "findings format_version ok records splits",
     "convert()": "(source=None, output=None, *, config=None, **options)",
     "feature_spec()": "(dataset, split=None, *, scan=False)",
@@ -46,29 +47,31 @@ PROMISED = {
     "ReadShards()": "(dataset, split=None)",
     "WriteShards()": "(output, **options)",
     "convert flags": """
-        --array-encoding --baseline --classes --color --color-map --column --compression --config
-        --date-format --decimal --delimiter --dry-run --encoding --exclude --fail-on --fit
-        --format --from --group-by --header --help --image-column --image-encoding --image-root
-        --include --instance-masks --json --label-column --label-from --layout --list-gaps
-        --list-separator
-        --masks --max-drop --max-rejects --missing --no-shuffle --overwrite --quality --quiet
-        --records --resize --runner --schema --seed --shard-size --shards --split-column
-        --split-seed --splits --stratify --validate --workers --worksheet -h""",
+        --add --array-encoding --baseline --classes --color --color-map --column --compression
+        --config --date-format --decimal --delimiter --derive --drop-classes --dry-run --encoding
+        --exclude --fail-on --fit --format --from --group-by --header --help --image-column
+        --image-encoding --image-root --include --instance-masks --json --keep-classes
+        --label-column --label-from --layout --list-gaps --list-separator --map --masks
+        --max-drop --max-per-class --max-rejects --min-box --missing --no-shuffle --overwrite
+        --quality --quiet --records --rename-class --resize --runner --sample --schema --seed
+        --shard-size --shards --split-column --split-seed --splits --stratify --validate --where
+        --workers --worksheet -h""",
     "convert keys": """
-        array_encoding baseline beam_args classes color color_map column compression date_format
-        decimal delimiter dry_run encoding exclude fail_on features fit format from_ group_by
-        header image_column image_encoding image_root include instance_masks label_column
-        label_from layout list_gaps
-        list_separator masks max_drop max_rejects missing overwrite quality
-        quiet records resize runner schema seed shard_size shards shuffle split_column split_seed
-        splits stratify validate workers worksheet""",
+        add array_encoding baseline beam_args classes color color_map column compression
+        date_format decimal delimiter derive drop_classes dry_run encoding exclude fail_on
+        features fit format from_ group_by header image_column image_encoding image_root include
+        instance_masks keep_classes label_column label_from layout list_gaps list_separator map
+        masks max_drop max_per_class max_rejects min_box missing overwrite quality quiet records
+        rename_class resize runner sample schema seed shard_size shards shuffle split_column
+        split_seed splits stratify validate where workers worksheet""",
     "validate flags": """
         --baseline --config --fail-on --help --json --quick --quiet --report --runner --schema
         --workers -h""",
     "validate keys": "baseline beam_args fail_on quick quiet report runner schema workers",
     "inspect flags": "--config --extract --help --index --json --limit --sheet --split -h",
     "inspect keys": "extract index limit sheet split",
-    "convert --json": "dropped_boxes encoded records rejected reused skipped splits warnings",
+    "convert --json": """
+        dropped_boxes encoded filtered records rejected reused skipped splits warnings""",
     "--json on failure": "error",
     "--json without waiting": "job message",
     "rejects.jsonl": "message reason source",

@@ -25,7 +25,9 @@ from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.opening import open_source
+from shardmill.steps.base import apply_steps
 from shardmill.steps.image_dicts import open_images
+from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.elements import RejectingTransform, Rejects, warn
 from shardmill.transforms.reuse import SurveyNamedImages
@@ -62,7 +64,7 @@ class ReadSource(RejectingTransform):
         source = open_source(path, "", self._options, ())
         history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
         units = begin | ListSource(source)
-        plan = units | SurveySource(source)
+        plan = units | SurveySource(source, partial(reshaped, self._options, ()))
         batches = units | "ReadUnits" >> _ReadUnits(source, plan)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and source.has_images
@@ -98,6 +100,8 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
 
 def _conclude(source: Source, destination: Destination, checks: int, plan: Plan) -> Plan:
     """The survey's last word. A table's images are yet to be looked up, so its plan stays open."""
+    earlier = destination.continues.schema.labels if destination.continues else ()
+    plan = reshaped(destination.options, earlier, plan)
     plan = replace(plan, digest=plan.digest + checks)  # Other checks must see the data again.
     is_open = destination.options.dry_run or source.names_many_images
     return plan if is_open else state.settle(plan, destination)
@@ -160,7 +164,7 @@ def _tagged(found: Unit | listing.Subtree) -> Any:
 class SurveySource(beam.PTransform[Any, Any]):
     """Gives one Plan: whatever depends on the whole input. `settle` has the last word on it."""
 
-    def __init__(self, source: Source, settle: Callable[[Plan], Plan] | None = None) -> None:
+    def __init__(self, source: Source, settle: Callable[[Plan], Plan]) -> None:
         super().__init__()
         self._settle = settle
         self._source = source
@@ -175,7 +179,7 @@ class SurveySource(beam.PTransform[Any, Any]):
         def make_plan(survey: Survey) -> Plan:
             plan = changes.plan(source, survey)
             plan = replace(plan, digest=survey.digest + source.digest_beside_units())
-            plan = settle(plan) if settle else plan
+            plan = settle(plan)
             if not plan.is_settled:
                 watcher.progress.begin(plan.items, plan.noun)
             return plan
@@ -198,6 +202,8 @@ class _ReadUnits(beam.PTransform[Any, Any]):
         source = self._source
 
         def read(unit: Unit, plan: Plan) -> Iterable[Batch]:
-            return () if plan.is_settled else changes.read(source, unit, plan)
+            if not plan.is_settled:
+                for batch in changes.read(source, unit, plan.as_read or plan):
+                    yield from apply_steps(batch, plan.steps)
 
         return units | "Read" >> flat_map(read, one_of(self._plan), gives=Batch)

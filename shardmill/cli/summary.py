@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from shardmill import storage
+from shardmill.config.option import flag_for
 from shardmill.messages import as_lines, byte_size, counted, listed, printable
 from shardmill.output.outcome import Outcome
 from shardmill.shards import names
@@ -38,6 +39,12 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     yield ""
     yield from table(_counts(outcome))
 
+    if outcome.filtered or outcome.added:
+        yield ""
+    for option, count in outcome.filtered.items():
+        yield f"{flag_for(option)} left out {counted(count, 'record')}."
+    if outcome.added:
+        yield f"--map added {counted(outcome.added, 'record')}."
     if outcome.rejected or outcome.skipped or outcome.reencoded or outcome.dropped_boxes:
         yield ""
     if outcome.rejected:

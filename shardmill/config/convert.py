@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from shardmill.config import formats, table_values, values
+from shardmill.config import formats, reshaping_values, table_values, values
 from shardmill.config.option import Option, declared_options, option
 from shardmill.config.run import RunOptions
 from shardmill.config.tables import Declared, Gaps, TableSettings
@@ -102,6 +102,35 @@ class ConvertOptions(RunOptions):
         None, values.text, "annotations", "pair each image with a mask of class ids", "FOLDER")
     color_map: str | None = option(
         None, values.text, "annotations", "gives the ids of colour masks", "FILE")
+
+    add: tuple[str, ...] = option(
+        (), values.texts, "reshaping",
+        "one more source, in any format; classes and splits join by name", "PATH", "repeated")
+    rename_class: Mapping[str, str] | None = option(
+        None, reshaping_values.renamings, "reshaping",
+        "several names may become one", "OLD=NEW", "repeated")
+    keep_classes: tuple[str, ...] = option(
+        (), reshaping_values.class_names, "reshaping",
+        "leave out the records, boxes or mask ids of all other classes", "A,B", "repeated")
+    drop_classes: tuple[str, ...] = option(
+        (), reshaping_values.class_names, "reshaping",
+        "leave out those of these classes", "A,B", "repeated")
+    min_box: float | None = option(
+        None, reshaping_values.pixels, "reshaping",
+        "drop a box with a shorter side than this, in the stored image", "PIXELS")
+    derive: Mapping[str, str] | None = option(
+        None, reshaping_values.derivations, "reshaping",
+        "add or replace a column, by a SQL expression", "NAME=EXPR", "repeated")
+    where: str | None = option(
+        None, values.text, "reshaping", "keep the records for which this SQL is true", "EXPR")
+    sample: Allowance | None = option(
+        None, reshaping_values.sample_size, "reshaping",
+        "a seeded sample of each split, such as 1% or 500", "SIZE")
+    max_per_class: int | None = option(
+        None, values.whole_number(1), "reshaping", "cap each class of the training split", "N")
+    map: Any = option(
+        None, values.text, "reshaping",
+        "your function, which takes a record and gives a record, a list or None", "FILE.py:NAME")
 
     splits: Mapping[str, float] | None = option(
         None, values.ratios, "splits",

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
 from shardmill import storage, typed_json
-from shardmill.config.convert import ConvertOptions
+from shardmill.config.convert import ConvertOptions, options_in
 from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
+from shardmill.records.batch import ADDED, FILTERED
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
 from shardmill.shards import names
@@ -30,6 +31,8 @@ class Outcome:
     shards: dict[str, int] = field(default_factory=dict)  # By split.
     dropped_boxes: dict[str, int] = field(default_factory=dict)  # By reason.
     first_dropped: list[str] = field(default_factory=list)
+    filtered: dict[str, int] = field(default_factory=dict)  # By option, in the order of the steps.
+    added: int = 0  # Records beyond one for each that --map was given.
     stored_bytes: int = 0
     reused: int = 0  # Records whose images weren't decoded again, or that were left as they were.
     is_unchanged: bool = False  # Whether every shard was already as it should be.
@@ -47,16 +50,13 @@ class Outcome:
             dropped_boxes=sum(self.dropped_boxes.values()),
             splits=self.splits,
             warnings=[*self.warnings, *self.findings],
+            filtered=sum(self.filtered.values()),
         )
 
 
 def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outcome:
-    splits = tally.sorted_splits()
-
-    def notes(wanted: str) -> dict[str, int]:
-        return {text: n for (topic, text), n in sorted(tally.notes.items()) if topic == wanted}
-
-    warnings = [*(plan.warnings if plan else ()), *notes("warning")]
+    splits, filtered = tally.sorted_splits(), tally.noted(FILTERED)
+    warnings = [*(plan.warnings if plan else ()), *tally.noted("warning")]
     warnings += filter(None, [shared_groups(tally)])
     if tally.records and (empty := [name for name in options.splits or () if name not in splits]):
         advice = "" if options.stratify or not plan else " --stratify meets the shares exactly."
@@ -71,7 +71,9 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         rejected=dict(sorted(tally.rejected.items())),
         first_rejections={reason: str(r) for reason, r in sorted(tally.first_rejections.items())},
         skipped=dict(sorted(plan.skipped.items())) if plan else {},
-        reencoded=notes("re-encoded"),
+        reencoded=tally.noted("re-encoded"),
+        filtered={name: filtered[name] for name in options_in("reshaping") if name in filtered},
+        added=sum(tally.noted(ADDED).values()),
         dropped_boxes=dict(sorted(tally.dropped.items())),
         first_dropped=list(map(str, tally.first_dropped)),
         source_bytes=plan.bytes if plan else 0,

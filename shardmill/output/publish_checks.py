@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from shardmill import storage
+from shardmill.config.option import flag_for
 from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
 from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
+from shardmill.records.batch import ADDED, FILTERED
 from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
@@ -25,11 +27,12 @@ def failed_check(destination: Destination, tally: Tally, plan: Plan | None) -> s
 def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iterator[str]:
     rejected = tally.rejected.total()
     seen = tally.records + rejected
-    if plan and plan.items != seen:
+    filtered, added = (sum(tally.noted(topic).values()) for topic in (FILTERED, ADDED))
+    if plan and plan.items + added != seen + filtered:
         yield (
             f"The counts don't reconcile: {counted(plan.items, plan.noun)} listed, but "
-            f"{tally.records:,} converted and {rejected:,} rejected. "
-            "Did the source change during the run?"
+            f"{tally.records - added:,} converted, {rejected:,} rejected and "
+            f"{filtered:,} filtered. Did the source change during the run?"
         )
     allowed = destination.options.max_rejects.of(seen)
     if rejected and (rejected > allowed or not tally.records):
@@ -40,12 +43,14 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         where = "" if destination.options.dry_run else f"They are listed in {kept}. "
         yield (
             f"{rejected:,} of {counted(seen, plan.noun if plan else 'record')} rejected{limit}. "
-            f"For example, {first}. {where}Mend or remove them{remedy}."
+            f"For example, {str(first).rstrip('.')}. {where}Mend or remove them{remedy}."
         )
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
         beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
         cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED
+        if filtered:
+            cause = f"{listed(map(flag_for, tally.noted(FILTERED)))} left out all {filtered:,}"
         yield f"There are no records: {cause}.{beside}"
     if "leakage" in (destination.options.fail_on or ()) and (leak := shared_groups(tally)):
         yield leak

@@ -78,6 +78,9 @@ class Tally:
     def records(self) -> int:
         return sum(split.records for split in self.splits.values())
 
+    def noted(self, topic: str) -> dict[str, int]:
+        return {text: n for (about, text), n in sorted(self.notes.items()) if about == topic}
+
     def split(self, name: str) -> SplitTally:
         if name not in self.splits:
             self.splits[name] = SplitTally()

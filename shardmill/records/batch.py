@@ -30,6 +30,8 @@ ORIGIN = pa.schema(
 )
 # Parts of records that were left out, such as boxes, while the records themselves are kept.
 DROPPED = pa.schema({"source": pa.string(), "reason": pa.string(), "message": pa.string()})
+# Topics of a batch's notes, by option: records left out on purpose, and those beyond one an item.
+FILTERED, ADDED = "filtered", "added"
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,19 @@ class Batch:
             origin=self.origin.take(kept),
             fields={name: values.take(kept) for name, values in self.fields.items()},
             rejections=(*self.rejections, *rejections),
+        )
+
+    def keep(self, is_kept: pa.Array | np.ndarray, option: str) -> "Batch":
+        """Leave the other records out on purpose, and count them under the option's name."""
+        is_kept = is_kept if isinstance(is_kept, pa.Array) else pa.array(is_kept, pa.bool_())
+        if is_kept.true_count == len(self):
+            return self
+        return replace(
+            self,
+            origin=self.origin.filter(is_kept),
+            fields={name: values.filter(is_kept) for name, values in self.fields.items()},
+            examples=None if self.examples is None else self.examples.filter(is_kept),
+            notes=self.notes + Counter({(FILTERED, option): len(self) - is_kept.true_count}),
         )
 
     def divided(self, size: int) -> Iterator["Batch"]:

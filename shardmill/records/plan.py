@@ -27,6 +27,8 @@ class Plan:
     digest: int = 0  # Changes whenever anything that the source reads may have.
     image_splits: tuple[str, ...] = ()  # Those that a table's rows take from their images' folders.
     is_settled: bool = False  # The output is up to date, so nothing is to be read.
+    steps: tuple[Any, ...] = ()  # The Steps that each batch passes as it is read, to fit `schema`.
+    as_read: "Plan | None" = None  # The source's own plan, where there are such steps.
 
     def positions(self, place: Place, count: int, first: int = 0) -> Hashes:
         """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""

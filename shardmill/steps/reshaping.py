@@ -1,0 +1,19 @@
+"""The steps that change records as they are read, before any split is assigned or image opened."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from shardmill.config.convert import ConvertOptions
+from shardmill.records.plan import Plan
+from shardmill.records.schema import Labels
+
+# Each gives the plan with its own step, schema and warnings added. It also gets OUTPUT's class ids.
+_PLANNERS: tuple[Callable[[Plan, ConvertOptions, Labels], Plan], ...] = ()
+
+
+def reshaped(options: ConvertOptions, earlier: Labels, plan: Plan) -> Plan:
+    """The plan for the records as these steps leave them."""
+    result = plan
+    for planner in _PLANNERS:
+        result = planner(result, options, earlier)
+    return replace(result, as_read=plan) if result.steps else result
