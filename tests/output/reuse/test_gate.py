@@ -135,8 +135,8 @@ def test_damage_to_staged_shards_invites_a_retry():
 
 
 def test_a_table_of_images_is_examined_once_by_each_gate(photos, tmp_path):
-    shutil.copy(photos / "train/cat/0.jpg", photos / "twin.jpg")
-    (photos / "list.csv").write_text("file\ntrain/cat/0.jpg\ntwin.jpg\nval/dog/1.jpg\n")
+    shutil.copy(photos / "train/cat/0.jpg", photos / "train/twin.jpg")
+    (photos / "list.csv").write_text("file\ntrain/cat/0.jpg\ntrain/twin.jpg\nval/dog/1.jpg\n")
 
     def convert(**gate):
         return shardmill.convert(photos / "list.csv", tmp_path / "out", image_column="file", **gate)
