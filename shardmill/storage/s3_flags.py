@@ -50,7 +50,8 @@ def separate(beam_args: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     }
     if found.s3_disable_ssl and "AWS_ENDPOINT_URL_S3" not in variables:
         raise UsageError("To do without SSL, pass an --s3_endpoint_url that starts with http://.")
-    if ("AWS_ACCESS_KEY_ID" in variables) != ("AWS_SECRET_ACCESS_KEY" in variables):
+    keys = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}
+    if keys & variables.keys() and keys - variables.keys() - os.environ.keys():
         raise UsageError("Pass both --s3_access_key_id and --s3_secret_access_key, or neither.")
     return variables, others
 

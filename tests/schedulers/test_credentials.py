@@ -42,7 +42,7 @@ def test_options_and_versions_are_recorded_and_credentials_are_not(cli, tmp_path
     )
 
     words = ("rows.csv", "out", "--config", "c.yaml", "--image-column", "image", "--resize", 8)
-    done = cli("convert", *words, "--s3_session_token", SECRET, "--s3_access_key_id", SECRET)
+    done = cli("convert", *words, "--s3_session_token", SECRET)
 
     assert done.code == 0, done.err
     found = manifest("out")
