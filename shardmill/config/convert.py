@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from shardmill.config import formats, reshaping_values, table_values, values
+from shardmill.config.function import UserFunction, user_function
 from shardmill.config.option import Option, declared_options, option
 from shardmill.config.run import RunOptions
 from shardmill.config.tables import Declared, Gaps, TableSettings
@@ -128,8 +129,8 @@ class ConvertOptions(RunOptions):
         "a seeded sample of each split, such as 1% or 500", "SIZE")
     max_per_class: int | None = option(
         None, values.whole_number(1), "reshaping", "cap each class of the training split", "N")
-    map: Any = option(
-        None, values.text, "reshaping",
+    map: UserFunction | None = option(
+        None, user_function, "reshaping",
         "your function, which takes a record and gives a record, a list or None", "FILE.py:NAME")
 
     splits: Mapping[str, float] | None = option(

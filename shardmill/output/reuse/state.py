@@ -36,6 +36,8 @@ def inputs_of(destination: Destination, plan: Plan) -> str:
     decided += ascii(plan.warnings)  # A run with nothing to do repeats the last one's.
     options = json.dumps(destination.options.recorded())
     steps = [step.fingerprint for step in steps_for(destination.options)]
+    if function := destination.options.map:  # The options hold only its name.
+        steps.append(function.fingerprint)
     return xxhash.xxh3_128_hexdigest(
         versions.fingerprint([versions.READER_VERSION, decided, options, steps])
     )
