@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.elements.columns import as_texts, items_of, values_of, warned, with_items
 from shardmill.elements.examples import serialized_again
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
+from shardmill.records.columns import as_texts, items_of, values_of, warned, with_items
 from shardmill.records.examples import is_list
 from shardmill.records.schema import INT, TEXT, Labels, Schema
 from shardmill.sources.labels import Numbering, class_name, read_classes

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import DataError
@@ -43,9 +42,7 @@ class ExampleGatherer:
                 int(row): ("not_an_example", f"{self._examples[row][:40]!r} is no Example")
                 for row in others
             }
-            kept = np.delete(np.arange(len(records)), list(problems))
             batch = batch.with_origin(source=b"an element").reject(problems)
-            batch = replace(batch, examples=records.take(kept))
         yield batch
 
 

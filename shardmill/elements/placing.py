@@ -6,12 +6,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.elements.columns import as_texts, values_of, warned
 from shardmill.elements.examples import serialized_again
 from shardmill.elements.history import History
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.output.destination import Destination
 from shardmill.records.batch import Batch
+from shardmill.records.columns import as_texts, values_of, warned
 from shardmill.records.examples import is_list, serialize
 from shardmill.records.hashing import hash_each
 from shardmill.records.schema import BYTES, FLOAT, TEXT

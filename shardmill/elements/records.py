@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from shardmill.elements import classes, examples
-from shardmill.elements.columns import values_of
 from shardmill.elements.history import History
 from shardmill.elements.placing import split_named
 from shardmill.errors import DataError
 from shardmill.records.batch import Batch, origins
+from shardmill.records.columns import values_of
 from shardmill.records.dicts import Declared, Encoded, Gatherer, as_mapping
 from shardmill.records.examples import is_list
 from shardmill.records.schema import WORKING, Feature, Schema

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardmill.imaging.frames import Frame
 from shardmill.imaging.geometry import Box
-from shardmill.imaging.masks.colors import ColorMap
+from shardmill.imaging.masks.colors import ColorMap, NewIds
 from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.records.batch import Batch
 from shardmill.records.schema import WORKING, Feature
@@ -50,6 +50,7 @@ class MaskFeature(Feature):
     """Declares MASK, with how its files are read: `dtype` is that of the ids."""
 
     color_map: ColorMap | None = field(default=None, hash=False)
+    new_ids: tuple[NewIds, ...] = field(default=(), hash=False)  # Applied in turn.
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ class Batch:
             self,
             origin=self.origin.take(kept),
             fields={name: values.take(kept) for name, values in self.fields.items()},
+            examples=None if self.examples is None else self.examples.take(kept),
             rejections=(*self.rejections, *rejections),
         )
 

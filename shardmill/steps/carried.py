@@ -48,7 +48,7 @@ def follow(
     batch: Batch, images: Sequence[StoredImage], settings: ImageSettings
 ) -> tuple[Batch, Problems]:
     """`images` are the rows' own, as they will be stored."""
-    names = _names_by_field(batch.schema)
+    names = stored_names(batch.schema)
     suspects = _suspects(batch.schema, names)
     if not names and not suspects:
         return batch, {}
@@ -74,7 +74,7 @@ def follow(
     return batch, problems
 
 
-def _names_by_field(schema: Schema) -> dict[str, str]:
+def stored_names(schema: Schema) -> dict[str, str]:
     """A bare name, such as xmin, may hold anything, unless it stands as we store it."""
     names = {}
     for name, feature in schema.features.items():
@@ -83,6 +83,12 @@ def _names_by_field(schema: Schema) -> dict[str, str]:
         if field := field_of(name, feature) or (name if is_our_box or is_our_mask else None):
             names[field] = name
     return names
+
+
+def per_box_features(schema: Schema) -> set[str]:
+    names = stored_names(schema)
+    known = {names[field] for field in names.keys() & {*BOX_TYPES, "instance_masks"}}
+    return known | {name for name in schema.features if name.startswith(("image/object/", "box_"))}
 
 
 def _suspects(schema: Schema, names: Mapping[str, str]) -> list[str]:
@@ -148,9 +154,7 @@ def _with_boxes(
     sides, area = [names[side] for side in SIDES], names.get("area")
     for name in sides:
         _check_can_follow(batch, name, ("int64", "float"), "a list of numbers, not as an array")
-    per_box = {names[field] for field in names.keys() & {*BOX_TYPES, "instance_masks"}}
-    per_box |= {name for name in batch.fields if name.startswith(("image/object/", "box_"))}
-    cells = {name: _cells(batch, name) for name in per_box}
+    cells = {name: _cells(batch, name) for name in per_box_features(batch.schema)}
     has_area = area and batch.schema.features[area].type != "bytes"
     problems, dropped = {}, []
     for row, frame in frames.items():

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shardmill import storage
 from shardmill.imaging.frames import Frame
+from shardmill.imaging.masks.colors import NewIds
 from shardmill.imaging.settings import ImageSettings
 from shardmill.messages import as_text
 from shardmill.records.annotations import (
@@ -22,6 +24,7 @@ from shardmill.records.annotations import (
     upright_frames,
 )
 from shardmill.records.batch import Batch
+from shardmill.records.columns import in_lists, items_of, rows_of_items
 from shardmill.records.schema import TEXT, Feature, Shape, merge_shapes
 from shardmill.workers import helpers, suspects
 
@@ -52,7 +55,8 @@ def with_class_masks(batch: Batch, settings: ImageSettings) -> Batch:
         return batch
     declared, frames = batch.schema.features[MASK], upright_frames(batch, settings)
     assert isinstance(declared, MaskFeature)
-    masks, how = batch.fields[MASK].to_pylist(), (declared.color_map, declared.dtype)
+    masks = batch.fields[MASK].to_pylist()
+    how = declared.color_map, declared.dtype, declared.new_ids
     files = [mask["content"] or os.fsdecode(mask["path"]) for mask in masks]
     prepared: list[Any] = []
 
@@ -100,6 +104,25 @@ def moved_masks(
     from shardmill.imaging.masks.prepare_masks import move_masks
 
     return list(helpers.call(move_masks, rows, field == "mask", feature.dtype or "uint8"))
+
+
+def renumbered_masks(
+    column: pa.Array, feature: Feature, new_ids: NewIds
+) -> tuple[pa.Array, dict[int, tuple[str, str]]]:
+    """Class masks that are stored already, and by row, why some can't be changed."""
+    from shardmill.imaging.masks.prepare_masks import renumber_masks
+
+    masks, rows, problems = items_of(column).to_pylist(), rows_of_items(column), {}
+    present = [place for place, mask in enumerate(masks) if mask is not None]
+    contents = [masks[place] for place in present]
+    changed = helpers.call(renumber_masks, contents, new_ids, feature.dtype or "uint8")
+    for place, found in zip(present, changed, strict=True):
+        if isinstance(found, tuple):
+            problems[int(rows[place])] = found[0], f"its mask: {found[1]}"
+        else:
+            masks[place] = found
+    items = pa.array(masks, pa.large_binary())
+    return in_lists(column, items, np.ones(len(masks), bool)), problems
 
 
 def _with_masks(

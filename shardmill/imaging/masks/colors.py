@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from shardmill.limits import MASK_ID
 
 Color = tuple[int, int, int]
+NewIds = Mapping[int, int | None]  # By old id, with None for one that a mask must not hold.
 
+IGNORED_ID = 255  # What segmentation losses leave out, by custom.
 MAX_MASK_ID = MASK_ID
 
 

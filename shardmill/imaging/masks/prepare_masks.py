@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.files import Problem, read_files
 from shardmill.imaging.frames import Frame, WrongSize
 from shardmill.imaging.masks.class_ids import class_ids
-from shardmill.imaging.masks.colors import ColorMap
+from shardmill.imaging.masks.colors import IGNORED_ID, MAX_MASK_ID, ColorMap, NewIds
 from shardmill.imaging.masks.outlines import rasterize
 from shardmill.imaging.masks.samples import read_samples
 from shardmill.imaging.orientation import turn_upright
@@ -19,11 +20,13 @@ from shardmill.imaging.settings import Size
 from shardmill.imaging.source import Pixels
 from shardmill.workers import stalls
 
-IGNORED_ID = 255  # What segmentation losses leave out, by custom.
-
 
 def prepare_class_masks(
-    files: Sequence[str | bytes], frames: Sequence[Frame], color_map: ColorMap | None, dtype: str
+    files: Sequence[str | bytes],
+    frames: Sequence[Frame],
+    color_map: ColorMap | None,
+    dtype: str,
+    new_ids: Sequence[NewIds] = (),
 ) -> list[bytes | Problem]:
     prepared: list[bytes | Problem] = []
     for file, content, frame in zip(files, read_files(files), frames, strict=True):
@@ -31,7 +34,7 @@ def prepare_class_masks(
         try:
             if isinstance(content, bytes):
                 path = file if isinstance(file, str) else "A mask"
-                content = class_mask(content, frame, color_map, dtype, path)
+                content = class_mask(content, frame, color_map, dtype, path, new_ids)
             prepared.append(content)
         except BadImage as error:
             prepared.append((error.reason, error.message))
@@ -39,7 +42,12 @@ def prepare_class_masks(
 
 
 def class_mask(
-    content: bytes, frame: Frame, color_map: ColorMap | None, dtype: str, path: str
+    content: bytes,
+    frame: Frame,
+    color_map: ColorMap | None,
+    dtype: str,
+    path: str,
+    new_ids: Sequence[NewIds] = (),
 ) -> bytes:
     """A greyscale PNG of class ids, which lies on the stored image."""
     samples = read_samples(content)
@@ -49,7 +57,7 @@ def class_mask(
         frame = frame.stating(Size(width, height))
     except WrongSize as sizes:
         raise BadImage("wrong_mask_size", f"it is {sizes}; export it at that size") from None
-    ids = class_ids(samples, color_map, path)
+    ids = reduce(_renumbered, new_ids, class_ids(samples, color_map, path))
     if ids.max() > np.iinfo(dtype).max:
         raise BadImage("bad_mask", f"it holds the id {ids.max()}; export it as a 16-bit PNG")
     return _png(frame.map_ids(ids.astype(dtype, copy=False), IGNORED_ID))
@@ -108,6 +116,29 @@ def move_masks(
         except BadImage as error:
             prepared.append((error.reason, error.message))
     return prepared
+
+
+def renumber_masks(masks: Sequence[bytes], new_ids: NewIds, dtype: str) -> list[bytes | Problem]:
+    prepared: list[bytes | Problem] = []
+    for content in masks:
+        stalls.next_image()
+        try:
+            ids = _renumbered(class_ids(read_samples(content), None, "A mask"), new_ids)
+            if ids.max() > np.iinfo(dtype).max:
+                raise BadImage("bad_mask", f"its 8 bits can't hold the new id {ids.max()}")
+            prepared.append(_png(ids.astype(dtype)))
+        except BadImage as error:
+            prepared.append((error.reason, error.message))
+    return prepared
+
+
+def _renumbered(ids: Pixels, new_ids: NewIds) -> Pixels:
+    table = np.arange(max([MAX_MASK_ID, *new_ids]) + 1, dtype=np.int32)
+    table[list(new_ids)] = [-1 if new is None else new for new in new_ids.values()]
+    result: Pixels = table[ids]
+    if result.min() < 0:
+        raise BadImage("unknown_class", f"the class list lacks its id {ids[result < 0][0]}")
+    return result
 
 
 def _png(ids: Pixels) -> bytes:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shardmill.messages import as_text
 from shardmill.records.batch import Batch
@@ -23,6 +24,21 @@ def with_items(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.A
         return change(column)
     ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
     return pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), change(column.flatten()))
+
+
+def rows_of_items(column: pa.Array) -> NDArray[np.int64]:
+    """The row of each of `items_of`."""
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy() if is_list(column.type) else 1
+    return np.repeat(np.arange(len(column)), lengths)
+
+
+def in_lists(column: pa.Array, items: pa.Array, is_kept: NDArray[np.bool_]) -> pa.Array:
+    """Other items in the column's places, where `is_kept`. A single value can't be taken out."""
+    if not is_list(column.type):
+        return items
+    lengths = np.bincount(rows_of_items(column)[is_kept], minlength=len(column))
+    starts = pa.array(np.concatenate([[0], np.cumsum(lengths)]), column.offsets.type)
+    return type(column).from_arrays(starts, items.filter(is_kept), mask=column.is_null())
 
 
 def as_texts(values: pa.Array) -> pa.Array:
