@@ -18,7 +18,7 @@ COPY . .
 RUN if ! grep -qx "apache-beam==${BEAM_VERSION}" constraints.txt; then \
       echo "apache-beam==${BEAM_VERSION}" > constraints.txt; \
     fi
-RUN pip install --no-cache-dir -c constraints.txt ".[aws,gcp]"
+RUN pip install --no-cache-dir -c constraints.txt ".[all]"
 WORKDIR /wheel
 RUN python -c "from shardmill.pipelines.launch.wheel import build_wheel; build_wheel('.')"
 

@@ -17,7 +17,7 @@ from packaging.version import Version
 
 # In an editable install, the last two lie beside the first.
 _PACKAGES = ("shardmill", "shardmill.pipelines", "shardmill.transforms")
-_STORE_EXTRAS = ("aws", "gcp")
+_EXTRAS = ("aws", "gcp", "sql")
 _NOT_FOR_WORKERS = "tensorflow"
 
 
@@ -52,7 +52,7 @@ def worker_pins() -> list[str]:
     What only Beam and its libraries need is left as the worker's image has it.
     """
     direct: list[Requirement] = []
-    for extra in ("", *_STORE_EXTRAS):
+    for extra in ("", *_EXTRAS):
         needs = [need for need in _needs("shardmill", [extra]) if need.name != _NOT_FOR_WORKERS]
         if not extra or all(_version(need.name) for need in needs):
             direct += needs

@@ -1,0 +1,1 @@
+"""--derive and --where: SQL expressions, checked and then evaluated on Arrow columns."""
