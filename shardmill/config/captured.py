@@ -2,7 +2,10 @@
 
 import contextlib
 import dis
+import functools
 import hashlib
+import io
+import marshal
 import pickle
 import sys
 import threading
@@ -16,6 +19,8 @@ from shardmill.workers import own_code
 
 # Caches that come and go with use, and places in a file.
 _NOISE = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl", "__doc__"}
+_DATA = {"builtins", "collections", "datetime", "functools", "numpy", "re", "types"}
+_CACHE = type(functools.cache(len))
 _lock = threading.Lock()
 
 
@@ -32,18 +37,45 @@ def pickled(function: Any, home: str) -> tuple[bytes, set[str]]:
             cloudpickle.register_pickle_by_value(module)
             try:
                 with contextlib.suppress(Exception):  # A worker's import makes such a global anew.
-                    return cloudpickle.dumps(function), {home, *whole}
+                    return _dumps(function), {home, *whole}
             finally:
                 cloudpickle.unregister_pickle_by_value(module)
-        return cloudpickle.dumps(function), whole
+        return _dumps(function), whole
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle may leave out the name of its file.
+            return marshal.loads, (marshal.dumps(value),)
+        whole = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        if _is_cache(value) and (value.__module__ in whole or "<locals>" in value.__qualname__):
+            return _cached, (value.__wrapped__, value.cache_parameters())  # Else only its name.
+        return super().reducer_override(value)
+
+
+def _dumps(value: Any) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def _is_cache(value: Any) -> bool:
+    return isinstance(value, _CACHE)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 class Captured:
     """The pickle's own hash won't do. That differs between processes, by the order of sets, the
     ids that cloudpickle gives to classes, and the names of a notebook's cells.
+
+    With `only_data`, a library's objects count by their type alone. A model that an import has just
+    built would be slow to hash, and never twice the same.
     """
 
-    def __init__(self, function: Any, by_value: Collection[str] = ()) -> None:
+    def __init__(self, function: Any, by_value: Collection[str], only_data: bool = False) -> None:
+        self._only_data = only_data
         self.modules: set[str] = set()  # Those that it refers to, or imports.
         self.files: set[str] = set()  # Of the code that is pickled whole.
         self._by_value = {"__main__", *by_value}
@@ -127,8 +159,11 @@ class Captured:
         kind = type(value)
         if kind.__name__ == "TypeVar":  # cloudpickle gives each a random id.
             return [value.__name__]
-        if hasattr(value, "cache_parameters") and hasattr(value, "__wrapped__"):
+        if _is_cache(value):
             return [value.__wrapped__]
+        is_data = kind.__module__ in _DATA or kind.__module__ in self._by_value
+        if self._only_data and not is_data:
+            return []
         reduce = cloudpickle.Pickler.dispatch_table.get(kind)
         try:
             parts = reduce(value) if reduce else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)

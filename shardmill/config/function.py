@@ -1,5 +1,6 @@
 """The value of `--map`: a user's function, in a form that any worker can load."""
 
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -11,13 +12,13 @@ import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from importlib.machinery import PathFinder
 from typing import Any
 
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import listed
-from shardmill.workers import helpers, own_code
-
-SECONDS = 3600.0  # For one call, or for the import: either may download a model and load it.
+from shardmill.workers import helpers, own_code, serving
+from shardmill.workers.residents import Resident
 
 _FORMS = "FILE.py:NAME, module:NAME, or in Python a function"
 _SCRIPT = "__map__"  # The module of a file whose own name is taken, or can't be imported.
@@ -26,12 +27,13 @@ _lock = threading.RLock()
 
 
 @dataclass(frozen=True, repr=False)
-class UserFunction:
+class UserFunction(Resident):
     name: str  # For messages and the manifest.
     fingerprint: bytes  # Of its code, its own modules and the values that it holds.
     target: tuple[str, str] | bytes = field(compare=False)  # A module and a name, or a pickle.
     modules: tuple[own_code.Module, ...] = field(default=(), compare=False)
     folder: str = field(default="", compare=False)  # Where a script's own imports look.
+    search: tuple[str, ...] = field(default=(), compare=False)  # Added to a helper's sys.path.
     files: frozenset[str] = field(default=frozenset(), compare=False)  # Of its pickled code.
 
     def __str__(self) -> str:
@@ -71,9 +73,10 @@ class UserFunction:
         return os.path.relpath(file, self.folder) if is_beside else os.path.basename(file)
 
     def _import(self) -> Any:
+        serving.host_users_code()
         own_code.install(self.modules)
-        if self.folder and self.folder not in sys.path:
-            sys.path.append(self.folder)  # For an import by a computed name. Last, to hide nothing.
+        # For an import by a computed name. They come last, so as to hide nothing.
+        sys.path += [folder for folder in self.search if folder not in sys.path]
         if isinstance(self.target, bytes):
             return pickle.loads(self.target)
         module, name = self.target
@@ -95,14 +98,16 @@ def user_function(value: Any) -> UserFunction:
         function = _from_callable(value)
     else:
         raise ValueError(f"expected {_FORMS}, not {value!r}.")
+    here = [os.getcwd()] if any(map(own_code.is_working_folder, sys.path)) else []
+    function = replace(function, search=tuple(filter(None, [function.folder, *here])))
     try:
-        imported = helpers.call_fresh(SECONDS, _try_out, function)
+        imported, found = helpers.call_fresh(helpers.PATIENCE, _try_out, function)
     except helpers.HelperCrashed as crash:
         if crash.ending == "disturbed":
             raise
         raise ValueError(f"{function.name}: loading it ended Python ({crash.cause}).") from None
     modules = own_code.gather(imported, function.folder, function.modules)
-    digest = hashlib.sha256(function.fingerprint)
+    digest = hashlib.sha256(function.fingerprint + found)
     for module in modules:
         digest.update(f"{module.name} {len(module.source)}:".encode() + module.source)
     return replace(function, fingerprint=digest.digest(), modules=modules)
@@ -151,7 +156,17 @@ def _folder_of(module: str) -> str:
     if spec is None:
         raise ValueError(f"no module is named {top}.{did_you_mean(top, _modules_in(here))}")
     places = spec.submodule_search_locations or [spec.origin or ""]
-    return here if here in map(os.path.dirname, places) else ""
+    if here not in map(os.path.dirname, places):
+        return ""
+    installed = PathFinder.find_spec(
+        top, [p for p in sys.path if not own_code.is_working_folder(p)]
+    )
+    if installed and installed.origin and own_code.is_installed(installed.origin):
+        raise ValueError(  # The working folder may be a source, whose files are never run unasked.
+            f"{top} is both installed and in the working folder. Give the path of the file that "
+            "you mean, as FILE.py:NAME."
+        )
+    return here
 
 
 def _modules_in(folder: str) -> list[str]:
@@ -164,10 +179,7 @@ def _modules_in(folder: str) -> list[str]:
 def _from_callable(function: Callable[..., Any]) -> UserFunction:
     from shardmill.config import captured
 
-    inner = function
-    while isinstance(inner, functools.partial):
-        inner = inner.func
-    named = inner if hasattr(inner, "__qualname__") else type(inner)
+    named = _definition(function)
     name = named.__qualname__.rpartition("<locals>.")[2]
     try:
         pickled, by_value = captured.pickled(function, getattr(named, "__module__", None) or "")
@@ -182,8 +194,15 @@ def _from_callable(function: Callable[..., Any]) -> UserFunction:
     return UserFunction(name, held.digest, pickled, modules, files=files)
 
 
-def _try_out(function: UserFunction) -> list[str]:
-    """Load it and check its signature. Gives the modules that the loading imported."""
+def _definition(function: Any) -> Any:
+    """The function or the class in which a callable's code is written."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return function if hasattr(function, "__qualname__") else type(function)
+
+
+def _try_out(function: UserFunction) -> tuple[list[str], bytes]:
+    """Load it and check it. Gives the modules that this imported, and what else it showed."""
     before = set(sys.modules)
     try:
         loaded = function.load()
@@ -192,7 +211,19 @@ def _try_out(function: UserFunction) -> list[str]:
     except BaseException as error:
         raise ValueError(function.blame(error)) from None
     _check_signature(function.name, loaded)
-    return sorted(set(sys.modules) - before)
+    imported = sorted(set(sys.modules) - before)
+    digest = hashlib.sha256()
+    home = sys.modules.get(getattr(_definition(loaded), "__module__", None) or "")
+    if (file := getattr(home, "__file__", None)) and own_code.is_installed(file):
+        with contextlib.suppress(OSError), open(file, "rb") as source:
+            digest.update(source.read())
+    if isinstance(function.target, tuple):  # Its module may have read a file, or a variable.
+        from shardmill.config.captured import Captured
+
+        with contextlib.suppress(Exception):  # It needn't be picklable.
+            own = [module.name for module in function.modules]
+            digest.update(Captured(loaded, own, only_data=True).digest)
+    return imported, digest.digest()
 
 
 def _check_signature(name: str, function: Any) -> None:

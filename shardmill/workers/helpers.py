@@ -4,6 +4,7 @@ A worker borrows one for the length of a call, so there are never more at work t
 They import no Beam, need no `__main__` guard, and end when this process does.
 """
 
+import codecs
 import contextlib
 import contextvars
 import os
@@ -17,15 +18,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
 from shardmill.errors import SurroundingsError
-from shardmill.workers import stalls
+from shardmill.workers import own_code, residents, stalls
 
 T = TypeVar("T")
 
 PATIENCE = 60.0  # Seconds on one image, or idle, before an ordinary call is given up.
+# How many times as long a user's code may take. Its first call may fetch a model and load it.
+_USERS_FIRST_CALL, _USERS_LATER_CALL = 60, 10
 _SECONDS_TO_START = 120
 _SECONDS_TO_DIE = 2  # A process in the middle of a read from a dead disk may never go.
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from shardmill.workers.serving import serve; serve()"
+    "import sys; sys.path[:] = sys.argv[4:]; from shardmill.workers.serving import serve; serve()"
 )
 # The workers already fill the cores, and an idle thread pool slows the start.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -60,31 +63,44 @@ class _Helper:
         self._ready = False
         self.interrupted = False
         self.settings = _store_settings()
+        self._residents: set[bytes] = set()
         watched, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
-        paths = map(os.path.abspath, sys.path)
+        heard, told = os.pipe()
+        os.set_blocking(heard, False)
+        self._printed = os.fdopen(heard, "rb", buffering=0)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(watched), preload, *paths],
+                [sys.executable, "-c", _START, str(watched), str(told), preload, *_import_path()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,  # C decoders chatter here about files that we report properly.
-                pass_fds=[watched],
-                env={**_KEEP_BUFFERS, "MALLOC_ARENA_MAX": "1", **os.environ, **_ONE_THREAD},
+                pass_fds=[watched, told],
+                env={**_KEEP_BUFFERS, "MALLOC_ARENA_MAX": "1", **_ONE_THREAD, **os.environ},
             )
         except OSError as error:
             self._log.close()
             self._lifeline.close()
+            self._printed.close()
             raise _NoStart(f"A helper process could not start ({error.strerror}).") from None
         finally:
             os.close(watched)
+            os.close(told)
 
     def call(self, function: Callable[..., Any], arguments: Any, seconds: float) -> Any:
         assert self.process.stdin
         try:
             if not self._ready:
                 self._ready = self._answer(_SECONDS_TO_START)
-            pickle.dump((function, arguments, seconds), self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            sender = residents.Sender(self.process.stdin, self._residents)
+            sender.dump((function, arguments))
+            if sender.named:
+                seconds *= (
+                    _USERS_FIRST_CALL if sender.named - self._residents else _USERS_LATER_CALL
+                )
+                self._residents |= sender.named
+            pickle.dump(seconds, self.process.stdin)
             self.process.stdin.flush()
             return self._answer(seconds)
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -96,12 +112,20 @@ class _Helper:
 
     def _answer(self, seconds: float) -> Any:
         assert self.process.stdout
-        state = stalls.await_answer(self.process.stdout.fileno(), self.process.pid, seconds)
+        pipe, pid = self.process.stdout.fileno(), self.process.pid
+        state = stalls.await_answer(pipe, pid, seconds, (self._printed.fileno(), self._relay))
         if state == "ready":
             return pickle.load(self.process.stdout)
         if state == "asleep":
             raise self._failure("stalled", f"idle for {seconds:.0f} s")
         raise self._failure("disturbed", f"no answer from a disk for {seconds:.0f} s")
+
+    def _relay(self) -> None:
+        """What a user's code prints goes to our standard error, which a notebook shows too."""
+        if printed := self._printed.read(2**20):
+            with contextlib.suppress(OSError, ValueError, AttributeError):  # It may be closed.
+                sys.stderr.write(self._decoder.decode(printed))
+                sys.stderr.flush()
 
     def _death(self, seconds: float) -> Exception:
         self._reap()  # Its pipe closes a moment before its own exit code is known.
@@ -134,10 +158,18 @@ class _Helper:
     def close(self) -> None:
         self.process.kill()
         self._reap()
-        for file in (self.process.stdin, self.process.stdout, self._log, self._lifeline):
+        pipes = self.process.stdin, self.process.stdout, self._lifeline, self._printed
+        for file in (*pipes, self._log):
             with contextlib.suppress(OSError):
                 assert file
                 file.close()
+
+
+def _import_path() -> list[str]:
+    """The caller's, less the working folder, which may be a source that holds a `numpy.py`."""
+    ours = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    paths = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
+    return [path for path in paths if path == ours or not own_code.is_working_folder(path)]
 
 
 def _store_settings() -> dict[str, str]:

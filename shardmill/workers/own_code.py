@@ -42,6 +42,12 @@ def is_installed(path: str) -> bool:
     return "site-packages" in parts or "dist-packages" in parts or path.startswith(_libraries())
 
 
+def is_working_folder(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samefile(path or ".", ".")
+    return False
+
+
 @functools.cache
 def _libraries() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages()]

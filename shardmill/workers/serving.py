@@ -1,5 +1,6 @@
 """A helper process's own side of the pipe. `shardmill.workers.helpers` is the caller's."""
 
+import contextlib
 import fcntl
 import gc
 import os
@@ -11,17 +12,25 @@ from typing import Any
 
 from shardmill.workers import stalls
 
+# For `host_users_code`, once: the pipe for what is printed, and Python's own settings.
+_unchanged: list[tuple[int, tuple[int, int, int]]] = []
+
 
 def serve() -> None:
     """Answer calls until the pipe closes."""
-    lifeline, preload = int(sys.argv[1]), sys.argv[2]
+    lifeline, printed, preload = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    del sys.argv[1:]
+    os.set_inheritable(printed, False)
+    _unchanged.append((printed, gc.get_threshold()))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launcher's to handle.
     signal.signal(stalls.OUT_OF_TIME, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [stalls.OUT_OF_TIME])
     _end_with(lifeline)
     gc.set_threshold(400_000, 20, 100)  # Imports make many objects and no garbage.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # A stray print must not reach the pipe.
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A stray print must not reach the pipes, and nor must input().
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
     if preload:
         __import__(preload)
     answer: Any = True
@@ -29,7 +38,8 @@ def serve() -> None:
         try:
             pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
-            function, arguments, seconds = pickle.load(sys.stdin.buffer)
+            function, arguments = pickle.load(calls)
+            seconds = pickle.load(calls)
         except (EOFError, BrokenPipeError):
             os._exit(0)
         try:
@@ -37,6 +47,26 @@ def serve() -> None:
                 answer = True, function(*arguments)
         except Exception as error:
             answer = False, _portable(error)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):  # A user's code may have closed or replaced it.
+                stream.flush()
+
+
+def host_users_code() -> None:
+    """Make this helper an ordinary interpreter. In any other process, it does nothing.
+
+    C libraries' standard error stays hidden, since decoders write about bad files there.
+    """
+    if _unchanged:
+        printed, thresholds = _unchanged.pop()
+        sys.stdout.flush()
+        os.dup2(printed, 1)
+        sys.stdout, sys.stderr = (
+            open(pipe, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+            for pipe in (1, printed)
+        )
+        gc.freeze()
+        gc.set_threshold(*thresholds)  # Or garbage that holds pixels would pile up.
 
 
 def _portable(error: Exception) -> Exception:

@@ -8,7 +8,7 @@ import contextlib
 import select
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 OUT_OF_TIME = signal.SIGPROF
@@ -43,22 +43,36 @@ def _wind() -> None:
     signal.setitimer(signal.ITIMER_PROF, _allowed)
 
 
-def await_answer(pipe: int, pid: int, seconds: float) -> Literal["ready", "asleep", "on disk"]:
+def await_answer(
+    pipe: int, pid: int, seconds: float, aside: tuple[int, Callable[[], None]] | None = None
+) -> Literal["ready", "asleep", "on disk"]:
     """Wait until the pipe can be read, or the process has been idle that long without a break.
 
-    Ticks are counted and no clock is read, so a suspension of any length is one tick.
+    Ticks are counted and no clock is read, so a suspension of any length is one tick. `aside` is
+    a second pipe, and what empties it.
     """
     poll = select.poll()
     poll.register(pipe, select.POLLIN)
+    if aside:
+        poll.register(aside[0], select.POLLIN)
     idle, before = 0.0, None
-    while not poll.poll(_TICK * 1000):
+    while True:
+        events = dict(poll.poll(_TICK * 1000))
+        if aside and aside[0] in events:
+            aside[1]()
+            if not events[aside[0]] & select.POLLIN:  # Closed, and so ready for ever.
+                poll.unregister(aside[0])
+        if pipe in events:
+            return "ready"
+        if events:
+            idle = 0
+            continue
         now = _activity(pid)
         # A process that waits for a core is in state R, and a suspended one in T.
         idle = idle + _TICK if now == before and now[0] in (b"S", b"D") else 0
         if idle >= seconds:
             return "asleep" if now[0] == b"S" else "on disk"
         before = now
-    return "ready"
 
 
 def _activity(pid: int) -> tuple[bytes, int]:
