@@ -22,6 +22,8 @@ from benchmarks.harness import (
 from benchmarks.image_speed import FULL_COUNT, RESIZE, TO_JPEG, describe, folder_of
 from benchmarks.report import Result
 
+MAP = "--map", f"{Path(__file__).with_name('unchanged.py')}:unchanged"
+
 
 def pixels(settings: Settings) -> Result:
     """The worst PSNR against a full decode with Pillow's bicubic filter."""
@@ -58,6 +60,25 @@ def memory_large(settings: Settings) -> Result:
     return _memory_growth(settings, 10_000)
 
 
+def map_photos(settings: Settings) -> Result:
+    """10,000 photos with a --map that returns its record, against none."""
+    source, count = folder_of(settings, photos.WEB)
+    warm(source)
+    contenders = [
+        Contender("no --map", convert(source, *TO_JPEG), count),
+        Contender("--map", convert(source, *TO_JPEG, *MAP), count),
+    ]
+    usages = race(settings, contenders)
+    plain, mapped = (usage.wall_seconds for usage in usages.values())
+    title = f"{count:,} photos with a `--map` that returns its record, against none"
+    return Result(title, usages, f"{mapped / plain:.2f}× as long")
+
+
+def map_memory(settings: Settings) -> Result:
+    """Two workers' memory with that --map, at 1,000 and at 10,000 files."""
+    return _memory_growth(settings, 1_000, *MAP, what="with `--map` for")
+
+
 def same_bytes(settings: Settings) -> Result:
     """Whether one worker and two write the same shards."""
     source, count = folder_of(settings, photos.WEB)
@@ -76,21 +97,21 @@ def same_bytes(settings: Settings) -> Result:
     return Result("shards of one worker and two", usages, "the same bytes")
 
 
-CASES = [pixels, one_shard, memory, memory_large, same_bytes]
+CASES = [pixels, one_shard, memory, memory_large, map_photos, map_memory, same_bytes]
 
 
-def _memory_growth(settings: Settings, smaller: int) -> Result:
+def _memory_growth(settings: Settings, smaller: int, *options: str, what: str = "for") -> Result:
     source, _ = folder_of(settings, photos.WEB)
     few, many = settings.scaled(smaller), 10 * settings.scaled(smaller)
     contenders = [
         Contender(
             f"{count:,} photos",
-            convert(photos.linked(source, count), *TO_JPEG, "--workers", 2),
+            convert(photos.linked(source, count), *TO_JPEG, "--workers", 2, *options),
             count,
         )
         for count in (few, many)
     ]
-    return report.memory("for", race(settings, contenders))
+    return report.memory(what, race(settings, contenders))
 
 
 def _psnr(record: bytes, source: Path) -> float:

@@ -47,6 +47,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle may leave out the name of its file.
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, functools.cached_property):  # It has a lock, before Python 3.12.
+            return type(value), (value.func,), {"attrname": value.attrname}
         whole = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
         if _is_cache(value) and (value.__module__ in whole or "<locals>" in value.__qualname__):
             return _cached, (value.__wrapped__, value.cache_parameters())  # Else only its name.
@@ -161,6 +163,8 @@ class Captured:
             return [value.__name__]
         if _is_cache(value):
             return [value.__wrapped__]
+        if isinstance(value, functools.cached_property):
+            return [value.func]
         is_data = kind.__module__ in _DATA or kind.__module__ in self._by_value
         if self._only_data and not is_data:
             return []

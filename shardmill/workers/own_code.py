@@ -139,7 +139,7 @@ def imports_in(code: CodeType, package: str = "") -> Iterator[str]:
             yield from imports_in(constant, package)
 
 
-class _Copies(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _Copies(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     def __init__(self) -> None:
         self.modules: dict[str, Module] = {}
 

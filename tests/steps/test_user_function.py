@@ -148,8 +148,12 @@ def scale(record, by=1):
 
 
 class Scaler:
+    @functools.cached_property
+    def model(self):
+        return 7
+
     def __call__(self, record):
-        return record * 7
+        return record * self.model
 
 
 def test_any_callable_runs_with_todays_values(run, monkeypatch):
