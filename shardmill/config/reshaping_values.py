@@ -1,6 +1,8 @@
 """Parsers for the values of the options that reshape the data."""
 
 import math
+from collections.abc import Iterable, Mapping, Set
+from numbers import Integral
 from typing import Any
 
 from shardmill.config import values
@@ -8,11 +10,31 @@ from shardmill.config.values import Allowance
 
 
 def class_names(value: Any) -> tuple[str, ...]:
-    return values.texts(value)
+    """Not yet split at commas, since only the source tells which are within a name."""
+    if isinstance(value, Set):
+        return tuple(sorted(map(_class_name, value)))
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    return tuple(map(_class_name, value if is_several else [value]))
 
 
 def renamings(value: Any) -> dict[str, str]:
-    return {old: values.text(new) for old, new in values.pairs(value, "OLD=NEW", None).items()}
+    if isinstance(value, Mapping):
+        return {_class_name(old): _class_name(new) for old, new in value.items()}
+    found: dict[str, str] = {}
+    for given in values.texts(value):
+        cut = given.rstrip().rfind("=", 0, -1)
+        old, new = given[: max(cut, 0)], given[cut + 1 :].strip()
+        if not old.strip():
+            raise ValueError(f"expected something like OLD=NEW, not {given!r}.")
+        if found.setdefault(old, new) != new:
+            raise ValueError(f"{old} is given twice.")
+    return found
+
+
+def _class_name(value: Any) -> str:
+    """A column of ids names its classes by their numbers."""
+    is_number = isinstance(value, Integral) and not isinstance(value, bool)
+    return str(value) if is_number else values.text(value)
 
 
 def pixels(value: Any) -> float:

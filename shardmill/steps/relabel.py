@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from shardmill.errors import UsageError
 from shardmill.messages import as_text
@@ -19,7 +18,6 @@ from shardmill.steps import stored
 from shardmill.steps.carried import per_box_features, stored_names
 from shardmill.steps.masks import renumbered_masks
 
-Flags = NDArray[np.bool_]
 _NAMES = ("class_name", "synset")
 _BOX_ROLES = ("box_label", "box_class_name")
 _ROLES = ("label", *_NAMES, *_BOX_ROLES, "mask")
@@ -50,7 +48,7 @@ class Relabel:
             yield batch
             return
         batch = batch.with_origin(class_name=self._renamed(batch.origin["class_name"]))
-        if MASK in batch.fields:
+        if MASK in batch.fields and self.before:
             batch = self._with_mask_ids(batch)
         if BOXES in batch.fields:
             batch = self._with_boxes(batch)
@@ -66,6 +64,10 @@ class Relabel:
                 new = self.renames.get(name, name)
                 moves[number] = 0 if new in self.dropped else ids.get(new)
         return moves
+
+    @property
+    def _named_ids(self) -> list[int]:
+        return [number for number, name in enumerate(self.before) if name is not None]
 
     @cached_property
     def _lists(self) -> tuple[pa.Array, pa.Array]:
@@ -119,7 +121,7 @@ class Relabel:
 
     def _with_features(self, batch: Batch) -> Batch:
         """Those that are stored as they stand, in columns or in finished Examples."""
-        names = _class_features(batch.schema, batch.examples is not None)
+        names = class_features(batch.schema, batch.examples is not None)
         per_box = per_box_features(batch.schema) if names.keys() & _BOX_ROLES else set()
         columns = stored.columns_of(batch, {*names.values(), *per_box})
         roles = {role: columns[name] for role, name in names.items() if name in columns}
@@ -134,14 +136,11 @@ class Relabel:
             items = {name: items_of(columns[name]) for name in others if name in columns}
             for role in roles.keys() & name_roles:
                 items[names[role]] = self._renamed(items_of(roles[role]))
-            for name, values in items.items():
-                is_kept, misfits = _aligned(columns[name], guide, found.is_kept)
-                changed[name] = in_lists(columns[name], values, is_kept)
-                cause = f"a class is dropped, and {name!r} doesn't list one value for each"
-                problems.update(dict.fromkeys(misfits, ("bad_value", cause)))
+            kept, misfits = stored.without_items(columns, items, guide, found.is_kept)
+            changed.update(kept)
             if id_role in names:
                 changed[names[id_role]] = in_lists(guide, found.ids, found.is_kept)
-            problems.update(found.problems(guide))
+            problems.update(misfits | found.problems(guide))
             return replace(found, column=guide)
 
         if roles.keys() & {"label", "class_name"}:
@@ -149,11 +148,16 @@ class Relabel:
         if roles.keys() & _BOX_ROLES and BOXES not in batch.fields:
             found = change("box_label", ["box_class_name"], per_box)
             batch = batch.with_dropped(found.dropped_boxes(batch, found.column))
-        if "mask" in roles and self.before:
+        if "mask" in roles and any(self._mask_ids.get(n) != n for n in self._named_ids):
+            if len(names) > 1:
+                raise UsageError(
+                    f"The class ids would have to change, but nothing says whether the pixels of "
+                    f"{names['mask']!r} are such ids too. Convert from the records' own source."
+                )
             feature = batch.schema.features[names["mask"]]
             changed[names["mask"]], bad = renumbered_masks(roles["mask"], feature, self._mask_ids)
             problems |= bad
-        batch = stored.with_columns(batch, {n: (columns.get(n), c) for n, c in changed.items()})
+        batch = stored.with_columns(batch, columns, changed)
         options = options.take(np.delete(np.arange(len(batch)), list(problems)))
         batch = batch.reject(problems)
         for option in options.drop_null().unique().to_pylist():
@@ -173,7 +177,7 @@ class _Classes:
     column: pa.Array = None
 
     @property
-    def is_kept(self) -> Flags:
+    def is_kept(self) -> stored.Flags:
         return np.asarray(self.options.is_null())
 
     def emptied_by(self) -> pa.Array:
@@ -201,7 +205,7 @@ class _Classes:
         ]
 
 
-def _class_features(schema: Schema, is_built: bool) -> dict[str, str]:
+def class_features(schema: Schema, is_built: bool) -> dict[str, str]:
     """Stored names by role. Beside a table's label, its other columns have classes of their own."""
     names = {role: name for role in _ROLES if (name := schema.name_of(role))}
     if "mask" in names and schema.features[names["mask"]].encoding != "image":
@@ -216,13 +220,3 @@ def _class_features(schema: Schema, is_built: bool) -> dict[str, str]:
     if "label" in names and not is_built:
         return {role: name for role, name in names.items() if role in ("label", *_NAMES)}
     return names
-
-
-def _aligned(column: pa.Array, guide: pa.Array, is_kept: Flags) -> tuple[Flags, list[int]]:
-    """`is_kept` for another column's items, and the rows where they can't be matched up."""
-    rows, guide_rows = rows_of_items(column), rows_of_items(guide)
-    counts, wanted = (np.bincount(each, minlength=len(guide)) for each in (rows, guide_rows))
-    flags, fits = np.ones(len(rows), bool), counts == wanted
-    flags[fits[rows]] = is_kept[fits[guide_rows]]
-    losing = np.unique(guide_rows[~is_kept])
-    return flags, losing[~fits[losing] & (counts[losing] > 0)].tolist()

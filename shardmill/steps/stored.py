@@ -4,12 +4,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shardmill.errors import UsageError
 from shardmill.records.batch import Batch
-from shardmill.records.columns import as_texts, with_items
+from shardmill.records.columns import as_texts, in_lists, items_of, rows_of_items, with_items
 from shardmill.shards.parse import parse_examples
+
+Columns = Mapping[str, pa.Array]
+Flags = NDArray[np.bool_]
 
 
 def columns_of(batch: Batch, names: Collection[str]) -> dict[str, pa.Array]:
@@ -22,15 +27,44 @@ def columns_of(batch: Batch, names: Collection[str]) -> dict[str, pa.Array]:
     return {n: c for n, c in found.items() if c is not None and not pa.types.is_null(c.type)}
 
 
-def with_columns(batch: Batch, changes: Mapping[str, tuple[pa.Array | None, pa.Array]]) -> Batch:
-    """`changes` has each column as it was and as it is. Other records keep their bytes."""
-    fields = {name: new for name, (_, new) in changes.items()}
+def matching_items(column: pa.Array, guide: pa.Array) -> tuple[Flags, Flags]:
+    """For the items of each: whether the other has as many in that row."""
+    rows = rows_of_items(column), rows_of_items(guide)
+    fits = np.equal(*(np.bincount(each, minlength=len(guide)) for each in rows))
+    return fits[rows[0]], fits[rows[1]]
+
+
+def without_items(
+    columns: Columns, items: Columns, guide: pa.Array, is_kept: Flags
+) -> tuple[dict[str, pa.Array], dict[int, tuple[str, str]]]:
+    """Columns of `items`, less those that the guide loses, and the rows where that can't be told."""
+    changed, problems = {}, {}
+    for name, values in items.items():
+        own, guided = matching_items(columns[name], guide)
+        flags = np.ones(len(own), bool)
+        flags[own] = is_kept[guided]
+        changed[name] = in_lists(columns[name], values, flags)
+        has_value = rows_of_items(columns[name])[np.asarray(values.is_valid())]
+        for row in np.intersect1d(rows_of_items(guide)[~is_kept & ~guided], has_value).tolist():
+            problems[row] = "bad_value", f"{name!r} doesn't list one value for each box or label"
+    return changed, problems
+
+
+def with_columns(batch: Batch, before: Columns, changes: Columns) -> Batch:
+    """`before` is from `columns_of`. An Example in which nothing changes keeps its bytes."""
+    fields, features = dict(changes), batch.schema.features
+    shortened = {
+        name: replace(features[name], shape=None)
+        for name, new in changes.items()
+        if features[name].length and len(items_of(new)) < len(items_of(before[name]))
+    }
+    batch = replace(batch, schema=batch.schema.with_features(shortened))
     if batch.examples is None or not changes:
         return replace(batch, fields={**batch.fields, **fields})
     by_row: dict[int, dict[str, list[Any]]] = {}
-    for name, (old, new) in changes.items():
-        before = [None] * len(new) if old is None else old.to_pylist()
-        for row, (was, values) in enumerate(zip(before, new.to_pylist(), strict=True)):
+    for name, new in changes.items():
+        old = before.get(name, pa.nulls(len(new))).to_pylist()
+        for row, (was, values) in enumerate(zip(old, new.to_pylist(), strict=True)):
             if (was or []) != (values or []):
                 by_row.setdefault(row, {})[name] = values or []
     records = batch.examples.to_pylist()
