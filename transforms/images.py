@@ -23,7 +23,7 @@ from shardmill.transforms.steps import flat_map, one_of
 from shardmill.transforms.views import Stream, stream_of, view
 
 _IMAGES_PER_BATCH = 64
-_OPTIONS = ("resize", "fit", "image_encoding", "quality", "color")
+_OPTIONS = ("resize", "fit", "image_encoding", "quality", "color", "min_box")
 
 
 class ResizeImages(RejectingTransform):
@@ -31,7 +31,7 @@ class ResizeImages(RejectingTransform):
 
     Args:
         size: 224, or "WIDTHxHEIGHT". By default each image keeps its own.
-        **options: fit, image_encoding, quality and color, as in `shardmill.convert`.
+        **options: fit, image_encoding, quality, color and min_box, as in `shardmill.convert`.
     """
 
     def __init__(self, size: Any = None, **options: Any) -> None:

@@ -25,6 +25,7 @@ from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.opening import open_source
+from shardmill.steps import class_choice
 from shardmill.steps.base import apply_steps
 from shardmill.steps.image_dicts import open_images
 from shardmill.steps.reshaping import reshaped
@@ -40,6 +41,7 @@ _GROUPS = ("source", "labels", "tables", "arrays", "annotations")
 _OPTIONS = (
     *(name for name, each in options_of(ConvertOptions).items() if each.group in _GROUPS),
     *("layout", "features"),
+    *class_choice.OPTIONS,
 )
 
 
@@ -49,7 +51,7 @@ class ReadSource(RejectingTransform):
     Args:
         source: A folder, a file or a glob.
         **options: `shardmill.convert`'s options for the source, its labels, tables, arrays and
-            annotations, and also layout and features.
+            annotations, and also layout, features, rename_class, keep_classes and drop_classes.
     """
 
     def __init__(self, source: str | os.PathLike[str] | Conversion, **options: Any) -> None:

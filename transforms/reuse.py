@@ -123,7 +123,7 @@ class _PartitionRows(beam.DoFn):
         if plan.is_settled:
             return
         self._partitions = _partitions(self._destination, plan)
-        if batch.rejections or batch.notes or batch.schema.labels:
+        if batch.rejections or batch.notes or batch.dropped or batch.schema.labels:
             yield join.pass_through(batch, self._partitions)
         if not len(batch):
             return

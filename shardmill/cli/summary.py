@@ -9,6 +9,7 @@ from shardmill import storage
 from shardmill.config.option import flag_for
 from shardmill.messages import as_lines, byte_size, counted, listed, printable
 from shardmill.output.outcome import Outcome
+from shardmill.records.batch import ON_PURPOSE
 from shardmill.shards import names
 
 _MOST_CLASSES = 12
@@ -39,13 +40,17 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     yield ""
     yield from table(_counts(outcome))
 
-    if outcome.filtered or outcome.added:
+    faults = dict(outcome.dropped_boxes)
+    unwanted = {option: faults.pop(option) for option in ON_PURPOSE if option in faults}
+    if outcome.filtered or outcome.added or unwanted:
         yield ""
+    for option, count in unwanted.items():
+        yield f"{flag_for(option)} left out {counted(count, 'box', 'boxes')}."
     for option, count in outcome.filtered.items():
         yield f"{flag_for(option)} left out {counted(count, 'record')}."
     if outcome.added:
         yield f"--map added {counted(outcome.added, 'record')}."
-    if outcome.rejected or outcome.skipped or outcome.reencoded or outcome.dropped_boxes:
+    if outcome.rejected or outcome.skipped or outcome.reencoded or faults:
         yield ""
     if outcome.rejected:
         where = "" if dry_run else f", listed in {storage.join(output, names.REJECTS)}"
@@ -53,9 +58,9 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
         for reason, count in Counter(outcome.rejected).most_common():
             such_as = ", such as" if count > 1 else ":"
             yield f"  {count:,} {reason}{such_as} {outcome.first_rejections[reason]}"
-    if dropped := sum(outcome.dropped_boxes.values()):
+    if dropped := sum(faults.values()):
         boxes, where = counted(dropped, "box", "boxes"), storage.join(output, names.DROPPED_BOXES)
-        yield f"Dropped {boxes} ({_each(outcome.dropped_boxes)}), listed in {where}:"
+        yield f"Dropped {boxes} ({_each(faults)}), listed in {where}:"
         yield from (f"  {box}" for box in outcome.first_dropped)
         if rest := dropped - len(outcome.first_dropped):
             yield f"  and {rest:,} more"

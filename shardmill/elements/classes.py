@@ -12,16 +12,18 @@ import pyarrow.compute as pc
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.elements.examples import serialized_again
-from shardmill.errors import DataError, UsageError, did_you_mean
+from shardmill.errors import UsageError, did_you_mean
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.columns import as_texts, items_of, values_of, warned, with_items
 from shardmill.records.examples import is_list
 from shardmill.records.schema import INT, TEXT, Labels, Schema
+from shardmill.shards.compare import new_ids
 from shardmill.sources.labels import Numbering, class_name, read_classes
 from shardmill.sources.tables.columns import ColumnType
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
 from shardmill.sources.tables.table_columns import TableTypes
+from shardmill.steps.relabel import Relabel
 
 _IDS = {"class_name": "label", "box_class_name": "box_label"}
 _STALE = (
@@ -118,18 +120,9 @@ def renumbered(batch: Batch, before: Labels, after: Labels) -> Batch:
         return batch
     if not _agrees(batch, before):
         return warned(batch, _STALE)
-    ids = {name: number for number, name in enumerate(after)}
-    moved = [number if name is None else ids[name] for number, name in enumerate(before)]
-    if moved != list(range(len(moved))):
-        if schema.name_of("mask"):
-            raise DataError(
-                "The class ids differ from OUTPUT's, or between sources, and a mask's pixels "
-                "can't be renumbered. Give them one class list, or pass overwrite=True."
-            )
-        stored = filter(None, map(schema.name_of, _IDS.values()))
-        changed = {name: with_items(batch.fields[name], pa.array(moved).take) for name in stored}
-        batch = serialized_again(replace(batch, fields={**batch.fields, **changed}))
-    batch = replace(batch, schema=replace(schema, labels=after))
+    if new_ids(before, after):
+        (batch,) = Relabel(before, after)(batch)
+    batch = replace(batch, schema=replace(batch.schema, labels=after))
     label = values_of(batch, schema.name_of("label"))
     if label.type != pa.int64():
         return batch

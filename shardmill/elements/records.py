@@ -78,7 +78,7 @@ def as_dicts(history: History, batch: Batch) -> Iterator[dict[str, Any]]:
     if history.has_images:
         for piece in image_dicts.open_images(batch):
             refuse_rejections(piece)
-            for box in piece.dropped_boxes():
+            for box in piece.faulty_boxes():
                 logging.getLogger("shardmill").warning("A box was dropped: %s", box)
             yield from image_dicts.to_dicts(piece, plain_values)
         return

@@ -62,6 +62,7 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
     from shardmill.pipelines.launch.target import find_target
     from shardmill.sources.memory.source import open_memory
     from shardmill.sources.opening import open_source
+    from shardmill.steps.class_choice import chosen_by
 
     options, folder = call.options, storage.resolve(call.output)
     if options.dry_run:
@@ -75,6 +76,8 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
     with contextlib.ExitStack() as cleanup:
         destination = _open_destination(folder, options, target, cleanup)
         earlier = destination.continues.schema.labels if destination.continues else ()
+        if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
+            earlier = ()
         if isinstance(call.source, str):
             source = open_source(call.source, folder, options, earlier)
         else:

@@ -8,10 +8,11 @@ from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
 from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
-from shardmill.records.batch import ADDED, FILTERED
+from shardmill.records.batch import ADDED, FILTERED, ON_PURPOSE
 from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
+from shardmill.steps.class_choice import Choice
 
 # Options that set a feature's type on purpose.
 _TYPE_OPTIONS = ("features", "image_encoding", "color", "column", "label_column", "array_encoding")
@@ -76,6 +77,9 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     if max_drop.share >= 1:
         return
     remedy = "Check the source, or pass --max-drop 100% if that is meant."
+    if left_out := {*tally.noted(FILTERED), *tally.dropped.keys() & ON_PURPOSE}:
+        flags = listed(map(flag_for, sorted(left_out)))
+        remedy = f"If {flags} is meant to do that, pass --max-drop 100%, or else check the source."
     if splits := [name for name in previous.splits if name not in tally.splits]:
         yield f"{destination.folder} would lose the split {listed(splits)}. {remedy}"
     before = {name for split in previous.splits.values() for name in split.classes}
@@ -83,6 +87,8 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     # An id that had to name itself may have been given its name since.
     named = enumerate(zip(previous.schema.labels, tally.schema.labels, strict=False))
     before = before - {old for n, (old, new) in named if old == str(n) and new in now}
+    renames = Choice.of(destination.options, before).renames
+    before = {name for name in before if renames.get(name) not in now}
     if before - now:
         yield f"{destination.folder} would lose the class {listed(sorted(before - now))}. {remedy}"
     if previous.records - tally.records > max_drop.of(previous.records):

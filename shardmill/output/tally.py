@@ -95,8 +95,8 @@ class Tally:
     def add(self, batch: Batch, is_grouped: bool = False) -> "Tally":
         self.schema = self.schema.merge(batch.schema)
         self.notes.update(batch.notes)
-        self.dropped.update(box.reason for box in batch.dropped_boxes())
-        self._keep_first_dropped(batch.dropped_boxes())
+        self.dropped.update(batch.dropped["reason"].to_pylist() if batch.dropped else ())
+        self._keep_first_dropped(batch.faulty_boxes())
         for rejection in batch.rejections:
             self.rejected[rejection.reason] += 1
             self._keep_if_first(rejection)

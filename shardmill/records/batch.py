@@ -30,6 +30,7 @@ ORIGIN = pa.schema(
 )
 # Parts of records that were left out, such as boxes, while the records themselves are kept.
 DROPPED = pa.schema({"source": pa.string(), "reason": pa.string(), "message": pa.string()})
+ON_PURPOSE = ("keep_classes", "drop_classes", "min_box")  # The reasons that are no fault.
 # Topics of a batch's notes, by option: records left out on purpose, and those beyond one an item.
 FILTERED, ADDED = "filtered", "added"
 
@@ -113,6 +114,11 @@ class Batch:
 
     def dropped_boxes(self) -> list[Rejection]:
         return [Rejection(**row) for row in self.dropped.to_pylist()] if self.dropped else []
+
+    def faulty_boxes(self) -> list[Rejection]:
+        """Those that no option asked to drop."""
+        rows = self.dropped.to_pylist() if self.dropped else []
+        return [Rejection(**row) for row in rows if row["reason"] not in ON_PURPOSE]
 
     def reject(
         self, problems: Mapping[int, tuple[str, str]], *, for_image: bool = False

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from shardmill import limits, storage
+from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels
 from shardmill.sources.class_tables import class_table
+from shardmill.steps.class_choice import Choice, chosen_by
 from shardmill.storage.text import read_text
 
 MAX_ID = limits.CLASS_ID
@@ -38,6 +40,7 @@ class Numbering:
     file: str | None = None
     fixed: Labels = ()
     first: int = 0  # The lowest id. It is 1 in the layouts that keep 0 for the background.
+    options: ConvertOptions | None = None  # Where they rename, keep or drop classes.
 
     @classmethod
     def open(
@@ -61,17 +64,25 @@ class Numbering:
                 )
         return cls(earlier, file, fixed, first)
 
+    def choosing(self, options: ConvertOptions) -> "Numbering":
+        """A class list then needs only the classes that are left, under either name."""
+        return replace(self, options=options) if chosen_by(options) else self
+
     def labels(self, found: Collection[str]) -> Labels:
         if self.file is None:
             known = self.earlier or (None,) * self.first
             return (*known, *sorted(set(found) - set(known))) if found else ()
-        if missing := sorted(set(found) - set(self.fixed)):
+        missing = unlisted = sorted(set(found) - set(self.fixed))
+        if self.options:
+            choice = Choice.of(self.options, [*self.fixed, *found])
+            missing = sorted({*filter(None, map(choice.new_name, unlisted))} - set(self.fixed))
+        if missing:
             suggestion = did_you_mean(missing[0], filter(None, self.fixed))
             raise UsageError(
                 f"{self.file} lacks the class {listed(map(repr, missing))}.{suggestion} "
                 "Add it to the file, or leave it out of the source with --exclude."
             )
-        return self.fixed
+        return (*self.fixed, *unlisted)
 
     def renamed_warning(self) -> list[str]:
         """For an id that a class list gives to another name than OUTPUT does."""

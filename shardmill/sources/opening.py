@@ -32,6 +32,6 @@ def _open(path: str, output: str, options: ConvertOptions, earlier: Labels) -> S
     numbering = Numbering.open(
         options.classes, earlier, first, has_background=format.has_background
     )
-    opened = source.open(tree, options, numbering)
+    opened = source.open(tree, options, numbering.choosing(options))
     vars(opened)["reading"] = reading  # A plug-in's class may be frozen.
     return opened

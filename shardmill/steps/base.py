@@ -10,6 +10,7 @@ from shardmill.steps.boxes import BoxStep
 from shardmill.steps.images import ResizeStep
 from shardmill.steps.layouts import wanted_fields
 from shardmill.steps.masks import MaskStep
+from shardmill.steps.small_boxes import DropSmallBoxes
 
 
 class Step(Protocol):
@@ -25,12 +26,15 @@ class Step(Protocol):
 
 def steps_for(options: ConvertOptions, layout: str = "default") -> list[Step]:
     """In the order in which they run."""
-    return image_steps(options.images, wanted_fields(layout, options.features))
+    return image_steps(options.images, wanted_fields(layout, options.features), options.min_box)
 
 
-def image_steps(settings: ImageSettings, wanted: Collection[str] = ()) -> list[Step]:
+def image_steps(
+    settings: ImageSettings, wanted: Collection[str] = (), min_box: float | None = None
+) -> list[Step]:
     """Boxes and masks come after the image, so that a reused one gets today's annotation."""
-    return [ResizeStep(settings, frozenset(wanted)), BoxStep(settings), MaskStep(settings)]
+    small = [DropSmallBoxes(min_box)] if min_box else []
+    return [ResizeStep(settings, frozenset(wanted)), BoxStep(settings), *small, MaskStep(settings)]
 
 
 def apply_steps(batch: Batch, steps: Sequence[Step]) -> Iterator[Batch]:

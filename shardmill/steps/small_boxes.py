@@ -64,9 +64,7 @@ def check_has_boxes(plan: Plan, options: ConvertOptions, earlier: Labels) -> Pla
     if options.min_box and plan.items and not (is_annotated or options.map):
         sizes = dict.fromkeys(_SIZES if options.image_column else (), INT)
         if not _box_features(plan.schema.with_features(sizes)):
-            raise UsageError(
-                "--min-box needs boxes and their image's size, which this source lacks."
-            )
+            raise UsageError("--min-box needs boxes and image sizes, which this source lacks.")
     return plan
 
 

@@ -37,7 +37,7 @@ def matching_items(column: pa.Array, guide: pa.Array) -> tuple[Flags, Flags]:
 def without_items(
     columns: Columns, items: Columns, guide: pa.Array, is_kept: Flags
 ) -> tuple[dict[str, pa.Array], dict[int, tuple[str, str]]]:
-    """Columns of `items`, less those that the guide loses, and the rows where that can't be told."""
+    """Columns of `items`, less those that the guide loses, and the rows where that is unclear."""
     changed, problems = {}, {}
     for name, values in items.items():
         own, guided = matching_items(columns[name], guide)

@@ -10,7 +10,7 @@ from tensorflow.core.example import example_pb2
 
 import shardmill
 from shardmill.errors import UsageError
-from shardmill.records.schema import FLOAT, INT, TEXT, Feature, Schema
+from shardmill.records.schema import FLOAT, INT, TEXT, Schema
 from shardmill.shards.compare import compare, join_classes
 from shardmill.shards.find import find_dataset
 from shardmill.shards.manifest import Manifest
@@ -83,13 +83,13 @@ def test_differences_name_both_sides():
 def test_a_rerun_keeps_its_ids_when_a_folder_goes():
     left = [described("b", ("ant", "cat")), described("c", ("cat",))]
     joined = join(left, ["b/s", "c/s"], earlier=("cat", "dog", "ant"))
-    assert (joined.labels, joined.new_ids) == (("cat", "dog", "ant"), {"b/s": {0: 2, 1: 0}})
+    assert (joined.labels, list(joined.steps)) == (("cat", "dog", "ant"), ["b/s"])
 
 
 def test_what_cannot_be_joined_is_named():
-    first, mask = described("a", ("cat",)), Feature("bytes", "image")
+    first = described("a", ("cat",))
     with pytest.raises(UsageError, match="ids of b would have to change"):
-        join([first, described("b", ("dog",), mask=mask)], ["a/s", "b/s"], ())
+        join([first, described("b", ("dog",), kind=INT)], ["a/s", "b/s"], ())
     with pytest.raises(UsageError, match="'label' is int64 in a and text in b"):
         join([first, described("b", (), label=TEXT)], ["a/s", "b/s"], ())
     joined = join([first], ["a/s", "other"], ())

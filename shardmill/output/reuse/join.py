@@ -49,8 +49,9 @@ def partition_rows(
 
 
 def pass_through(batch: Batch, partitions: int) -> tuple[int, bytes]:
-    """All of a batch but its rows: the rejections, the notes and the class list."""
-    piece = _squeeze(replace(batch.take([]), rejections=batch.rejections, notes=batch.notes))
+    """All of a batch but its rows: what was rejected or dropped, the notes and the classes."""
+    rest = replace(batch.take([]), rejections=batch.rejections, notes=batch.notes)
+    piece = _squeeze(replace(rest, dropped=batch.dropped))
     return zlib.crc32(piece) % partitions, piece
 
 

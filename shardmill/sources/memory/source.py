@@ -51,7 +51,10 @@ def open_memory(data: Any, scratch: str, options: ConvertOptions, earlier: Label
     if options.image_column and not options.image_root:
         options = replace(options, image_root=storage.resolve("."))
     check_options_apply(name, options)
-    tree, numbering = Tree({"": scratch}), Numbering.open(options.classes, earlier)
+    tree, numbering = (
+        Tree({"": scratch}),
+        Numbering.open(options.classes, earlier).choosing(options),
+    )
     storage.make_folder(scratch)
     if arrays is not None:
         # The survey warns of a tree's patterns that match nothing.

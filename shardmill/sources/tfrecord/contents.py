@@ -13,7 +13,7 @@ from shardmill.messages import as_text, counted, listed
 from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.schema import Schema, WireType
 from shardmill.shards.infer import Profile
-from shardmill.shards.model import Chunk, Parsed
+from shardmill.shards.model import Parsed
 
 _MOST_CLASSES = 100_000
 
@@ -132,9 +132,9 @@ def class_names(parsed: Parsed, schema: Schema) -> pa.Array | None:
     return pa.array(texts, pa.string()).take(distinct.indices)
 
 
-def groups(chunk: Chunk, parsed: Parsed, feature: str | None) -> Hashes:
+def groups(records: pa.Array, parsed: Parsed, feature: str | None) -> Hashes:
     """What decides each record's split: the feature's values, or without any, its own bytes."""
-    keys: list[bytes] = chunk.records.to_pylist()
+    keys: list[bytes] = records.to_pylist()
     for column in parsed.features.get(feature, {}).values() if feature else ():
         for row, values in enumerate(column.to_pylist()):
             if values:

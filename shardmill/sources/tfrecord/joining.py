@@ -4,18 +4,15 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import pyarrow as pa
-from google.protobuf.message import DecodeError
-
 from shardmill.errors import UsageError
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels, Schema
 from shardmill.shards.compare import join_classes, new_ids
 from shardmill.shards.described import differences_among, feature_of
 from shardmill.shards.model import Description
+from shardmill.steps.relabel import Relabel, class_features
 
 _ID_FIELDS = ("label", "box_label", "image/object/class/label")
-_MASK_FIELDS = ("mask", "image/segmentation/class/encoded")
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Joined:
     stated: Schema | None = None  # Where every shard is in a manifest.
     labels: Labels = ()
     class_list: str | None = None  # The TFDS file that the labels are from.
-    new_ids: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # By shard's path.
+    steps: Mapping[str, Relabel] = field(default_factory=dict)  # By shard's path.
     warnings: tuple[str, ...] = ()
 
     def named(self, inferred: Schema) -> Schema:
@@ -72,13 +69,13 @@ def join(described: Sequence[Description], paths: Collection[str], earlier: Labe
         )
         return Joined(stated and replace(stated, labels=()), warnings=(warning,))
 
-    labels, warnings, changes = named[0].schema.labels, [], dict[str, Mapping[int, int]]()
+    labels, warnings, changes = named[0].schema.labels, [], dict[str, Relabel]()
     if len(described) > 1:
         labels = join_classes([earlier, *(each.schema.labels for each in named)])
     for each in named:
         if ids := new_ids(each.schema.labels, labels):
-            _refuse_masks(each, clash)
-            changes |= dict.fromkeys(each.splits, ids)
+            _check_can_change(each, clash)
+            changes |= dict.fromkeys(each.splits, Relabel(each.schema.labels, labels))
             moves = (f"{labels[new]!r} from {old} to {new}" for old, new in ids.items())
             warnings.append(
                 f"Classes are joined by name, so in the records of {as_text(each.folder)} these "
@@ -93,46 +90,18 @@ def join(described: Sequence[Description], paths: Collection[str], earlier: Labe
     return Joined(stated, labels, lists.pop(), changes, tuple(warnings))
 
 
-def renumbered(records: pa.Array, schema: Schema, ids: Mapping[int, int]) -> pa.Array:
-    from shardmill.shards import messages
-
-    names = _id_features(schema)
-
-    def rewrite(payload: bytes) -> bytes:
-        try:
-            record = messages.Sequence.FromString(payload)
-        except DecodeError:
-            return payload
-        features, lists = record.context.feature, record.feature_lists.feature_list
-        holders = [features[name] for name in names if name in features]
-        holders += [step for name in names if name in lists for step in lists[name].feature]
-        for values in (holder.int64_list.value for holder in holders):
-            if values:
-                values[:] = [ids.get(value, value) for value in values]
-        return bytes(record.SerializeToString(deterministic=True))
-
-    return pa.array(map(rewrite, records.to_pylist()), pa.large_binary())
-
-
-def _id_features(schema: Schema) -> list[str]:
-    return [
-        name
-        for name, feature in schema.features.items()
-        if feature.type == "int64" and (feature.field in _ID_FIELDS or name in _ID_FIELDS)
-    ]
-
-
 def _may_hold_ids(described: Description) -> bool:
-    return not described.manifest or bool(_id_features(described.schema))
+    return not described.manifest or bool(_id_fields(described) - {"mask"})
 
 
-def _refuse_masks(described: Description, clash: str | None) -> None:
-    """Where no feature holds the ids, they are the pixels of masks."""
-    schema = described.schema
-    has_masks = any(schema.name_of(name) for name in _MASK_FIELDS)
-    if described.manifest and (has_masks or not _id_features(schema)):
+def _id_fields(described: Description) -> set[str]:
+    return class_features(described.schema, is_built=True).keys() & {"label", "box_label", "mask"}
+
+
+def _check_can_change(described: Description, clash: str | None) -> None:
+    if described.manifest and not _id_fields(described):
         raise UsageError(
             f"The class ids of {as_text(described.folder)} would have to change, since "
-            f"{clash or 'OUTPUT numbers them otherwise'}, but they are in masks or in no known "
-            "feature. Convert each by itself, or write them again with one --classes file."
+            f"{clash or 'OUTPUT numbers them otherwise'}, but they are in no known feature. "
+            "Convert each by itself, or write them again with one --classes file."
         )

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import flag_for
 from shardmill.errors import DataError, UsageError
@@ -15,6 +17,7 @@ from shardmill.messages import listed
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.plan import Plan
 from shardmill.shards import naming
+from shardmill.shards.compare import new_ids
 from shardmill.shards.model import Chunk, Fault, ShardFile
 from shardmill.shards.names import DROPPED_BOXES, REJECTS
 from shardmill.shards.parse import parse_examples
@@ -164,32 +167,34 @@ class TFRecords(Source):
     def digest_beside_units(self) -> int:
         """A manifest among the shards gives their order and splits, and says what is missing."""
         shards = [(key, replace(shard, path="")) for key, (_, shard) in self.shards.items()]
-        ids = [self.joined.new_ids.get(shard.path) for _, shard in self.shards.values()]
+        steps = [self.joined.steps.get(shard.path) for _, shard in self.shards.values()]
         return super().digest_beside_units() + digests.of_value(
-            [shards, self.faults, *filter(None, ids)]
+            [shards, self.faults, *(new_ids(s.before, s.after) for s in steps if s)]
         )
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
-        done, schema, options = 0, plan.schema, self.options
+        done, schema, group_by = 0, plan.schema, self.options.group_by
         counts_classes = self.counts_classes or (schema.labels and not self.joined.stated)
         for chunk in self._chunks(unit):
-            records = chunk.records
-            if ids := self.joined.new_ids.get(chunk.shard.path):
-                records = joining.renumbered(records, schema, ids)
-            parsed = parse_examples(records)
             positions = plan.positions(self._placed(unit).place, len(chunk), done)
+            done += len(chunk)
             origin = origins(
                 len(chunk),
                 source=chunk.shard.name.encode(),
                 identity=positions,  # Not the bytes: equal records must not end up together.
                 position=positions,
-                group=contents.groups(chunk, parsed, options.group_by) if options.splits else None,
                 split=split_of(chunk.shard),
+            )
+            batch = Batch(origin, {}, schema, _rejections(chunk), examples=chunk.records)
+            records = chunk.records
+            if step := self.joined.steps.get(chunk.shard.path):
+                (batch,) = step(batch)
+                records = records.filter(np.isin(positions, batch.origin["position"]))
+            parsed = parse_examples(batch.examples)
+            yield replace(batch, fields=contents.presence(parsed, schema)).with_origin(
+                group=contents.groups(records, parsed, group_by) if self.options.splits else None,
                 class_name=contents.class_names(parsed, schema) if counts_classes else None,
             )
-            fields = contents.presence(parsed, schema)
-            yield Batch(origin, fields, schema, _rejections(chunk), examples=records)
-            done += len(chunk)
 
     def _chunks(self, unit: Unit) -> Iterator[Chunk]:
         """The source's very first chunk also carries the missing shards."""
