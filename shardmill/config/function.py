@@ -46,7 +46,17 @@ class UserFunction(Resident):
         """Runs the user's module, once in each process. That is meant to be a helper."""
         with _lock:
             if self.fingerprint not in _loaded:
-                _loaded[self.fingerprint] = self._import()
+                try:
+                    _loaded[self.fingerprint] = self._import()
+                except (
+                    Exception,
+                    SystemExit,
+                ) as error:  # The launcher could, so this place differs.
+                    raise UsageError(
+                        f"--map: a worker can't load {self}: {self.blame(error).rstrip('.')}. Only "
+                        "Python files travel with a job. Install its packages on the workers, as "
+                        "--requirements_file does, and keep its data where they can read it."
+                    ) from None
             return _loaded[self.fingerprint]
 
     def blame(self, error: BaseException) -> str:
@@ -205,7 +215,7 @@ def _try_out(function: UserFunction) -> tuple[list[str], bytes]:
     """Load it and check it. Gives the modules that this imported, and what else it showed."""
     before = set(sys.modules)
     try:
-        loaded = function.load()
+        loaded = function._import()
     except UsageError:
         raise
     except BaseException as error:

@@ -134,6 +134,14 @@ def test_a_wrong_function_is_refused_before_any_work(here, value):
     assert not (here / "out").exists()
 
 
+def test_a_worker_that_lacks_what_the_module_needs_says_so(here, run):
+    write(here, model="weights = open('weights.bin').read()\ndef f(r): ...")
+    (here / "weights.bin").touch()
+    function = parse("model.py:f")
+    (here / "weights.bin").unlink()
+    assert "a worker can't load model.py:f: model.py, line 1: FileNotFound" in run(function, {})
+
+
 def test_a_value_that_cannot_travel_is_refused():
     lock = threading.Lock()
     with pytest.raises(shardmill.UsageError, match=r"<lambda> can't be sent .*_thread\.lock"):
