@@ -8,6 +8,7 @@ from shardmill.output.destination import Destination
 from shardmill.pipelines.launch.staleness import refuse_stale_conversion
 from shardmill.sources.base import Source
 from shardmill.transforms import BuildExamples, ReadSource, ResizeImages, WriteShards
+from shardmill.transforms.mapping import MapRecords
 from shardmill.transforms.preview import Preview
 from shardmill.transforms.views import Conversion
 from shardmill.validation.gate import open_gate
@@ -23,5 +24,7 @@ def build(
     )
     if destination.options.dry_run:
         _ = records | Preview()
+    elif destination.options.map:
+        _ = records | MapRecords() | WriteShards(destination.folder)
     else:
         _ = records | ResizeImages() | BuildExamples() | WriteShards(destination.folder)

@@ -102,7 +102,7 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
 
 def _conclude(source: Source, destination: Destination, checks: int, plan: Plan) -> Plan:
     """The survey's last word. A table's images are yet to be looked up, so its plan stays open."""
-    earlier = destination.continues.schema.labels if destination.continues else ()
+    earlier = destination.earlier_labels
     plan = reshaped(destination.options, earlier, plan)
     plan = replace(plan, digest=plan.digest + checks)  # Other checks must see the data again.
     is_open = destination.options.dry_run or source.names_many_images

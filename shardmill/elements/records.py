@@ -4,18 +4,14 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from shardmill.elements import classes, examples
 from shardmill.elements.history import History
 from shardmill.elements.placing import split_named
+from shardmill.elements.plain import plain_dicts, plain_values
 from shardmill.errors import DataError
-from shardmill.records.batch import Batch, origins
-from shardmill.records.columns import values_of
+from shardmill.records.batch import Batch
 from shardmill.records.dicts import Declared, Encoded, Gatherer, as_mapping
-from shardmill.records.examples import is_list
-from shardmill.records.schema import WORKING, Feature, Schema
-from shardmill.shards.dicts import restore
+from shardmill.records.schema import WORKING, Schema
 from shardmill.steps import image_dicts
 from shardmill.steps.carried import field_of
 from shardmill.steps.layouts import PRESETS, build_in_layout
@@ -28,37 +24,6 @@ def joined_schema(*schemas: Schema) -> Schema:
     """What is remembered of several sources. Where they differ, the first one's feature stands."""
     features = {name: f for schema in reversed(schemas) for name, f in schema.features.items()}
     return Schema(features, classes.joined(schema.labels for schema in schemas))
-
-
-def plain_dicts(batch: Batch, names: list[str]) -> list[dict[str, Any]]:
-    features = batch.schema.features
-    sizes = {size for name in names for size in features[name].shape_from}
-    stored = {name: _wire_values(batch.fields[name]) for name in sizes}
-    columns = {}
-    for name in names:
-        feature = features[name]
-        if feature.encoding in (None, "text") and not feature.dtype:
-            columns[name] = values_of(batch, name).to_pylist()
-            continue
-        needed = {size: stored[size] for size in feature.shape_from}
-        needed[name] = _wire_values(batch.fields[name])
-        columns[name] = [
-            restore(
-                name, feature, {n: (features[n].type, v[row]) for n, v in needed.items() if v[row]}
-            )
-            for row in range(len(batch))
-        ]
-    return [{name: column[row] for name, column in columns.items()} for row in range(len(batch))]
-
-
-def plain_values(feature: Feature, column: pa.Array) -> list[Any]:
-    alone = Batch(origins(len(column)), {"value": column}, Schema({"value": feature}))
-    return [record["value"] for record in plain_dicts(alone, ["value"])]
-
-
-def _wire_values(column: pa.Array) -> list[Any]:
-    cells = column.to_pylist()
-    return cells if is_list(column.type) else [None if c is None else [c] for c in cells]
 
 
 def with_real_columns(batch: Batch) -> Batch:

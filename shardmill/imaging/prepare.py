@@ -12,7 +12,7 @@ from shardmill.imaging.geometry import Placement, place
 from shardmill.imaging.orientation import turn_upright
 from shardmill.imaging.profiles import Conversion, conversion_to_srgb
 from shardmill.imaging.resize import crop_and_scale, pad_with_black, shrink_factor
-from shardmill.imaging.settings import ImageSettings, Size
+from shardmill.imaging.settings import Color, ImageSettings, Size
 from shardmill.imaging.source import Pixels, SourceImage
 
 # The largest side, and count of samples, that TensorFlow decodes.
@@ -42,7 +42,16 @@ class _Target(NamedTuple):
 
 def prepare_image(data: bytes, settings: ImageSettings) -> StoredImage:
     """Check, correct, resize and encode one image. Bad content raises `BadImage`."""
-    source = open_image(data)
+    return prepare_source(data, open_image(data), settings)
+
+
+def upright_pixels(source: SourceImage, color: Color) -> Pixels:
+    """At full size and in 8 bits, with the colours that the stored image would have."""
+    target = _choose_target(source, ImageSettings(encoding="raw", color=color))
+    return _render(source, target._replace(bits=8))
+
+
+def prepare_source(data: bytes, source: SourceImage, settings: ImageSettings) -> StoredImage:
     if settings.encoding == "original":
         return _original(data, source)
     target = _choose_target(source, settings)

@@ -75,7 +75,7 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
     preflight.check(target, call.places, needs_result=needs_result)
     with contextlib.ExitStack() as cleanup:
         destination = _open_destination(folder, options, target, cleanup)
-        earlier = destination.continues.schema.labels if destination.continues else ()
+        earlier = destination.earlier_labels
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
             earlier = ()
         if isinstance(call.source, str):

@@ -14,6 +14,7 @@ from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import listed
 from shardmill.output import journal, lock, staging
 from shardmill.output.lease import Lease
+from shardmill.records.schema import Labels
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
 
@@ -41,6 +42,11 @@ class Destination(staging.StagingArea):
     def continues(self) -> Manifest | None:
         """The data set whose class ids and splits this run keeps."""
         return None if self.options.overwrite else self.replaces
+
+    @property
+    def earlier_labels(self) -> Labels:
+        """The ids that the source is to keep. Those of --map's results are given later."""
+        return self.continues.schema.labels if self.continues and not self.options.map else ()
 
 
 def open_destination(folder: str, options: ConvertOptions) -> Destination:

@@ -27,6 +27,8 @@ def check_rows_stay(destination: Destination, after: Manifest, plan: Plan | None
     changed = _changed_options(before, after)
     if changed.intersection(_STORING_OPTIONS) - {"features"}:
         return
+    if before.options.get("map") or after.options.get("map"):  # It comes after the split.
+        return
     old, new = before.schema.features, after.schema.features
     names = {name for name in old.keys() & new.keys() if _wire(old[name]) != _wire(new[name])}
     if "features" not in changed:

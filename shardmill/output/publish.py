@@ -11,7 +11,7 @@ from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish_checks import failed_check
-from shardmill.output.reuse import state
+from shardmill.output.reuse import results, state
 from shardmill.output.side_files import SideFiles, plan_side_files
 from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
@@ -22,6 +22,8 @@ from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
 from shardmill.steps import versions
 from shardmill.steps.images import MAY_PASS
 from shardmill.steps.splits import CutPoints
+
+_NOT_CALLED = "A dry run doesn't call --map's function, so these are the records that it would get."
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def draft(destination: Destination, staged: Staged) -> tuple[Manifest, Mapping[s
 def preview(destination: Destination, tally: Tally, plan: Plan) -> Outcome:
     """A dry run's outcome. With no records there is nothing to show, so it fails as a run would."""
     result = outcome.summarize(tally, plan, destination.options)
+    if destination.options.map:
+        result = replace(result, warnings=[*result.warnings, _NOT_CALLED])
     if not tally.records:
         return replace(result, failure=failed_check(destination, tally, plan))
     return outcome.warning_of_rejects(result, "which a real run would list")
@@ -67,6 +71,9 @@ def publish(
     if result.failure:
         raise DataError(result.failure)
     storage.delete_folder(storage.join(folder, names.FAILED_REPORT))
+    had_function = destination.replaces and destination.replaces.options.get("map")
+    if (destination.options.map or had_function) and not result.is_unchanged:
+        results.forget_earlier(destination)
     return result
 
 

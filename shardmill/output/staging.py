@@ -85,7 +85,7 @@ def _clear(area: StagingArea) -> None:
     older = {run for run in _other_runs(area) if _is_older(run, area)}
     _delete_runs(area, older | {area.run_id})
     private = storage.join(folder, names.PRIVATE)
-    for file in _listing(private)[1]:
+    for file in listing(private)[1]:
         path = storage.join(private, file.name)
         if _UNFINISHED.fullmatch(file.name) or path == storage.join(folder, names.FAILED_REJECTS):
             storage.delete(path)
@@ -100,7 +100,7 @@ def _clear(area: StagingArea) -> None:
 
 
 def _keep_only_parts(area: StagingArea) -> None:
-    folders, files = _listing(area.staging)
+    folders, files = listing(area.staging)
     for name in folders:
         storage.delete_folder(storage.join(area.staging, name))
     rest = [storage.join(area.staging, f.name) for f in files if not f.name.endswith(_PART)]
@@ -115,7 +115,7 @@ def _delete_runs(area: StagingArea, runs: set[str]) -> None:
 
 def _other_runs(area: StagingArea) -> list[str]:
     """Oldest first."""
-    return sorted(set(_listing(_path(area))[0]) - {area.run_id}, key=_age)
+    return sorted(set(listing(_path(area))[0]) - {area.run_id}, key=_age)
 
 
 def _age(run: str) -> tuple[bool, str]:
@@ -127,11 +127,11 @@ def _is_older(run: str, area: StagingArea) -> bool:
 
 
 def _parts(area: StagingArea, run: str) -> list[storage.Entry]:
-    files = _listing(_path(area, run))[1]
+    files = listing(_path(area, run))[1]
     return [file for file in files if file.name.endswith(_PART) and file.kind == "file"]
 
 
-def _listing(folder: str) -> tuple[list[str], list[storage.Entry]]:
+def listing(folder: str) -> tuple[list[str], list[storage.Entry]]:
     try:
         folders, files = storage.list_folder(folder)
     except FileNotFoundError:

@@ -17,6 +17,7 @@ FAILED_REPORT = f"{PRIVATE}/report"  # Of a run that --validate stopped.
 CATALOGS = f"{PRIVATE}/reuse"
 STATE = f"{CATALOGS}/state.json"
 MEMBERS = f"{CATALOGS}/members.json"
+MAPPED = f"{PRIVATE}/mapped"
 STAGING = f"{PRIVATE}/staging"
 
 SHARD_PATTERN = r"\w+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?"

@@ -194,14 +194,19 @@ def encoded_image(image: Any, key: str = "image") -> bytes:
         except (OSError, ValueError) as error:
             raise DataError(f"{key!r} can't be read: {error}.") from None
         return file.getvalue()
-    is_array = isinstance(image, np.ndarray)
-    has_shape = is_array and image.size and image.ndim > 1 and image.shape[2:] in _CHANNELS
-    if has_shape and image.dtype in (np.uint8, np.uint16):
+    if is_pixels(image):
         return encode(np.atleast_3d(image), "png", 0)
+    is_array = isinstance(image, np.ndarray)
     found = f"{image.dtype} of the shape {image.shape}" if is_array else type(image).__name__
     raise DataError(
         f"{key!r} must be encoded bytes, a PIL image or an H×W×C uint8 array, not {found}."
     )
+
+
+def is_pixels(image: Any) -> bool:
+    if not isinstance(image, np.ndarray) or image.dtype not in (np.uint8, np.uint16):
+        return False
+    return bool(image.size) and image.ndim > 1 and image.shape[2:] in _CHANNELS
 
 
 def _array(key: str, value: Any) -> Any:

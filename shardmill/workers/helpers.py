@@ -182,10 +182,23 @@ _busy: dict[_Helper, threading.Event | None] = {}
 _runs = 0
 # Holds the event that is set when the calling worker's run ends.
 stop_event = contextvars.ContextVar[threading.Event | None]("stop_event", default=None)
+_is_in_place = contextvars.ContextVar("is_in_place", default=False)
+
+
+@contextlib.contextmanager
+def in_place() -> Iterator[None]:
+    """For code that is in a helper already, whose calls then need no other."""
+    token = _is_in_place.set(True)
+    try:
+        yield
+    finally:
+        _is_in_place.reset(token)
 
 
 def call(function: Callable[..., T], *arguments: Any) -> T:
     """Run a module-level function in a helper. Its exceptions are raised here."""
+    if _is_in_place.get():
+        return function(*arguments)
     try:
         return _call(function, arguments, PATIENCE, fresh=False)
     except _NoStart:  # It may have been killed as it started.

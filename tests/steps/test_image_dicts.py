@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from shardmill.config.call import convert_call
-from shardmill.elements.records import plain_values
+from shardmill.elements.plain import plain_values
 from shardmill.errors import DataError
 from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.records.batch import Batch, origins
