@@ -35,8 +35,8 @@ class Choice:
     def of(cls, options: ConvertOptions, labels: Iterable[str | None]) -> "Choice":
         """`labels` are the source's classes."""
         known, renames, mistakes = set(filter(None, labels)), dict[str, str](), []
-        for given in (options.rename_class or {}).items():
-            olds, new = _renaming(*map(_normal, given), known)
+        for left, right in (options.rename_class or {}).items():
+            olds, new = _renaming(_normal(left), _normal(right), known)
             for old in olds:
                 if old not in known:
                     mistakes.append(_unknown("rename_class", old, known))
@@ -113,7 +113,9 @@ def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) ->
     choice = replace(choice, dropped={n: o for n, o in choice.dropped.items() if n not in pinned})
     if not any(map(choice.new_name, before)):
         raise UsageError(f"{flags[-1]} leaves no class.")
-    counts_from_1 = options.layout == "imagenet" or "label" not in plan.schema.features
+    counts_from_1 = options.layout == "imagenet" or not (
+        plan.noun in ("row", "file") or "label" in plan.schema.features
+    )
     first = int(counts_from_1 and before[0] is None)
     after = _numbered(before, choice, pinned, first, is_listed=bool(options.classes))
     warnings = [w for w in plan.warnings if not _is_answered(w, before, choice)]
@@ -134,6 +136,8 @@ def _why_none(plan: Plan, options: ConvertOptions) -> str:
         return "nothing names the ids of these masks. List their names in a file for --classes"
     if options.label_column:
         return f"{options.label_column} holds none. To choose rows by its values, use --where"
+    if plan.noun == "record":
+        return "no feature of these records is known to hold them, with one name for each id"
     advice = "A table's are in --label-column. To choose rows by a value, use --where"
     return "this source has none" + (f". {advice}" if plan.noun == "row" else "")
 

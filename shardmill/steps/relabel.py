@@ -158,6 +158,7 @@ class Relabel:
             changed[names["mask"]], bad = renumbered_masks(roles["mask"], feature, self._mask_ids)
             problems |= bad
         batch = stored.with_columns(batch, columns, changed)
+        batch = stored.of_any_length(batch, changed if self.dropped else ())
         options = options.take(np.delete(np.arange(len(batch)), list(problems)))
         batch = batch.reject(problems)
         for option in options.drop_null().unique().to_pylist():

@@ -54,7 +54,8 @@ class DropSmallBoxes:
             {"source": as_text(at), "reason": "min_box", "message": f"a box of {w:.1f}×{h:.1f}"}
             for at, w, h in zip(sources, width[~is_kept], height[~is_kept], strict=True)
         ]
-        yield stored.with_columns(batch, columns, changes).with_dropped(dropped).reject(problems)
+        batch = stored.of_any_length(stored.with_columns(batch, columns, changes), changes)
+        yield batch.with_dropped(dropped).reject(problems)
 
 
 def check_has_boxes(plan: Plan, options: ConvertOptions, earlier: Labels) -> Plan:

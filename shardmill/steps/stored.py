@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from shardmill.errors import UsageError
 from shardmill.records.batch import Batch
-from shardmill.records.columns import as_texts, in_lists, items_of, rows_of_items, with_items
+from shardmill.records.columns import as_texts, in_lists, rows_of_items, with_items
+from shardmill.records.schema import Feature
 from shardmill.shards.parse import parse_examples
 
 Columns = Mapping[str, pa.Array]
@@ -50,15 +51,21 @@ def without_items(
     return changed, problems
 
 
+def of_any_length(batch: Batch, names: Collection[str]) -> Batch:
+    """For lists that may lose items. Some were as long in every record."""
+    features = {}
+    for name in names:
+        feature = batch.schema.features[name]
+        if feature.length:
+            features[name] = replace(feature, shape=None)
+        elif feature.encoding == "list" and feature.has_one_shape and len(feature.shape or ()) == 1:
+            features[name] = Feature(feature.type, is_list=True, field=feature.field)
+    return replace(batch, schema=batch.schema.with_features(features))
+
+
 def with_columns(batch: Batch, before: Columns, changes: Columns) -> Batch:
     """`before` is from `columns_of`. An Example in which nothing changes keeps its bytes."""
-    fields, features = dict(changes), batch.schema.features
-    shortened = {
-        name: replace(features[name], shape=None)
-        for name, new in changes.items()
-        if features[name].length and len(items_of(new)) < len(items_of(before[name]))
-    }
-    batch = replace(batch, schema=batch.schema.with_features(shortened))
+    fields = dict(changes)
     if batch.examples is None or not changes:
         return replace(batch, fields={**batch.fields, **fields})
     by_row: dict[int, dict[str, list[Any]]] = {}
@@ -70,8 +77,8 @@ def with_columns(batch: Batch, before: Columns, changes: Columns) -> Batch:
     records = batch.examples.to_pylist()
     for row, values in by_row.items():
         records[row] = _rewritten(records[row], values, batch)
-    if (name := batch.schema.name_of("box_class_name")) in fields:  # The tally counts text.
-        fields[name] = with_items(fields[name], as_texts)
+    if (boxes := batch.schema.name_of("box_class_name") or "") in fields:  # The tally counts text.
+        fields[boxes] = with_items(fields[boxes], as_texts)
     examples = pa.array(records, pa.large_binary())
     return replace(batch, fields={**batch.fields, **fields}, examples=examples)
 
