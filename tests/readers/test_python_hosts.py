@@ -18,6 +18,21 @@ LOAD = """
 images, labels = next(iter(shardmill.load("shards", batch_size=8, as_supervised=True)))
 print(result.records, images.shape, sorted(labels.numpy().tolist()))
 """
+MAP = """\
+import functools
+
+@functools.cache
+def names():
+    return {"cat": "kitten"}
+
+def rename(record):
+    print("seen", record["path"])
+    return record | {"class_name": names()[record["class_name"]]}
+
+mapped = shardmill.convert("photos", "mapped", resize=8, map=rename)
+rejects = open("mapped/rejects.jsonl").read()
+print(mapped.records, "the cell of rename, line 9: KeyError" in rejects)
+"""
 PRINTED = "3 (3, 8, 8, 3) [0, 0, 1]\n"
 
 
@@ -41,11 +56,11 @@ def test_in_a_jupyter_kernel(folder, tmp_path_factory, monkeypatch):
         monkeypatch.setenv(variable, str(home))
     manager = KernelManager(transport="ipc", ip=str(home / "s"))
     manager.start_kernel(cwd=folder)
-    client, printed = manager.client(), []
+    client, printed = manager.client(), {"stdout": "", "stderr": ""}
 
     def collect(message):
-        if message["content"].get("name") == "stdout":
-            printed.append(message["content"]["text"])
+        if message["msg_type"] == "stream":
+            printed[message["content"]["name"]] += message["content"]["text"]
 
     try:
         client.start_channels()
@@ -56,10 +71,12 @@ def test_in_a_jupyter_kernel(folder, tmp_path_factory, monkeypatch):
             LOAD,
             'result = shardmill.convert("photos", "shards", resize=8)',
             LOAD,
+            MAP,
         ):
             reply = client.execute_interactive(cell, timeout=300, output_hook=collect)["content"]
             assert reply["status"] == "ok", "\n".join(reply.get("traceback", ()))
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    assert "".join(printed) == PRINTED * 2
+    assert printed["stdout"] == PRINTED * 2 + "2 True\n"
+    assert "seen cat/a.jpg" in printed["stderr"]

@@ -14,6 +14,7 @@ from support import Finished, manifest, records, rejects, save_image, shard_byte
 
 PHOTOS, TRIPS = 121, 3000
 PHOTO_OPTIONS = ("--resize", 32, "--splits", "train=0.8,val=0.2", "--stratify", "--shards", 3)
+RESHAPING = ("--rename-class", "émeu=bird", "--drop-classes", "dog")
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def assert_same_files(found, expected):
 
 
 def _tree(folder):
-    return {path.relative_to(folder) for path in folder.rglob("*")}
+    """Without what --map keeps for a rerun, whose names are random."""
+    paths = {path.relative_to(folder) for path in folder.rglob("*")}
+    return {path for path in paths if Path(".shardmill/mapped") not in path.parents}
 
 
 def convert_on_both(runner, local, source, folder, *options):
@@ -101,6 +104,37 @@ def check_images(runner, local, photos, folder):
     output, _ = convert_on_both(runner, local, photos, folder, *PHOTO_OPTIONS)
     assert len(records(output)) == PHOTOS
     assert len(rejects(output)) == manifest(output)["rejected"] == 1
+
+
+TILES = """
+import pathlib, shutil
+import sides
+
+shutil.rmtree(pathlib.Path(__file__).parent, ignore_errors=True)  # So no worker finds the files.
+
+def tiles(record):
+    print("tiling")
+    if record["path"].endswith("/3.png"):
+        raise ValueError("a bad one")
+    halves = record["image"][:, : sides.HALF], record["image"][:, sides.HALF :]
+    return [record | {"image": half, "side": side} for side, half in enumerate(halves)]
+"""
+
+
+def check_reshaping(runner, local, photos, folder):
+    """The function's files are gone once the launcher has tried it."""
+    code, results = folder / "code", []
+    options = (*RESHAPING, "--resize", 16, "--shards", 2, "--map", f"{code}/tiles.py:tiles")
+    for command, name in ((local, "local"), (runner, "runner")):
+        code.mkdir(parents=True)
+        (code / "tiles.py").write_text(TILES)
+        (code / "sides.py").write_text("HALF = 20")
+        results.append(command("convert", photos, folder / name, *options).json)
+    assert results[0] == results[1]
+    assert_same_files(folder / "runner", folder / "local")
+    found = records(folder / "runner")
+    assert sorted(record["side"][0] for record in found) == [0] * 79 + [1] * 79
+    assert "tiles.py, line 10: ValueError: a bad one" in str(rejects(folder / "runner"))
 
 
 def check_rerun(runner, local, folder):

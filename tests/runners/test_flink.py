@@ -53,6 +53,7 @@ def flink(local, cluster, pool):
 
 def test_images_give_the_same_bytes(flink, local, photos, tmp_path, cluster):
     comparisons.check_images(flink, local, photos, tmp_path)
+    comparisons.check_reshaping(flink, local, photos, tmp_path / "reshaped")
     assert cluster.latest_job()["state"] == "FINISHED"
 
 

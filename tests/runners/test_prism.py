@@ -15,6 +15,7 @@ def prism(local):
 
 def test_images_give_the_same_bytes(prism, local, photos, tmp_path):
     comparisons.check_images(prism, local, photos, tmp_path)
+    comparisons.check_reshaping(prism, local, photos, tmp_path / "reshaped")
 
 
 def test_a_table_gives_the_same_bytes(prism, local, trips, tmp_path):
