@@ -73,6 +73,13 @@ def make_street(folder):
     (folder / "boxes.csv").write_text("\n".join(["filename,class,xmin,ymin,xmax,ymax", *rows]))
 
 
+def make_drone(folder):
+    save_images(folder, "images/train/a.jpg")
+    (folder / "labels/train").mkdir(parents=True)
+    (folder / "labels/train/a.txt").write_text("0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.2 0.4\n")
+    (folder / "classes.txt").write_text("tree\nautomobile\n")
+
+
 def make_roadside(folder):
     save_images(folder, "images/a.jpg")
     (folder / "colors").mkdir()
@@ -103,6 +110,7 @@ SAMPLES = {
     "kaggle": make_kaggle,
     "coco": make_coco,
     "street": make_street,
+    "drone": make_drone,
     "roadside": make_roadside,
     "configs": lambda folder: shutil.copytree(ROOT / "configs", folder),
 }

@@ -24,6 +24,7 @@ from shardmill.sources import changes, digests, listing
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.merged.opening import open_merged
 from shardmill.sources.opening import open_source
 from shardmill.steps import class_choice
 from shardmill.steps.base import apply_steps
@@ -40,6 +41,7 @@ from shardmill.workers import monitor
 _GROUPS = ("source", "labels", "tables", "arrays", "annotations")
 _OPTIONS = (
     *(name for name, each in options_of(ConvertOptions).items() if each.group in _GROUPS),
+    "add",
     *("layout", "features"),
     *class_choice.OPTIONS,
 )
@@ -63,7 +65,7 @@ class ReadSource(RejectingTransform):
         if isinstance(self._source, Conversion):
             return _read_for(self._source, begin)
         path = storage.resolve(plain_path(os.fspath(self._source)))
-        source = open_source(path, "", self._options, ())
+        source = (open_merged if self._options.add else open_source)(path, "", self._options, ())
         history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
         units = begin | ListSource(source)
         plan = units | SurveySource(source, partial(reshaped, self._options, ()))
@@ -83,7 +85,8 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     """`convert` knows its output already, so it reads nothing where that is up to date."""
     source, destination, options = run.source, run.destination, run.destination.options
     if run.check:  # A job that may run later is meant for the files as they are then.
-        vars(source).pop("opening_stamps", None)
+        for member in source.members or [source]:
+            vars(member).pop("opening_stamps", None)
     units = begin | ListSource(source)
     if run.check:
         units = units | "IfNotStale" >> AfterCheck(run.check)
@@ -110,6 +113,7 @@ def _conclude(source: Source, destination: Destination, checks: int, plan: Plan)
 
 
 def _history(source: Source, options: ConvertOptions) -> History:
+    source = source.members[0] if source.members else source  # They are all of one kind.
     is_of_files = source.has_images and not options.image_column
     return History(
         "source",

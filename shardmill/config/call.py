@@ -50,6 +50,10 @@ def convert_call(
     if added := found.get("from_"):
         places |= {f"{spell('from_')} {split}:": path for split, path in added.items()}
         found["from_"] = {split: plain_path(path) for split, path in added.items()}
+    if merged := found.get("add"):
+        numbers = [f" ({n + 1} of {len(merged)})" * (len(merged) > 1) for n in range(len(merged))]
+        places |= {spell("add") + n: path for n, path in zip(numbers, merged, strict=True)}
+        found["add"] = tuple(map(plain_path, merged))
     if root := found.get("image_root"):
         places[spell("image_root")], found["image_root"] = root, plain_path(root)
     elif is_data and found.get("image_column"):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from shardmill.output.destination import Destination
     from shardmill.output.outcome import Outcome
     from shardmill.pipelines.launch.target import Target
+    from shardmill.sources.base import Source
 
 
 def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome | Launched":
@@ -61,6 +62,7 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
     from shardmill.pipelines.launch import preflight, run
     from shardmill.pipelines.launch.target import find_target
     from shardmill.sources.memory.source import open_memory
+    from shardmill.sources.merged.opening import open_merged
     from shardmill.sources.opening import open_source
     from shardmill.steps.class_choice import chosen_by
 
@@ -79,12 +81,19 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
             earlier = ()
         if isinstance(call.source, str):
-            source = open_source(call.source, folder, options, earlier)
+            first: str | Source = call.source
         else:
             scratch = destination.fresh_path("source")
             if options.dry_run:  # It must not touch OUTPUT.
                 scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
-            source = open_memory(call.source, scratch, options, earlier)
+            first = open_memory(call.source, scratch, options, () if options.add else earlier)
+        if options.add:
+            source = open_merged(first, folder, options, earlier, destination.continues)
+            destination = replace(destination, added=source.added)
+        else:
+            source = (
+                open_source(first, folder, options, earlier) if isinstance(first, str) else first
+            )
         if target.waits and not (options.dry_run or source.has_images):
             cleanup.callback(_discard_staging, destination)
         if not options.quiet:

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from shardmill import storage
@@ -37,6 +37,7 @@ class Destination(staging.StagingArea):
     options: ConvertOptions
     replaces: Manifest | None  # The data set that is there now.
     lease: Lease | None = field(default=None, kw_only=True)  # The launcher's, on a store.
+    added: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # --add's paths, by name.
 
     @property
     def continues(self) -> Manifest | None:

@@ -214,4 +214,5 @@ def _manifest(destination: Destination, staged: Staged) -> Manifest:
         destination.options.recorded(),
         versions.libraries(),
         {name: list(cut_points[name]) for name in sorted(cut_points)},
+        added=destination.added,
     )

@@ -61,6 +61,7 @@ class Manifest:
     versions: Mapping[str, str]
     cut_points: Mapping[str, list[int]] = field(default_factory=dict)
     side_files: Mapping[str, str] | None = None  # Their hashes. None from before there were any.
+    added: Mapping[str, str] = field(default_factory=dict)  # The places of --add, by name.
 
     @property
     def records(self) -> int:
@@ -87,6 +88,7 @@ class Manifest:
             "options": self.options,
             "versions": self.versions,
             **({"cut_points": self.cut_points} if self.cut_points else {}),
+            **({"added": dict(sorted(self.added.items()))} if self.added else {}),
             **({} if self.side_files is None else {"side_files": self.side_files}),
         }
         text = json.dumps(found, indent=2, ensure_ascii=False) + "\n"
@@ -137,6 +139,7 @@ class StoredManifest:
     versions: dict[str, str] = field(default_factory=dict)
     cut_points: dict[str, list[Count]] = field(default_factory=dict)
     side_files: dict[str, str] | None = None
+    added: dict[str, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
         # A rerun deletes these too. A name that we don't know may be a later release's, and stays.
@@ -154,6 +157,7 @@ class StoredManifest:
             self.versions,
             self.cut_points,
             side_files,
+            self.added,
         )
 
 

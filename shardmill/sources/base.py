@@ -9,7 +9,7 @@ import posixpath
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,11 +33,12 @@ class Unit:
     piece: Any = None  # Which range, in the source's own terms.
     place: Place = ((), 0)
     seen: Any = None  # What the listing showed beside the units. The core sets it.
+    member: int = 0  # Which of several merged sources it is from.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A few bytes a file, since the local runner holds every unit in memory."""
         files = pickle.dumps([(file.key, file.size, file.kind, file.stamp) for file in self.files])
-        rest = dict(self.skipped), self.piece, self.place, self.seen
+        rest = dict(self.skipped), self.piece, self.place, self.seen, self.member
         return _unpack_unit, (zlib.compress(files, 1), *rest)
 
 
@@ -100,6 +101,9 @@ class Source(ABC):
     has_images = False
     reading: Reading | None = None
     opening_stamps: Mapping[str, int] = {}  # By path, of the files that were read to open it.
+    members: tuple[
+        "Source", ...
+    ] = ()  # Where it stands for several, which are listed in its place.
 
     # Detection asks these four in turn. A format needs one at most, or just its `is_named`.
 
@@ -153,6 +157,14 @@ class Source(ABC):
     @abstractmethod
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         """The unit's Batches. An image is only named here; a later step opens it."""
+
+    def splits(self, survey: Survey) -> set[str]:
+        """Those that it gives its records, before --splits divides any."""
+        return {split for split, _ in survey.classes}
+
+    def among(self, survey: Survey, merged: Sequence[Survey]) -> Survey:
+        """Its survey, with what it must know of the sources that it is merged with."""
+        return survey
 
     def digest_beside_units(self) -> int:
         """Of all that shapes the records, other than the options, the schema and units' files."""

@@ -34,11 +34,15 @@ def cut(source: Source, files: Iterable[File]) -> Iterator[Unit]:
 
 
 def survey(source: Source, unit: Unit) -> Survey:
+    if source.members:  # Each of them comes through here.
+        return source.survey(unit)
     found = _watch_unit(source, unit).call(lambda: source.survey(unit))
     return unread.with_sightings(source, unit, found)
 
 
 def plan(source: Source, found: Survey) -> Plan:
+    if source.members:
+        return source.plan(found)
     check_unchanged(source.opening_stamps)  # Class lists and the like, which no unit opens.
     warnings = unread.conclude(source, found)
     planned = _watch(source, {}).call(lambda: source.plan(found))
@@ -46,6 +50,8 @@ def plan(source: Source, found: Survey) -> Plan:
 
 
 def read(source: Source, unit: Unit, planned: Plan) -> Iterator[Batch]:
+    if source.members:
+        return source.read(unit, planned)
     return _watch_unit(source, unit).iterate(lambda: source.read(unit, planned))
 
 

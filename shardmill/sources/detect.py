@@ -43,6 +43,17 @@ def choose_format(tree: Tree, options: ConvertOptions) -> str:
     return fitting[0] if fitting else _most_common(tree, options, formats)
 
 
+def holds_table(tree: Tree) -> bool:
+    """Whether any file is one in which --image-column could name images."""
+    formats = registry().formats.values()
+    tables = [format for format in formats if format.takes_option("image_column")]
+    files = (file for file in tree.walk(Folder("")) if file.kind != "ignored")
+    names = (posixpath.basename(tree.locate(file.key)) for file in files)
+    return any(table.is_named(name) for name in names for table in tables) or bool(
+        _sample(tree, tables)
+    )
+
+
 def check_added(tree: Tree, options: ConvertOptions, chosen: Format) -> None:
     """What --from names is read in SOURCE's format, which would lose another's boxes or rows."""
     for split in () if options.masks else filter(None, tree.roots):

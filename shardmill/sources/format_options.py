@@ -1,6 +1,7 @@
 """Refusing options that don't apply to a source's format."""
 
 from shardmill.config.convert import ConvertOptions, registry
+from shardmill.config.formats import Format
 from shardmill.config.option import flag_for
 from shardmill.errors import UsageError
 from shardmill.messages import listed
@@ -8,15 +9,21 @@ from shardmill.sources.groups import check_rule
 from shardmill.steps.layouts import choose_layout
 
 
-def check_options_apply(name: str, options: ConvertOptions) -> None:
-    """An option that would do nothing shows that the user expects something else."""
-    format = registry().formats[name]
+def options_not_taken(format: Format, options: ConvertOptions) -> list[str]:
     given = options.given("tables")
     given += [option for option in options.given("arrays") if option != "array_encoding"]
     given += [] if options.image_column else options.given("images")
     given += [n for n in ("label_from", "instance_masks", "masks") if getattr(options, n)]
-    unused = [n for n in (*given, *options.format_options) if not format.takes_option(n)]
-    if options.image_root and not (options.image_column or format.takes_option("image_root")):
+    if options.image_root and not (options.image_column and format.takes_option("image_column")):
+        given.append("image_root")
+    return [n for n in (*given, *options.format_options) if not format.takes_option(n)]
+
+
+def check_options_apply(name: str, options: ConvertOptions) -> None:
+    """An option that would do nothing shows that the user expects something else."""
+    format = registry().formats[name]
+    unused = options_not_taken(format, options)
+    if "image_root" in unused and not options.image_column:
         raise UsageError("--image-root needs --image-column, a COCO file or a box CSV.")
     if options.stratify and format.is_annotated:
         raise UsageError(

@@ -24,15 +24,21 @@ _FEWEST_RUNS, _FULL_RUN = 4, 32
 class Subtree:
     folders: tuple[Folder, ...]  # Neighbours, in order.
     one_of: int  # How many folders there are at their depth, if the tree is even.
+    member: int = 0  # As in a Unit.
 
 
 def rounds_for(source: Source) -> int:
     """A lone file needs none, and each adds to a run's start-up."""
+    if source.members:
+        return max(map(rounds_for, source.members))
     first, *others = source.tree.roots.values()
     return ROUNDS if others or storage.is_folder(first) else 0
 
 
 def list_roots(source: Source) -> Iterator[Unit | Subtree]:
+    if source.members:
+        each = enumerate(map(list_roots, source.members))
+        return (replace(found, member=number) for number, listed in each for found in listed)
     if folders := source.listed_together():
         return _units(folders[0], source.tree.walk_all(folders), source)
     return _share_out(tuple(map(Folder, source.tree.roots)), 1, source)
@@ -40,6 +46,9 @@ def list_roots(source: Source) -> Iterator[Unit | Subtree]:
 
 def list_subtree(subtree: Subtree, source: Source, is_last: bool) -> Iterator[Unit | Subtree]:
     """Units, and subtrees for the next round, if there is one."""
+    if source.members:
+        listed = list_subtree(subtree, source.members[subtree.member], is_last)
+        return (replace(found, member=subtree.member) for found in listed)
     folders = subtree.folders
     enough = _ENOUGH_ON_A_STORE if _is_on_a_store(folders[0], source) else _ENOUGH_PIECES
     if is_last or subtree.one_of >= enough:

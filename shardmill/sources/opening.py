@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from shardmill.config.convert import ConvertOptions, registry
+from shardmill.config.formats import Format
 from shardmill.records.schema import Labels
 from shardmill.sources import changes
 from shardmill.sources.base import Source
@@ -11,27 +12,33 @@ from shardmill.sources.format_options import check_options_apply
 from shardmill.sources.labels import Numbering
 from shardmill.sources.roots import open_tree
 from shardmill.sources.unread import checks as unread
-from shardmill.storage.tree import listing_once
+from shardmill.storage.tree import Tree, listing_once
 
 
 @listing_once()
 def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     """`earlier` are the class ids that this run must keep."""
-    return changes.opened(lambda: _open(path, output, options, earlier))
-
-
-def _open(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     tree = open_tree(path, output, options)
-    format = registry().formats[choose_format(tree, options)]
+    return open_as(tree, registry().formats[choose_format(tree, options)], options, earlier)
+
+
+def open_as(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels) -> Source:
+    return changes.opened(lambda: _open(tree, format, options, earlier))
+
+
+def numbering_for(format: Format, options: ConvertOptions, earlier: Labels) -> Numbering:
+    first = 1 if options.layout == "imagenet" else format.first_id
+    return Numbering.open(
+        options.classes, earlier, first, has_background=format.has_background
+    ).choosing(options)
+
+
+def _open(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels) -> Source:
     check_added(tree, options, format)
     unread.check_is_supported(tree, format.name)
     source, reading = source_class(format), unread.reading_of(format.name, options)
     options = source.complete(tree, replace(options, format=format.name))
     check_options_apply(format.name, options)
-    first = 1 if options.layout == "imagenet" else format.first_id
-    numbering = Numbering.open(
-        options.classes, earlier, first, has_background=format.has_background
-    )
-    opened = source.open(tree, options, numbering.choosing(options))
+    opened = source.open(tree, options, numbering_for(format, options, earlier))
     vars(opened)["reading"] = reading  # A plug-in's class may be frozen.
     return opened

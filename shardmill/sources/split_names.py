@@ -22,7 +22,7 @@ def check_splits(own: Collection[str], options: ConvertOptions) -> None:
     """`own` are the splits that SOURCE itself has, or just train."""
     if taken := [name for name in options.from_ or () if name in own]:
         raise UsageError(f"--from names the split {listed(taken)}, which SOURCE already gives.")
-    if not options.splits:
+    if not options.splits or options.add:  # Merged sources are checked together.
         return
     existing = {*own, *(options.from_ or ())}
     if "train" not in existing:

@@ -85,6 +85,7 @@ class AnnotatedSource(Source):
             for image in images:
                 boxes = () if image.problem else image.boxes
                 survey.classes.update((image.split, box.class_name) for box in boxes)
+                survey.classes.setdefault((image.split, None), 0)  # A split may have no box.
                 extras.update(name for box in boxes for name in box.extras)
                 unstored.add(image.annotation, image.unstored)
                 unstored.add(image.annotation, (name for box in boxes for name in box.unstored))
@@ -104,6 +105,14 @@ class AnnotatedSource(Source):
             survey.details["annotated"] = _Found(unit.place, extras)
             survey.sizes = {} if self.options.shuffle else {unit.place: survey.items}
         return survey
+
+    def among(self, survey: Survey, merged: Sequence[Survey]) -> Survey:
+        """A box gets the default of each value that only another source's boxes have."""
+        if (own := survey.details.get("annotated")) is None:
+            return survey
+        found = filter(None, (each.details.get("annotated") for each in merged))
+        extras = set().union(*(each.extras for each in found))
+        return replace(survey, details=survey.details | {"annotated": _Found(own.first, extras)})
 
     def plan(self, survey: Survey) -> Plan:
         names = {name for _, name in survey.classes if name is not None}
@@ -193,7 +202,10 @@ def _missing(image: AnnotatedImage) -> tuple[str, str]:
 
 
 def _source_id(image: AnnotatedImage) -> str:
-    if image.source_id is not None:
-        return str(image.source_id)
+    own = image.source_id
+    return source_id_of(os.fsencode(image.path)) if own is None else str(own)
+
+
+def source_id_of(path: bytes) -> str:
     # 53 bits, since evaluation code passes the number through floats.
-    return str(xxhash.xxh3_64_intdigest(os.fsencode(image.path)) >> 11)
+    return str(xxhash.xxh3_64_intdigest(path) >> 11)

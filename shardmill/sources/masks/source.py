@@ -111,6 +111,10 @@ class MaskedImages(AnnotatedSource):
                 survey.details["deep"] = _DeepMask(deep[0])
         return survey
 
+    def among(self, survey: Survey, merged: Sequence[Survey]) -> Survey:
+        deep = next(filter(None, (each.details.get("deep") for each in merged)), None)
+        return replace(survey, details={"deep": deep, **survey.details}) if deep else survey
+
     def plan(self, survey: Survey) -> Plan:
         plan = super().plan(survey)
         return replace(plan, details=(*plan.details, "uint16" if self._deep(survey) else "uint8"))

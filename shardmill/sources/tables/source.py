@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,6 +93,18 @@ class Table(Source):
                 survey.merge(Survey(details={"splits": empty}))
         survey.sizes[unit.place] = survey.items
         return survey
+
+    def splits(self, survey: Survey) -> set[str]:
+        found = survey.details.get("splits", SplitFiles())
+        return {*filter(None, found.files), *found.in_column, *found.image_splits} or {"train"}
+
+    def among(self, survey: Survey, merged: Sequence[Survey]) -> Survey:
+        """--column may name a column that only another source has."""
+        profiles = (each.details.get("columns", TableProfile()) for each in merged)
+        declared = {n for each in profiles for n in each.names if n in (self.options.column or ())}
+        own = survey.details.get("columns", TableProfile())
+        own = replace(own, names=own.names and own.names | declared)
+        return replace(survey, details=survey.details | {"columns": own})
 
     def plan(self, survey: Survey) -> Plan:
         survey.details.get("width", Width()).check()

@@ -106,6 +106,14 @@ def with_sightings(source: Source, unit: Unit, survey: Survey) -> Survey:
     return survey
 
 
+def share_matches(sources: Sequence[Source], surveys: Sequence[Survey]) -> None:
+    """Among merged sources, a pattern need only match in one."""
+    seen = (survey.details.get(_DETAIL, Sightings()).matched for survey in surveys)
+    matched = set().union(*seen, *(source.tree.matched for source in sources))
+    for source in sources:
+        source.tree.matched.update(matched)
+
+
 def conclude(source: Source, survey: Survey) -> list[str]:
     """The warnings. Raises UsageError where labels would be lost."""
     tree, seen = source.tree, survey.details.get(_DETAIL, Sightings())

@@ -1,0 +1,1 @@
+"""SOURCE and the sources that --add names, read as one."""
