@@ -32,7 +32,8 @@ def check_rows_stay(destination: Destination, after: Manifest, plan: Plan | None
     old, new = before.schema.features, after.schema.features
     names = {name for name in old.keys() & new.keys() if _wire(old[name]) != _wire(new[name])}
     if "features" not in changed:
-        names |= old.keys() - new.keys()
+        # A column that only some rows had may have left with their source.
+        names |= {n for n in old.keys() - new.keys() if not ("add" in changed and old[n].optional)}
         names |= {n for n in new.keys() - old.keys() if not (new[n].optional or new[n].is_list)}
     if names:
         raise UsageError(

@@ -196,6 +196,12 @@ def test_ids_that_name_themselves_stay(tmp_path):
     assert (plan.schema.labels, column(rows, "label")) == (("0", "1", "2", "3"), [0, 2, 1, 3])
 
 
+def test_folders_named_by_digits_join_by_name(tmp_path):
+    save_images(tmp_path / "a", "0/x.jpg", "1/x.jpg")
+    save_images(tmp_path / "b", "1/x.jpg", "2/x.jpg")
+    assert column(read("a", "b")[1], "label") == [0, 1, 1, 2]
+
+
 def test_a_labels_table_joins_class_folders(tmp_path):
     save_images(tmp_path / "photos", "dog/1.jpg", "pug/1.jpg")
     save_images(tmp_path / "more", "a.jpg")

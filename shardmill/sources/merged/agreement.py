@@ -43,7 +43,9 @@ def join_features(schemas: Schemas, are_tables: bool) -> tuple[dict[str, Feature
         )
         share_few = len(ours & theirs) < min(len(ours), len(theirs)) / 2
         if share_few or not (ours ^ theirs).isdisjoint(_OF_CLASSES):
-            raise refusal(difference)
+            are_ids = "class_name" in ours ^ theirs and "label" in ours & theirs
+            advice = "For numbers to count as names, pass --column NAME:text for the label column."
+            raise refusal(difference, advice * are_ids)
         if difference:
             warnings.append(f"The sources differ: {difference}. Other records have no such value.")
     return features, warnings
@@ -80,24 +82,27 @@ def _advice(name: str, one: Feature, other: Feature) -> str:
     return f"Give it one type, as with --column {shlex.quote(f'{name}:{kind}')}."
 
 
-def join_labels(schemas: Schemas, numbering: Numbering, has_boxes: bool) -> Labels:
+def join_labels(schemas: Schemas, numbering: Numbering, are_annotated: bool) -> Labels:
     """OUTPUT's ids stay, or else SOURCE's, and other classes follow in name order."""
     lists = {place: schema.labels for place, schema in schemas.items()}
-    named = [place for place, labels in lists.items() if _has_names(labels)]
+    named = [place for place, schema in schemas.items() if are_annotated or _has_names(schema)]
     if not named:  # Ids that name themselves can't change.
         return join_classes(lists.values()) if all(lists.values()) else ()
-    # Images with no boxes have no classes, and no ids either.
-    if not has_boxes and (others := [place for place in lists if place not in named]):
+    if others := [place for place in lists if place not in named]:
         raise refusal(
             f"{named[0]} names its classes, and {others[0]} doesn't",
             "Give both their names, so that they can be joined.",
         )
     found = {name for labels in lists.values() for name in labels if name is not None}
-    return replace(numbering, earlier=numbering.earlier or next(iter(lists.values()))).labels(found)
+    known = numbering.earlier or next(iter(lists.values()))
+    return replace(numbering, earlier=known).labels(found) or known
 
 
-def _has_names(labels: Labels) -> bool:
-    return any(name not in (None, str(number)) for number, name in enumerate(labels))
+def _has_names(schema: Schema) -> bool:
+    """Folders called 0 and 1 are names, unlike a column of those numbers."""
+    if schema.labels and (schema.name_of("class_name") or schema.name_of("box_class_name")):
+        return True
+    return any(name not in (None, str(number)) for number, name in enumerate(schema.labels))
 
 
 def join_splits(

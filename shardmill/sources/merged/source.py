@@ -81,8 +81,8 @@ class Merged(Source):
         lead = self.members[0]
         are_tables = all(isinstance(member, Table) for member in self.members)
         features, warnings = agreement.join_features(schemas, are_tables)
-        has_boxes = isinstance(lead, AnnotatedSource) and not self.options.masks
-        schema = Schema(features, agreement.join_labels(schemas, self.numbering, has_boxes))
+        are_annotated = isinstance(lead, AnnotatedSource)
+        schema = Schema(features, agreement.join_labels(schemas, self.numbering, are_annotated))
         readings, before, classes = [], 0, Survey().classes
         for number, splits in enumerate(self._split_renames(surveys)):
             plan = plans[number]
@@ -94,7 +94,7 @@ class Merged(Source):
                 before,
                 survey.items,
                 has_paths=plan.schema.features.get("image") == IMAGE_FILE or plan.noun == "file",
-                has_source_ids=isinstance(lead, AnnotatedSource),
+                has_source_ids=are_annotated,
             )
             steps: list[Any] = [fit]
             if plan.schema.labels:  # Ids that named themselves in one source alone just stay.
