@@ -91,7 +91,8 @@ def test_beams_s3_flags_reach_the_config_and_the_helpers(s3_bucket, cli, tmp_pat
         *("--s3_endpoint_url=", "--aws_region_name", "--s3_api_version=1"),
     ],
 )
-def test_an_s3_flag_that_cannot_take_effect_is_refused(flag):
+def test_an_s3_flag_that_cannot_take_effect_is_refused(flag, monkeypatch):
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY", raising=False)
     with pytest.raises(UsageError, match=r"--(s3|aws)_"), s3_flags.applied([flag]):
         pass
 
