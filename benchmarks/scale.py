@@ -1,4 +1,4 @@
-"""The case for very many files."""
+"""The cases for very many files."""
 
 import os
 import shutil
@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks import photos
 from benchmarks.harness import Contender, Settings, convert, race, warm
+from benchmarks.image_speed import TO_JPEG, folder_of
 from benchmarks.report import Result
 
 # As in ImageNet-21k, and far below any file system's limit on the links to one file.
@@ -32,7 +34,23 @@ def scale(settings: Settings) -> Result:
     return Result(f"{many:,} tiny files, against {few:,}", usages, figure)
 
 
-CASES = [scale]
+def sample(settings: Settings) -> Result:
+    """--sample 1% of 30,000 photos to 224×224, against all of them."""
+    count = settings.scaled(30_000)
+    source = photos.linked(folder_of(settings, photos.WEB)[0], count)
+    kept = max(1, (count + 50) // 100)
+    warm(source)
+    contenders = [
+        Contender("all", convert(source, *TO_JPEG), count),
+        Contender("--sample 1%", convert(source, *TO_JPEG, "--sample", "1%"), kept),
+    ]
+    usages = race(settings, contenders)
+    full, part = (usage.wall_seconds for usage in usages.values())
+    figure = f"{part / full:.2f}× as long, in {part:.1f} s"
+    return Result(f"`--sample 1%` of {count:,} photos, against all", usages, figure)
+
+
+CASES = [scale, sample]
 
 
 def tiny_files(cache: Path, count: int, flat: bool) -> Path:

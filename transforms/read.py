@@ -33,6 +33,7 @@ from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.elements import RejectingTransform, Rejects, warn
 from shardmill.transforms.reuse import SurveyNamedImages
+from shardmill.transforms.sample import sampled
 from shardmill.transforms.splits import AssignSplits, FindCutPoints
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
 from shardmill.transforms.views import Conversion, Stream, mark, view
@@ -44,6 +45,7 @@ _OPTIONS = (
     "add",
     *("layout", "features"),
     *class_choice.OPTIONS,
+    *("sample", "max_per_class", "seed"),
 )
 
 
@@ -69,7 +71,7 @@ class ReadSource(RejectingTransform):
         history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
         units = begin | ListSource(source)
         plan = units | SurveySource(source, partial(reshaped, self._options, ()))
-        batches = units | "ReadUnits" >> _ReadUnits(source, plan)
+        batches = sampled(lambda label: units | label >> _ReadUnits(source, plan), self._options)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and source.has_images
         if opens_now:
@@ -96,7 +98,12 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     if options.stratify:
         listed = units | "ReadForCutPoints" >> _ReadUnits(source, plan)
         cut_points = listed | FindCutPoints(destination)
-    batches = units | "ReadUnits" >> _ReadUnits(source, plan) | AssignSplits(options, cut_points)
+
+    def read(label: str) -> Any:
+        batches = units | label >> _ReadUnits(source, plan)
+        return batches | f"{label}Splits" >> AssignSplits(options, cut_points)
+
+    batches = sampled(read, options)
     if source.names_many_images and not options.dry_run:
         plan = batches | SurveyNamedImages(destination, plan)
     run = replace(run, plan=plan, cut_points=cut_points)

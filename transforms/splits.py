@@ -1,18 +1,18 @@
 """Divide the records between the splits."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
-from apache_beam.transforms.combiners import ToDict
+from apache_beam.transforms.combiners import ToList
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.output.destination import Destination
 from shardmill.records.batch import Batch
-from shardmill.records.hashing import Hashes
-from shardmill.steps.splits import Borders, Splitter, count_buckets
+from shardmill.steps import group_balance
+from shardmill.steps.ranks import Ranked
+from shardmill.steps.splits import Splitter, Strata
+from shardmill.transforms.ranks import KEYED, FindRanked
 from shardmill.transforms.steps import flat_map, map_each, one_of
 
 
@@ -32,55 +32,43 @@ class AssignSplits(beam.PTransform[Any, Any]):
 
 
 class FindCutPoints(beam.PTransform[Any, Any]):
-    """Gives one CutPoints for --stratify. A class that has cut-points already keeps them.
-
-    It counts each class's points by bucket, and then gathers only the buckets that a cut falls in.
-    """
+    """Gives one Strata for --stratify. What an earlier run decided stands."""
 
     def __init__(self, destination: Destination) -> None:
         super().__init__()
         options, manifest = destination.options, destination.continues
         self._splitter = Splitter(options.splits or {}, options.split_seed)
-        self._earlier = dict(manifest.cut_points) if manifest else {}
+        self._is_grouped = bool(options.group_by)
+        self._earlier = Strata(manifest.cut_points, manifest.moved_groups) if manifest else None
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        splitter, earlier = self._splitter, self._earlier
+        if not self._is_grouped:
+            return self._cut_classes(batches)
+        if self._earlier:  # New groups can't be told from old ones, so no more may move.
+            return batches.pipeline | "Earlier" >> beam.Create([self._earlier])
+        return self._move_groups(batches)
 
-        def count(group: tuple[str, Hashes]) -> tuple[str, Counter[int]]:
-            return group[0], count_buckets(group[1])
+    def _cut_classes(self, batches: PCollection[Batch]) -> Any:
+        splitter, earlier = self._splitter, self._earlier or Strata()
 
-        def find_borders(group: tuple[str, Counter[int]]) -> tuple[str, Borders]:
-            return group[0], splitter.borders(group[1])
+        def cut(found: dict[str, Ranked]) -> Strata:
+            cuts = {name: splitter.stratified_cuts(ranked) for name, ranked in found.items()}
+            return Strata({**cuts, **earlier.cut_points})
 
-        def narrow(group: tuple[str, Hashes], borders: dict[str, Borders]) -> Iterator[Any]:
-            name, points = group
-            if len(kept := borders[name].keep(points)):
-                yield name, kept
-
-        def cut(group: tuple[str, Iterable[Hashes]], borders: dict[str, Borders]) -> Any:
-            name, kept = group
-            return name, splitter.stratified_cuts(borders[name], kept)
-
-        by_class = tuple[str, Any]
-        points = batches | "HashByClass" >> flat_map(splitter.points_by_class, gives=by_class)
-        borders = beam.pvalue.AsDict(
-            points
-            | "Count" >> map_each(count, gives=by_class)
-            | beam.CombinePerKey(_add_up)
-            | "FindBorders" >> map_each(find_borders, gives=by_class)
-        )
+        hashes = batches | "HashByClass" >> flat_map(splitter.hashes_by_class, gives=KEYED)
         return (
-            points
-            | "Narrow" >> flat_map(narrow, borders, gives=by_class)
-            | beam.GroupByKey()
-            | "Cut" >> map_each(cut, borders, gives=by_class)
-            | ToDict()
-            | "KeepEarlier" >> map_each(lambda found: found | earlier, gives=Any)
+            (hashes, hashes)
+            | FindRanked(lambda _, total: splitter.ranks_beside_cuts(total))
+            | "Cut" >> map_each(cut, gives=Strata)
         )
 
-
-def _add_up(counters: Iterable[Counter[int]]) -> Counter[int]:
-    total = Counter[int]()
-    for counter in counters:
-        total.update(counter)
-    return total
+    def _move_groups(self, batches: PCollection[Batch]) -> Any:
+        splitter = self._splitter
+        return (
+            batches
+            | "Partition" >> flat_map(group_balance.partitioned, splitter, gives=tuple[int, Any])
+            | beam.GroupByKey()
+            | "Census" >> map_each(lambda p: group_balance.census(p[1], splitter), gives=Any)
+            | ToList()
+            | "Balance" >> map_each(group_balance.balanced, splitter, gives=Strata)
+        )

@@ -16,7 +16,7 @@ from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.result import GateResult
-from shardmill.steps.splits import CutPoints
+from shardmill.steps.splits import Strata
 from shardmill.transforms.sink import WritePlannedShards, read_receipts, read_sidecars
 from shardmill.transforms.stage import StageRecords
 from shardmill.transforms.steps import flat_map, map_each, one_of
@@ -87,5 +87,5 @@ class WriteDataset(beam.PTransform[Any, Any]):
         )
 
 
-def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: CutPoints | None) -> Staged:
+def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: Strata | None) -> Staged:
     return Staged(read_receipts(receipts), read_sidecars(receipts), tally, plan, cuts)

@@ -152,7 +152,7 @@ class ConvertOptions(RunOptions):
     compression: str = option(
         "none", values.choice("none", "gzip"), "shards", "none (default) or gzip", "HOW")
     seed: int = option(
-        0, values.whole_number(0), "shards", "the shuffle's seed (default: 0)", "N")
+        0, values.whole_number(0), "shards", "of the shuffle and of a sample (default: 0)", "N")
     shuffle: bool = option(
         True, values.switch, "shards", "keep the source's order", flag="negated")
     layout: str = option(
@@ -197,7 +197,6 @@ class ConvertOptions(RunOptions):
 
     def __post_init__(self) -> None:
         for wrong, message in (
-            (self.stratify and self.group_by, "--stratify can't be used with --group-by."),
             (self.stratify and not self.splits, "--stratify needs --splits."),
             (self.group_by and not self.splits, "--group-by needs --splits."),
             (self.color_map and not self.masks, "--color-map needs --masks."),
@@ -221,6 +220,11 @@ class ConvertOptions(RunOptions):
     @property
     def table(self) -> TableSettings:
         return TableSettings(**{name: getattr(self, name) for name in vars(TableSettings())})
+
+    @property
+    def by_class(self) -> str | None:
+        """The flag, if any, that needs each record's class."""
+        return "--stratify" if self.stratify else "--max-per-class" if self.max_per_class else None
 
     def given(self, group: str) -> list[str]:
         """The options of a group that aren't at their defaults."""

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions, options_in
 from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
+from shardmill.output.missing_classes import missing_classes
 from shardmill.output.tally import Tally
 from shardmill.records.batch import ADDED, FILTERED
 from shardmill.records.plan import Plan
@@ -57,7 +59,9 @@ class Outcome:
 def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outcome:
     splits, filtered = tally.sorted_splits(), tally.noted(FILTERED)
     warnings = [*(plan.warnings if plan else ()), *tally.noted("warning")]
-    warnings += filter(None, [shared_groups(tally)])
+    warnings += filter(
+        None, [shared_groups(tally), missing_classes(tally, options, plan is not None)]
+    )
     if tally.records and (empty := [name for name in options.splits or () if name not in splits]):
         advice = "" if options.stratify or not plan else " --stratify meets the shares exactly."
         warnings.append(f"No record fell into the split {listed(empty)}.{advice}")
@@ -86,6 +90,18 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
             and any(split.present[label] == split.records for split in list(splits.values())[:1])
         ),
     )
+
+
+def steps_taken(tally: Tally, options: ConvertOptions) -> tuple[dict[str, Any], ...]:
+    """For the manifest: each reshaping option in the order in which it ran, and what it did."""
+    given, steps = options.recorded(), []
+    counts = {"added": tally.noted(ADDED), "dropped_boxes": dict(tally.dropped)}
+    # A box is measured in the stored image, so after every other step.
+    for name in sorted(options_in("reshaping"), key=lambda name: name == "min_box"):
+        if name in given:
+            step = {"step": name, "argument": given[name], "filtered": tally.notes[FILTERED, name]}
+            steps.append(step | {key: each[name] for key, each in counts.items() if name in each})
+    return tuple(steps)
 
 
 def warning_of_rejects(outcome: Outcome, where: str) -> Outcome:

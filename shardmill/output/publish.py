@@ -21,7 +21,7 @@ from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
 from shardmill.steps import versions
 from shardmill.steps.images import MAY_PASS
-from shardmill.steps.splits import CutPoints
+from shardmill.steps.splits import Strata
 
 _NOT_CALLED = "A dry run doesn't call --map's function, so these are the records that it would get."
 
@@ -34,7 +34,7 @@ class Staged:
     sidecars: Mapping[str, StagedFile]  # By name in the output folder.
     tally: Tally
     plan: Plan | None
-    cut_points: CutPoints | None
+    strata: Strata | None
 
 
 def draft(destination: Destination, staged: Staged) -> tuple[Manifest, Mapping[str, Shard]] | None:
@@ -190,7 +190,7 @@ def _content(manifest: Manifest | None) -> bytes | None:
 
 
 def _manifest(destination: Destination, staged: Staged) -> Manifest:
-    tally, cut_points = staged.tally, staged.cut_points or {}
+    tally, strata = staged.tally, staged.strata or Strata()
     schema = tally.final_schema()
     required = [name for name, f in schema.features.items() if not (f.optional or f.is_list)]
     in_order = sorted(staged.shards.values(), key=lambda shard: shard.file)
@@ -213,6 +213,8 @@ def _manifest(destination: Destination, staged: Staged) -> Manifest:
         tally.rejected.total(),
         destination.options.recorded(),
         versions.libraries(),
-        {name: list(cut_points[name]) for name in sorted(cut_points)},
+        {name: list(cuts) for name, cuts in sorted(strata.cut_points.items())},
         added=destination.added,
+        moved_groups={name: list(points) for name, points in strata.moved_groups.items()},
+        steps=outcome.steps_taken(tally, destination.options),
     )

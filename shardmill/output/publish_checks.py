@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from shardmill import storage
 from shardmill.config.option import flag_for
+from shardmill.config.values import Allowance
 from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
 from shardmill.output.leakage import shared_groups
@@ -13,6 +14,7 @@ from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
 from shardmill.steps.class_choice import Choice
+from shardmill.steps.sample import REJECTED_UNSAMPLED
 
 # Options that set a feature's type on purpose.
 _TYPE_OPTIONS = ("features", "image_encoding", "color", "column", "label_column", "array_encoding")
@@ -35,7 +37,7 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
             f"{tally.records - added:,} converted, {rejected:,} rejected and "
             f"{filtered:,} filtered. Did the source change during the run?"
         )
-    allowed = destination.options.max_rejects.of(seen)
+    allowed = _rejects_allowed(destination.options.max_rejects, tally)
     if rejected and (rejected > allowed or not tally.records):
         first = tally.first_rejections[min(tally.rejected, key=lambda r: (-tally.rejected[r], r))]
         remedy = f", or pass --max-rejects {rejected}" if tally.records else ""
@@ -59,6 +61,13 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         yield from _moves(destination, destination.continues, plan)
         yield from _losses(destination, destination.continues, tally)
         yield from _type_changes(destination, destination.continues, tally)
+
+
+def _rejects_allowed(most: Allowance, tally: Tally) -> int:
+    """What was rejected before sampling is a share of all that was read, not of the sample."""
+    seen, early = tally.records + tally.rejected.total(), tally.notes[REJECTED_UNSAMPLED]
+    of_all = most.of(seen + sum(tally.noted(FILTERED).values()))
+    return min(of_all, early + most.of(seen))
 
 
 def _moves(destination: Destination, previous: Manifest, plan: Plan | None) -> Iterator[str]:

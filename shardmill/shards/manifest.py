@@ -62,6 +62,8 @@ class Manifest:
     cut_points: Mapping[str, list[int]] = field(default_factory=dict)
     side_files: Mapping[str, str] | None = None  # Their hashes. None from before there were any.
     added: Mapping[str, str] = field(default_factory=dict)  # The places of --add, by name.
+    moved_groups: Mapping[str, list[int]] = field(default_factory=dict)
+    steps: tuple[Mapping[str, Any], ...] = ()  # Only a record: nothing in it is ever run.
 
     @property
     def records(self) -> int:
@@ -87,6 +89,8 @@ class Manifest:
             "splits": {name: split.to_json() for name, split in self.splits.items()},
             "options": self.options,
             "versions": self.versions,
+            **({"steps": self.steps} if self.steps else {}),
+            **({"moved_groups": self.moved_groups} if self.moved_groups else {}),
             **({"cut_points": self.cut_points} if self.cut_points else {}),
             **({"added": dict(sorted(self.added.items()))} if self.added else {}),
             **({} if self.side_files is None else {"side_files": self.side_files}),
@@ -140,6 +144,8 @@ class StoredManifest:
     cut_points: dict[str, list[Count]] = field(default_factory=dict)
     side_files: dict[str, str] | None = None
     added: dict[str, str] = field(default_factory=dict)
+    moved_groups: dict[str, list[Count]] = field(default_factory=dict)
+    steps: tuple[dict[str, Any], ...] = ()
 
     def manifest(self) -> Manifest:
         # A rerun deletes these too. A name that we don't know may be a later release's, and stays.
@@ -158,6 +164,8 @@ class StoredManifest:
             self.cut_points,
             side_files,
             self.added,
+            self.moved_groups,
+            self.steps,
         )
 
 
@@ -194,3 +202,6 @@ def _unusable_values(stored: StoredManifest) -> Iterator[str]:
     for name, cuts in stored.cut_points.items():
         if not isinstance(shares, dict) or len(cuts) != len(shares) - 1 or cuts != sorted(cuts):
             yield f"cut_points.{name}: these don't divide options.splits"
+    for name, points in stored.moved_groups.items():
+        if not isinstance(shares, dict) or name not in shares or points != sorted(points):
+            yield f"moved_groups.{name}: these aren't the sorted groups of one of options.splits"

@@ -51,7 +51,6 @@ def test_help_has_examples_and_imports_nothing_heavy(words):
         ("convert pets out --resize 0", "--resize: expected a size"),
         ("convert pets out --resize 8 --fit corp", "Did you mean crop?"),
         ("convert pets out --splits train=0.8,val=0.1", "add up to 0.9"),
-        ("convert pets out --splits a=.5,b=.5 --stratify --group-by x", "can't be used with"),
         ("convert pets out --config nowhere.yaml", "nowhere.yaml"),
         ("convert pets out --config=", "--config needs a path"),
     ],

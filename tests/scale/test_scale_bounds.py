@@ -16,17 +16,18 @@ from shardmill.output import rejects, sharding
 from shardmill.output.parts import Slice
 from shardmill.output.tally import SplitTally
 from shardmill.records.batch import Rejection, rows_by_value
-from shardmill.steps.splits import Splitter, count_buckets
+from shardmill.steps.ranks import Borders, count_buckets
+from shardmill.steps.splits import Splitter
 
 POINTS = st.sampled_from([0, 1, 2**41, 2**52, 2**53 - 1]) | st.integers(0, 2**53 - 1)
 
 
 def cut_in_two_passes(shares, points):
     splitter = Splitter({f"s{n}": share for n, share in enumerate(shares)}, 0)
-    pieces = np.array_split(np.array(points, np.uint64), 3)
-    borders = splitter.borders(sum(map(count_buckets, pieces), Counter()))
+    pieces = np.array_split(np.array(points, np.uint64) << np.uint64(11), 3)
+    borders = Borders.of(sum(map(count_buckets, pieces), Counter()), splitter.ranks_beside_cuts)
     kept = [borders.keep(piece) for piece in pieces]
-    return splitter.stratified_cuts(borders, kept), sum(map(len, kept))
+    return splitter.stratified_cuts(borders.ranked(kept)), sum(map(len, kept))
 
 
 def cut_from_all_points(shares, points):

@@ -104,8 +104,8 @@ class Arrays(Source):
                 raise UsageError(f"--label-from {options.label_from} finds no class in any path.")
             if options.classes:
                 raise UsageError("--classes needs class folders, and these arrays have none.")
-        needs_array = options.stratify and survey.classes and not labelled
-        stratify_by = profiles.label_array() if needs_array else None
+        needs_array = options.by_class and survey.classes and not labelled
+        stratify_by = profiles.label_array(options.by_class) if needs_array else None
         labels = self.numbering.labels({name for _, name in survey.classes if name is not None})
         added = {"label": INT, "class_name": TEXT} if labelled else {}
         added |= {} if self.arrangement.by_rows else {"path": TEXT}

@@ -56,8 +56,8 @@ class ArrayProfiles:
             features |= group
         return features
 
-    def label_array(self) -> str:
-        """The array that gives the classes for --stratify, where no folders do."""
+    def label_array(self, flag: str | None) -> str:
+        """The array that gives the classes that `flag` needs, where no folders do."""
         found = [
             name
             for name, profile in self.by_feature.items()
@@ -65,7 +65,7 @@ class ArrayProfiles:
         ]
         if len(found) != 1:
             raise UsageError(
-                "--stratify needs classes: class folders, or just one array with a value for "
+                f"{flag} needs classes: class folders, or just one array with a value for "
                 f"each record and one of the names {listed(_LABEL_NAMES, 10)}."
             )
         return found[0]

@@ -84,10 +84,10 @@ def check_options(schema: Schema, options: ConvertOptions) -> None:
             f"--group-by {name}: for TFRecords it names a feature, and these have "
             f"{listed(schema.features, 20) or 'none'}.{did_you_mean(name, schema.features)}"
         )
-    if options.stratify and not any(_class_features(schema)):
+    if options.by_class and not any(_class_features(schema)):
         raise UsageError(
-            "--stratify needs one class in each record: a whole number in `label`, or text in "
-            "`class_name`. These records have neither, so leave it out."
+            f"{options.by_class} needs one class in each record: a whole number in `label`, or "
+            "text in `class_name`. These records have neither, so leave it out."
         )
 
 

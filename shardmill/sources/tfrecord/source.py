@@ -111,7 +111,8 @@ class TFRecords(Source):
             {key: (index, shard) for index, (key, shard) in enumerate(found)},
             tuple(fault for dataset in datasets.values() for fault in dataset.faults),
             joining.join(described, [shard.path for _, shard in found], numbering.earlier),
-            options.stratify or any(s.classes for m in manifests if m for s in m.splits.values()),
+            bool(options.by_class)
+            or any(s.classes for m in manifests if m for s in m.splits.values()),
             tuple(numbering.earlier),
         )
 
