@@ -1,5 +1,6 @@
 """Renaming, keeping and dropping classes, and --min-box."""
 
+import functools
 import io
 import json
 
@@ -17,7 +18,11 @@ from shardmill.errors import UsageError
 from shardmill.records.batch import Batch, origins
 from shardmill.records.plan import Plan
 from shardmill.records.schema import FLOAT, INT, TEXT, Feature, Schema
+from shardmill.sources import listing
+from shardmill.sources.base import Survey
 from shardmill.sources.labels import Numbering
+from shardmill.sources.opening import open_source
+from shardmill.steps.base import apply_steps
 from shardmill.steps.layouts import build_examples
 from shardmill.steps.relabel import Relabel
 from shardmill.steps.reshaping import reshaped
@@ -215,3 +220,40 @@ def test_mask_ids_from_files_and_from_shards(tmp_path):
         (record,) = records(tmp_path / folder)
         assert pixels(record["image/segmentation/class/encoded"][0]).tolist() == [ids]
     assert manifest(tmp_path / "two")["labels"] == ["background", "tree"]
+
+
+def read_without_beam(path, **given):
+    source = open_source(str(path), "", options(**given), ())
+    units = list(listing.list_roots(source))
+    survey = functools.reduce(Survey.merge, map(source.survey, units))
+    plan = reshaped(options(**given), (), source.plan(survey))
+    read = (batch for unit in units for batch in source.read(unit, plan.as_read))
+    (batch,) = (result for batch in read for result in apply_steps(batch, plan.steps) if result)
+    return batch.schema, list(map(parse, build_examples(batch).examples.to_pylist()))
+
+
+def test_an_array_gives_the_classes(tmp_path):
+    np.savez(path := tmp_path / "digits.npz", x=np.arange(4), y=np.uint8([5, 0, 3, 5]))
+    schema, found = read_without_beam(path, keep_classes="5,3")
+    assert schema.labels == ("3", "5")
+    assert found == [{"x": [0], "y": [1]}, {"x": [2], "y": [0]}, {"x": [3], "y": [1]}]
+    np.savez(path, y=np.array(["cat", "dog"]))
+    assert read_without_beam(path, rename_class="cat=a", drop_classes="dog")[1] == [{"y": [b"a"]}]
+    np.savez(path, y=np.zeros((2, 1), int))
+    with pytest.raises(UsageError, match="ravel"):
+        read_without_beam(path, keep_classes="0")
+
+
+def test_anyones_shards_give_the_classes_of_their_boxes(tmp_path):
+    import tensorflow as tf
+
+    ids, names = "image/object/class/label", "image/object/class/text"
+    feature = {
+        ids: {"int64_list": {"value": [3, 1]}},
+        names: {"bytes_list": {"value": [b"pen", b"cup"]}},
+    }
+    with tf.io.TFRecordWriter(str(path := tmp_path / "train.tfrecord")) as writer:
+        writer.write(example_pb2.Example(features={"feature": feature}).SerializeToString())
+    schema, found = read_without_beam(path, keep_classes="pen")
+    assert (schema.labels, found) == ((None, "pen"), [{ids: [1], names: [b"pen"]}])
+    assert schema.features[ids].shape is None

@@ -20,6 +20,7 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, TEXT, Schema
 from shardmill.sources import digests, units
 from shardmill.sources.arrays.arrangement import Arrangement, is_array, is_data
+from shardmill.sources.arrays.classes import ArrayClasses
 from shardmill.sources.arrays.files import BadArrayFile, SavedArray
 from shardmill.sources.arrays.groups import by_contents, by_rule
 from shardmill.sources.arrays.rows import LARGEST_RECORD, ArrayRows
@@ -27,6 +28,7 @@ from shardmill.sources.arrays.survey import ArrayProfiles
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.labels import Numbering, lookalike_warnings
 from shardmill.sources.split_names import check_splits
+from shardmill.steps.class_choice import chosen_by
 from shardmill.storage.tree import File, Folder, Tree
 
 
@@ -85,6 +87,9 @@ class Arrays(Source):
                     if rows
                     else ArrayProfiles.of_file(self._arrays_of_record(file), name, encoding)
                 )
+                if label is None and chosen_by(self.options):
+                    arrays = rows.arrays if rows else self._arrays_of_record(file)
+                    survey.merge(Survey(details={"classes": ArrayClasses.of(arrays, rows)}))
             except BadArrayFile:
                 if rows or not self.arrangement.can_reject(file):
                     raise
@@ -110,6 +115,9 @@ class Arrays(Source):
         added = {"label": INT, "class_name": TEXT} if labelled else {}
         added |= {} if self.arrangement.by_rows else {"path": TEXT}
         schema = Schema(profiles.features(options.array_encoding, added), labels)
+        if (flags := chosen_by(options)) and survey.classes and not labelled:
+            stratify_by = profiles.label_array(flags[0])
+            schema = survey.details["classes"].named(schema, stratify_by, flags[0])
         noun = "row" if self.arrangement.by_rows else "file"
         warnings = [
             f"No class was found in {split}: no label for its {counted(count, noun)}."

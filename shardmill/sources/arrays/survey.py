@@ -9,7 +9,7 @@ from shardmill.records.schema import Feature
 from shardmill.sources.arrays.files import SavedArray
 from shardmill.sources.arrays.rows import ArrayRows
 
-_LABEL_NAMES = ("label", "labels", "y", "target", "targets", "class", "classes")
+LABEL_NAMES = ("label", "labels", "y", "target", "targets", "class", "classes")
 
 
 @dataclass
@@ -61,11 +61,11 @@ class ArrayProfiles:
         found = [
             name
             for name, profile in self.by_feature.items()
-            if name.lower() in _LABEL_NAMES and profile.shape in ((), (1,))
+            if name.lower() in LABEL_NAMES and profile.shape in ((), (1,))
         ]
         if len(found) != 1:
             raise UsageError(
                 f"{flag} needs classes: class folders, or just one array with a value for "
-                f"each record and one of the names {listed(_LABEL_NAMES, 10)}."
+                f"each record and one of the names {listed(LABEL_NAMES, 10)}."
             )
         return found[0]

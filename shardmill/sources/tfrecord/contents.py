@@ -14,6 +14,8 @@ from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.schema import Schema, WireType
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import Parsed
+from shardmill.sources.found_classes import FoundClasses
+from shardmill.steps.relabel import class_features
 
 _MOST_CLASSES = 100_000
 
@@ -76,6 +78,18 @@ class Contents:
                 f"The type of {listed(mixed)} changes between records, which `load` can't parse. "
                 "`shardmill validate` names the records."
             )
+
+
+def found_classes(parsed: Parsed, stated: Schema | None) -> FoundClasses:
+    """The labels', or where the records have none, the boxes'."""
+    schema = stated or Profile.of(parsed).schema()
+    names = class_features(schema, is_built=True)
+    columns = {
+        role: parsed.features.get(name, {}).get(schema.features[name].type)
+        for role, name in names.items()
+    }
+    kind = "" if names.keys() & {"label", "class_name"} else "box_"
+    return FoundClasses.of(columns.get(f"{kind}label"), columns.get(f"{kind}class_name"))
 
 
 def check_options(schema: Schema, options: ConvertOptions) -> None:

@@ -35,6 +35,7 @@ from shardmill.sources.tfrecord.shards import (
     keyed_shards,
     split_of,
 )
+from shardmill.steps.class_choice import chosen_by
 from shardmill.storage.tree import File, Tree
 
 _WOULD_CHANGE_RECORDS = ("features", "classes", "label_from", "array_encoding")
@@ -141,6 +142,9 @@ class TFRecords(Source):
             details: dict[str, object] = {"faults": _ShardFaults({r.source for r in lost}, changed)}
             if self.joined.stated is None:
                 details["contents"] = contents.Contents.of(parse_examples(chunk.records))
+            if chosen_by(self.options) and not self.joined.labels:
+                parsed = parse_examples(chunk.records)
+                details["classes"] = contents.found_classes(parsed, self.joined.stated)
             survey.merge(Survey(items=len(chunk) + len(lost), details=details))
             records += len(chunk)
         if unit.files:
@@ -150,6 +154,8 @@ class TFRecords(Source):
     def plan(self, survey: Survey) -> Plan:
         found = survey.details.get("contents", contents.Contents())
         schema = self.joined.stated or self.joined.named(found.schema())
+        if not schema.labels and "classes" in survey.details:
+            schema = replace(schema, labels=survey.details["classes"].labels())
         contents.check_options(schema, self.options)
         for before, now in zip(self.earlier_labels, schema.labels, strict=False):
             if before and now and before != now:
