@@ -43,7 +43,21 @@ def rows_memory(settings: Settings) -> Result:
     return memory("for", race(settings, contenders))
 
 
-CASES = [arrays, rows_memory]
+def where(settings: Settings) -> Result:
+    """A million taxi rows with a --where that keeps them all, so that it saves no work."""
+    count = settings.scaled(1_000_000)
+    warm(source := taxi(settings, count))
+    condition = "coalesce(fare, 0) >= 0 AND payment_type <> 'Barter'"
+    contenders = [
+        Contender("every row", convert(source), count),
+        Contender("--where", convert(source, "--where", condition), count),
+    ]
+    usages = race(settings, contenders)
+    added = usages["--where"].wall_seconds / usages["every row"].wall_seconds - 1
+    return Result(f"`--where` on {count:,} taxi rows", usages, f"{added:+.0%} in time")
+
+
+CASES = [arrays, rows_memory, where]
 
 
 def taxi(settings: Settings, count: int) -> Path:

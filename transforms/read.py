@@ -26,6 +26,7 @@ from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.merged.opening import open_merged
 from shardmill.sources.opening import open_source
+from shardmill.sources.second_survey import SecondSurvey
 from shardmill.steps import class_choice
 from shardmill.steps.base import apply_steps
 from shardmill.steps.image_dicts import open_images
@@ -34,6 +35,7 @@ from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.elements import RejectingTransform, Rejects, warn
 from shardmill.transforms.reuse import SurveyNamedImages
 from shardmill.transforms.sample import sampled
+from shardmill.transforms.second_survey import SurveyAgain
 from shardmill.transforms.splits import AssignSplits, FindCutPoints
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
 from shardmill.transforms.views import Conversion, Stream, mark, view
@@ -45,6 +47,7 @@ _OPTIONS = (
     "add",
     *("layout", "features"),
     *class_choice.OPTIONS,
+    *("derive", "where"),
     *("sample", "max_per_class", "seed"),
 )
 
@@ -55,7 +58,8 @@ class ReadSource(RejectingTransform):
     Args:
         source: A folder, a file or a glob.
         **options: `shardmill.convert`'s options for the source, its labels, tables, arrays and
-            annotations, and also layout, features, rename_class, keep_classes and drop_classes.
+            annotations, and also layout, features, seed and those that reshape records as they are
+            read, such as add, keep_classes, where and sample.
     """
 
     def __init__(self, source: str | os.PathLike[str] | Conversion, **options: Any) -> None:
@@ -70,7 +74,7 @@ class ReadSource(RejectingTransform):
         source = (open_merged if self._options.add else open_source)(path, "", self._options, ())
         history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
         units = begin | ListSource(source)
-        plan = units | SurveySource(source, partial(reshaped, self._options, ()))
+        plan = units | SurveySource(source, self._options, partial(reshaped, self._options, ()))
         batches = sampled(lambda label: units | label >> _ReadUnits(source, plan), self._options)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and source.has_images
@@ -93,7 +97,7 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     if run.check:
         units = units | "IfNotStale" >> AfterCheck(run.check)
     checks = digests.of_value(run.gate.fingerprint if run.gate else None)
-    plan = units | SurveySource(source, partial(_conclude, source, destination, checks))
+    plan = units | SurveySource(source, options, partial(_conclude, source, destination, checks))
     cut_points = None
     if options.stratify:
         listed = units | "ReadForCutPoints" >> _ReadUnits(source, plan)
@@ -177,32 +181,37 @@ def _tagged(found: Unit | listing.Subtree) -> Any:
 class SurveySource(beam.PTransform[Any, Any]):
     """Gives one Plan: whatever depends on the whole input. `settle` has the last word on it."""
 
-    def __init__(self, source: Source, settle: Callable[[Plan], Plan]) -> None:
+    def __init__(
+        self, source: Source, options: ConvertOptions, settle: Callable[[Plan], Plan]
+    ) -> None:
         super().__init__()
+        self._again = SecondSurvey(source, options)
         self._settle = settle
         self._source = source
 
     def expand(self, units: PCollection[Unit]) -> Any:
-        source, settle, watcher = self._source, self._settle, monitor.current()
+        source, again, settle, watcher = self._source, self._again, self._settle, monitor.current()
 
         def survey_unit(unit: Unit) -> Survey:
             survey = changes.survey(source, unit)
             return replace(survey, digest=survey.digest + digests.of_files(unit.files))
 
-        def make_plan(survey: Survey) -> Plan:
-            plan = changes.plan(source, survey)
+        def make_plan(survey: Survey, second: Survey | None = None) -> Plan:
+            plan = again.plan(survey, second) if second else changes.plan(source, survey)
             plan = replace(plan, digest=survey.digest + source.digest_beside_units())
             plan = settle(plan)
             if not plan.is_settled:
                 watcher.progress.begin(plan.items, plan.noun)
             return plan
 
-        return (
+        first = (
             units
             | "SurveyUnits" >> map_each(survey_unit, gives=Survey)
             | beam.CombineGlobally(Merge(Survey))
-            | "MakePlan" >> map_each(make_plan, gives=Plan)
         )
+        if again.is_needed:
+            return units | SurveyAgain(again, first, make_plan)
+        return first | "MakePlan" >> map_each(make_plan, gives=Plan)
 
 
 class _ReadUnits(beam.PTransform[Any, Any]):

@@ -56,4 +56,10 @@ def sample_size(value: Any) -> Allowance:
 
 def derivations(value: Any) -> dict[str, str]:
     given = values.pairs(value, "NAME=EXPRESSION", None)
-    return {name: values.text(expression) for name, expression in given.items()}
+    return {_unquoted(name): values.text(expression) for name, expression in given.items()}
+
+
+def _unquoted(name: str) -> str:
+    """A name may be written as SQL would have it."""
+    is_quoted = len(name) > 2 and name[0] == name[-1] == '"'
+    return name[1:-1].replace('""', '"') if is_quoted else name

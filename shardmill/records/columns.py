@@ -41,6 +41,11 @@ def in_lists(column: pa.Array, items: pa.Array, is_kept: NDArray[np.bool_]) -> p
     return type(column).from_arrays(starts, items.filter(is_kept), mask=column.is_null())
 
 
+def widened(values: pa.Array) -> pa.Array:
+    """A float32 as the shortest number that gives it: 5.65, and not 5.650000095367432."""
+    return values.cast(pa.string()).cast(pa.float64()) if values.type == pa.float32() else values
+
+
 def as_texts(values: pa.Array) -> pa.Array:
     if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
         distinct = values.dictionary_encode()

@@ -29,6 +29,10 @@ class Plan:
     is_settled: bool = False  # The output is up to date, so nothing is to be read.
     steps: tuple[Any, ...] = ()  # The Steps that each batch passes as it is read, to fit `schema`.
     as_read: "Plan | None" = None  # The source's own plan, where there are such steps.
+    has_run_sql: bool = False  # The source itself applies --derive and --where.
+    has_boxes: bool = False
+    kept_classes: frozenset[str] | None = None  # Those that SQL leaves some record or box in.
+    given_classes: frozenset[str] = frozenset()  # Those that keep their ids even so.
 
     def positions(self, place: Place, count: int, first: int = 0) -> Hashes:
         """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""

@@ -27,17 +27,20 @@ def opened(open_: Callable[[], Source]) -> Source:
 def cut(source: Source, files: Iterable[File]) -> Iterator[Unit]:
     listed: dict[str, int] = {}
 
-    def watched(files: Iterator[File]) -> Iterator[Unit]:
+    def cut_watched(files: Iterator[File]) -> Iterator[Unit]:
         return _watch(source, listed).iterate(lambda: source.cut(_noting(source, files, listed)))
 
-    return unread.noting(source, files, watched)
+    return unread.noting(source, files, cut_watched)
 
 
 def survey(source: Source, unit: Unit) -> Survey:
     if source.members:  # Each of them comes through here.
         return source.survey(unit)
-    found = _watch_unit(source, unit).call(lambda: source.survey(unit))
-    return unread.with_sightings(source, unit, found)
+    return unread.with_sightings(source, unit, watched(source, unit, lambda: source.survey(unit)))
+
+
+def watched(source: Source, unit: Unit, survey_: Callable[[], Survey]) -> Survey:
+    return _watch_unit(source, unit).call(survey_)
 
 
 def plan(source: Source, found: Survey) -> Plan:
@@ -56,8 +59,8 @@ def read(source: Source, unit: Unit, planned: Plan) -> Iterator[Batch]:
 
 
 def _watch_unit(source: Source, unit: Unit) -> Watch:
-    watched = filter(_is_watched, unit.files)
-    return _watch(source, {source.tree.locate(file.key): file.stamp for file in watched})
+    files = filter(_is_watched, unit.files)
+    return _watch(source, {source.tree.locate(file.key): file.stamp for file in files})
 
 
 def _watch(source: Source, listed: dict[str, int]) -> Watch:

@@ -6,6 +6,7 @@ from shardmill.config.option import flag_for
 from shardmill.errors import UsageError
 from shardmill.messages import listed
 from shardmill.sources.groups import check_rule
+from shardmill.sql.query import Query
 from shardmill.steps.layouts import choose_layout
 
 
@@ -41,5 +42,6 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
     if unused:
         refusal = f"{listed(map(flag_for, unused))} can't be used with the format {name}."
         raise UsageError(f"{refusal} {format.hint}".rstrip())
+    Query.parse(options.derive, options.where)
     if format.is_annotated:
         check_rule(options.group_by)

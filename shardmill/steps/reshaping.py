@@ -8,11 +8,13 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import Labels
 from shardmill.steps.class_choice import with_chosen_classes
 from shardmill.steps.small_boxes import check_has_boxes
+from shardmill.steps.sql import with_sql
 
 # Each gives the plan with its own step, schema and warnings added. It also gets OUTPUT's class ids.
 _PLANNERS: tuple[Callable[[Plan, ConvertOptions, Labels], Plan], ...] = (
     with_chosen_classes,
     check_has_boxes,
+    with_sql,
 )
 
 

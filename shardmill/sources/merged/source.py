@@ -49,6 +49,9 @@ class Merged(Source):
         self.has_images = self.members[0].has_images
         self.names_many_images = any(member.names_many_images for member in self.members)
         self._names, self._places = ("", *self.added), ("", *self.added.values())
+        if not all(isinstance(member, Table) for member in self.members):
+            for table in (member for member in self.members if isinstance(member, Table)):
+                table.query = None  # SQL sees the merged records instead, as the images they are.
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> Source:
@@ -109,6 +112,10 @@ class Merged(Source):
             )
         warnings = [*self._own_warnings(plans), *warnings, *_lookalikes(schema, plans)]
         plan = replace(survey, classes=classes).to_plan(plans[0].noun, schema, warnings, readings)
+        plan = replace(plan, has_run_sql=plans[0].has_run_sql, has_boxes=plans[0].has_boxes)
+        if all(own.kept_classes is not None for own in plans):
+            kept = frozenset(name for own in plans for name in own.kept_classes or ())
+            plan = replace(plan, kept_classes=kept)
         return replace(plan, image_splits=plans[0].image_splits)
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:

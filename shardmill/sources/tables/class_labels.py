@@ -1,6 +1,6 @@
 """Columns of class ids whose names are in the file, as a Hugging Face ClassLabel's are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,9 @@ class NamedIds:
             own = self.columns.setdefault(column, {})
             own |= {names: min(file, own.get(names, file)) for names, file in lists.items()}
         return self
+
+    def without(self, columns: Collection[str]) -> "NamedIds":
+        return NamedIds({name: each for name, each in self.columns.items() if name not in columns})
 
     def plan(self, schema: Schema, label: str | None, numbering: Numbering) -> "ClassLabels":
         columns = {

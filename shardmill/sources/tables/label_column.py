@@ -44,6 +44,10 @@ class LabelValues:
         texts = set(cells.unique().drop_null().to_pylist())
         return cls(texts, cells.null_count, int(is_like_na(cells).sum()))
 
+    @property
+    def names(self) -> set[str]:
+        return set(map(class_name, self.texts))
+
     def merge(self, other: "LabelValues") -> "LabelValues":
         if len(self.texts) <= MOST_CLASSES:
             self.texts |= other.texts
@@ -83,7 +87,7 @@ class LabelColumn:
         if feature.encoding == "text":
             if len(values.texts) > MOST_CLASSES:
                 raise UsageError(f"--label-column {name} has over {MOST_CLASSES:,} classes.")
-            labels = numbering.labels(set(map(class_name, values.texts)))
+            labels = numbering.labels(values.names)
             plan = cls(
                 name, feature, labels, tuple(_joined_labels(name, feature, values.texts, options))
             )
@@ -147,7 +151,9 @@ class LabelColumn:
             ids = items.cast(pa.int64())
         batch = replace(batch, fields=fields | {"label": _like(values, ids)})
         if self.labels and not self.feature.is_list:
-            return batch.with_origin(class_name=known.take(ids))
+            # A row that SQL rejects was never surveyed, so its id may be any.
+            is_listed = pc.and_(pc.greater_equal(ids, 0), pc.less(ids, len(known)))
+            return batch.with_origin(class_name=known.take(pc.if_else(is_listed, ids, None)))
         return batch
 
 

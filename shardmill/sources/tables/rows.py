@@ -1,12 +1,16 @@
 """A few MB of a table as its file gives it, before the columns have their types."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,24 @@ class Column:
     is_field: bool = False  # Its lists hold one field of each object in a list.
     length: int | None = None  # Of every list, where the file's type fixes it.
     problems: Mapping[int, str] = field(default_factory=dict)  # By row: what can't be stored.
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> "Column":
+        of_items = is_kept
+        if self.parts and pa.types.is_list(self.values.type):
+            of_items = np.repeat(is_kept, pc.list_value_length(self.values).fill_null(0))
+        return replace(
+            self,
+            values=self.values.filter(is_kept),
+            parts=tuple(part.filter(of_items) for part in self.parts),
+            single=None if self.single is None else self.single[is_kept],
+            problems=renumbered(self.problems, is_kept),
+        )
+
+
+def renumbered(by_row: Mapping[int, T], is_kept: NDArray[np.bool_]) -> dict[int, T]:
+    """For the rows that a filter leaves."""
+    places = np.cumsum(is_kept) - 1 if by_row else ()
+    return {int(places[row]): value for row, value in by_row.items() if is_kept[row]}
 
 
 class BadRow(NamedTuple):
@@ -47,3 +69,13 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def filter(self, is_kept: NDArray[np.bool_]) -> "Rows":
+        if is_kept.all():
+            return self
+        return replace(
+            self,
+            columns={name: column.filter(is_kept) for name, column in self.columns.items()},
+            lines=self.lines[is_kept],
+            arrays={name: list(compress(each, is_kept)) for name, each in self.arrays.items()},
+        )

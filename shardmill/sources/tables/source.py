@@ -5,16 +5,16 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
-from shardmill.records.batch import Batch, Rejection, origins
+from shardmill.records.batch import FILTERED, Batch, Rejection, origins
 from shardmill.records.examples import serialize
-from shardmill.records.hashing import hash_each
+from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_FILE
 from shardmill.sources import units
@@ -24,11 +24,22 @@ from shardmill.sources.tables import formats, split_column
 from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
 from shardmill.sources.tables.image_column import Home, ImageFinder
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
-from shardmill.sources.tables.rows import Rows
+from shardmill.sources.tables.rows import Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
-from shardmill.sources.tables.table_columns import TableProfile, TableTypes, texts_of
+from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
+from shardmill.sources.tables.table_columns import Problems, TableProfile, TableTypes, texts_of
 from shardmill.sources.tables.width import Width
+from shardmill.sql.query import Query
+from shardmill.steps.class_choice import Choice, chosen_by
 from shardmill.storage.tree import File, Folder, Tree
+
+
+class _Decisions(NamedTuple):
+    types: TableTypes
+    label: LabelColumn | None
+    classes: ClassLabels
+    sql: SqlColumns | None
+    as_written: TableTypes  # Of the source's own columns, whose values decide a row's split.
 
 
 @dataclass
@@ -37,11 +48,12 @@ class Table(Source):
     options: ConvertOptions
     numbering: Numbering
     images: ImageFinder | None
+    query: Query | None = None
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Table":
         images = ImageFinder.open(tree, options) if options.image_column else None
-        source = cls(tree, options, numbering, images)
+        source = cls(tree, options, numbering, images, Query.parse(options.derive, options.where))
         source.has_images = bool(images)
         source.names_many_images = bool(images) and not source._holds_images()
         return source
@@ -74,17 +86,18 @@ class Table(Source):
     def survey(self, unit: Unit) -> Survey:
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         for file, rows in self._rows(unit):
-            name, split = self._name(file), split_column.split_of(file, self.tree, self.options)
-            splits = SplitFiles.of(rows, as_text(name), split, self.options)
-            splits.of_images.update(self._image_splits(file, rows))
-            profile = TableProfile.of(rows, as_text(name), self.options)
+            name = as_text(self._name(file))
+            profile = TableProfile.of(rows, name, self.options)
             details = {
                 "columns": profile,
-                "width": Width.of(rows, profile.columns, as_text(name)),
+                "width": Width.of(rows, profile.columns, name),
                 "labels": LabelValues.of(rows, self.options),
-                "classes": NamedIds.of(rows, as_text(name)),
-                "splits": splits,
+                "classes": NamedIds.of(rows, name),
             }
+            if self.query:
+                details["sql"] = SqlProfile.of(rows, profile, name, self.query, self.options)
+            if not self._derives:
+                details["splits"] = self._split_files(file, rows)
             survey.merge(Survey(items=len(rows) + len(rows.bad), details=details))
             survey.details["width"].check()
         for file in () if survey.items else unit.files:
@@ -95,34 +108,90 @@ class Table(Source):
         return survey
 
     def splits(self, survey: Survey) -> set[str]:
-        found = survey.details.get("splits", SplitFiles())
+        found = _all_splits(survey)
         return {*filter(None, found.files), *found.in_column, *found.image_splits} or {"train"}
 
     def among(self, survey: Survey, merged: Sequence[Survey]) -> Survey:
-        """--column may name a column that only another source has."""
+        """--column and SQL may name a column that only another source has."""
         profiles = (each.details.get("columns", TableProfile()) for each in merged)
-        declared = {n for each in profiles for n in each.names if n in (self.options.column or ())}
+        names = {name for each in profiles for name in each.names}
+        declared = names & {*(self.options.column or ())}
+        declared |= set(filter(self.query.may_use, names)) if self.query else set()
         own = survey.details.get("columns", TableProfile())
         own = replace(own, names=own.names and own.names | declared)
         return replace(survey, details=survey.details | {"columns": own})
 
+    @property
+    def _derives(self) -> bool:
+        return bool(self.query and self.query.derive)
+
+    @property
+    def is_surveyed_twice(self) -> bool:
+        return bool(self._derives or (self.query and self.options.label_column))
+
+    def sql_columns(self, survey: Survey) -> SqlColumns | None:
+        profile = survey.details.get("columns", TableProfile())
+        if not (self.query and profile.names):
+            return None
+        found: SqlProfile = survey.details["sql"]
+        renames = Choice.of(self.options, survey.details["labels"].names).renames
+        return found.plan(profile, self.query, renames, self.options)
+
+    def survey_again(self, unit: Unit, sql: SqlColumns) -> Survey:
+        """The rows as SQL leaves them."""
+        survey, label = Survey(), self.options.label_column
+        for file, rows in self._rows(unit):
+            found = sql.apply(rows)
+            needed = {n: c for n, c in found.rows.columns.items() if n == label or sql.is_new(n)}
+            kept = Rows(needed, rows.lines).filter(found.is_good)
+            derived = replace(
+                kept, columns={n: c for n, c in kept.columns.items() if sql.is_new(n)}
+            )
+            details = {
+                "derived": TableProfile.of(derived, as_text(self._name(file)), self.options),
+                "kept labels": LabelValues.of(kept, self.options),
+            }
+            if self._derives:
+                details["derived splits"] = self._split_files(file, found.rows)
+            survey.merge(Survey(details=details))
+        return survey
+
+    def _split_files(self, file: File, rows: Rows) -> SplitFiles:
+        split = split_column.split_of(file, self.tree, self.options)
+        splits = SplitFiles.of(rows, as_text(self._name(file)), split, self.options)
+        splits.of_images.update(self._image_splits(file, rows))
+        return splits
+
     def plan(self, survey: Survey) -> Plan:
-        survey.details.get("width", Width()).check()
-        splits = survey.details.get("splits", SplitFiles())
-        splits.check(self.options)
-        types = survey.details.get("columns", TableProfile()).choose_types(self.options)
-        values = survey.details.get("labels", LabelValues())
-        named = survey.details.get("classes", NamedIds())
-        classes = named.plan(types.schema, self.options.label_column, self.numbering)
+        found, options = survey.details, self.options
+        found.get("width", Width()).check()
+        sql = self.sql_columns(survey)
+        splits = _all_splits(survey)
+        splits.check(options)
+        profile, derived = (found.get(name, TableProfile()) for name in ("columns", "derived"))
+        types = profile.with_derived(derived).choose_types(options)
+        as_written = profile.types(options) if derived.names and options.splits else types
+        values = kept = found.get("kept labels", found.get("labels", LabelValues()))
+        if chosen_by(options) and options.label_column not in derived.names:
+            # Those options may name a class that --where removes. It loses its id after them.
+            values = found.get("labels", LabelValues())
+        named = found.get("classes", NamedIds()).without(derived.names)
+        classes = named.plan(types.schema, options.label_column, self.numbering)
         label = LabelColumn.plan(values, types, self.options, self.numbering, classes.labels)
         schema = classes.schema(types.schema)
         schema = label.schema(schema) if label else schema
         schema = self.images.schema(schema, types) if self.images else schema
         warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
         plan = survey.to_plan(
-            "row", schema, [*warnings, *classes.warnings], (types, label, classes)
+            "row",
+            schema,
+            [*warnings, *classes.warnings],
+            _Decisions(types, label, classes, sql, as_written),
         )
-        return replace(plan, image_splits=splits.image_splits)
+        if values is not kept and label and label.feature.encoding == "text":
+            renames = Choice.of(options, schema.labels).renames
+            plan = replace(plan, kept_classes=frozenset(renames.get(n, n) for n in kept.names))
+        return replace(plan, image_splits=splits.image_splits, has_run_sql=bool(self.query))
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         done = 0
@@ -130,11 +199,16 @@ class Table(Source):
             yield self._batch(file, rows, plan, plan.positions(unit.place, len(rows), done))
             done += len(rows) + len(rows.bad)
 
-    def _batch(self, file: File, rows: Rows, plan: Plan, positions: pa.Array) -> Batch:
-        types: TableTypes
-        label: LabelColumn | None
-        classes: ClassLabels
-        types, label, classes = plan.details
+    def _batch(self, file: File, rows: Rows, plan: Plan, positions: Hashes) -> Batch:
+        decided: _Decisions = plan.details
+        types, label, classes, sql, as_written = decided
+        written, failed, notes = rows, Problems(), Counter[tuple[str, str]]()
+        if sql:  # First, so that a row that is left out is neither converted nor rejected.
+            derived, is_wanted, failed = sql.apply(rows)
+            rows, failed = derived.filter(is_wanted), renumbered(failed, is_wanted)
+            notes += Counter({(FILTERED, "where"): len(derived) - len(rows)})
+            written = written.filter(is_wanted) if self._derives else rows
+            positions = positions[is_wanted]
         name, home = self._name(file), self._home(file)
         fields, problems = types.convert(rows)
         splits, unnamed = split_column.split_of_rows(rows, home.split, self.options)
@@ -149,7 +223,7 @@ class Table(Source):
             split=splits,
         )
         bad = tuple(Rejection(as_text(name), r.reason, r.message, r.line) for r in rows.bad)
-        batch = Batch(origin, fields, plan.schema, bad)
+        batch = Batch(origin, fields, plan.schema, bad, notes)
         batch, unknown = classes.apply(batch, rows)
         problems = unknown | problems
         if label:
@@ -158,10 +232,13 @@ class Table(Source):
             batch, unfound = self.images.attach(batch, rows, home, types)
             problems = unfound | problems
         if self.options.splits:
-            if self.options.list_gaps == "fill":  # Choosing it must move no row.
-                fields, _ = types.unfilled().convert(rows)
+            # Neither filling gaps nor deriving a column may move a row.
+            if self.options.list_gaps == "fill":
+                fields, _ = as_written.unfilled().convert(written)
+            elif self._derives:
+                fields, _ = as_written.convert(written)
             batch = batch.with_origin(group=hash_each(self._groups(rows, fields, batch, home)))
-        return batch.reject(unnamed | problems)
+        return batch.reject(unnamed | problems | failed)
 
     def _groups(
         self, rows: Rows, fields: dict[str, pa.Array], batch: Batch, home: Home
@@ -206,3 +283,8 @@ class Table(Source):
     def _name(self, file: File) -> str:
         is_root = file.key in self.tree.roots
         return posixpath.basename(self.tree.roots[file.key]) if is_root else file.key
+
+
+def _all_splits(survey: Survey) -> SplitFiles:
+    first, second = (survey.details.get(n, SplitFiles()) for n in ("splits", "derived splits"))
+    return SplitFiles().merge(first).merge(second)

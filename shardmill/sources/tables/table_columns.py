@@ -57,8 +57,30 @@ class TableProfile:
             self.arrays[name] = self.arrays[name].merge(array) if name in self.arrays else array
         return self
 
+    def with_derived(self, derived: "TableProfile") -> "TableProfile":
+        """A derived column takes the place of one of its name."""
+        return TableProfile(
+            self.names | derived.names,
+            {n: c for n, c in self.columns.items() if n not in derived.names} | derived.columns,
+            {name: array for name, array in self.arrays.items() if name not in derived.names},
+            self.warnings,
+        )
+
     def choose_types(self, options: ConvertOptions) -> "TableTypes":
         self._check_named_columns(options)
+        chosen_types = self.types(options)
+        types = chosen_types.columns
+        kept = {*options.features.values(), options.label_column} if options.features else types
+        skipped = (name for name in options.column or () if _is_skipped(name, options))
+        followed = [f"--column {shlex.quote(f'{name}:skip')} " for name in skipped]
+        warnings = sorted(w for w in self.warnings if not any(flag in w for flag in followed))
+        stored = {name: chosen for name, chosen in types.items() if name in kept}
+        warnings += [warning for chosen in stored.values() for warning in chosen.warnings]
+        warnings += columns.shared_warnings(stored, options.table)
+        return replace(chosen_types, warnings=warnings)
+
+    def types(self, options: ConvertOptions) -> "TableTypes":
+        """With none of the checks and warnings that concern the options and what is stored."""
         # Where a nested value is null throughout a piece, that piece knows only the parent's name.
         parents = {parent for name in self.names for parent in _with_parents(name)[1:]}
         unreal = {name for name in parents & self.columns.keys() if self.columns[name].is_empty}
@@ -73,14 +95,7 @@ class TableProfile:
         schema = Schema({name: chosen.feature for name, chosen in types.items()})
         for name, profile in self.arrays.items():
             schema = schema.with_features(array_features(name, profile, options.array_encoding))
-        kept = {*options.features.values(), options.label_column} if options.features else types
-        skipped = (name for name in options.column or () if _is_skipped(name, options))
-        followed = [f"--column {shlex.quote(f'{name}:skip')} " for name in skipped]
-        warnings = sorted(w for w in self.warnings if not any(flag in w for flag in followed))
-        stored = {name: chosen for name, chosen in types.items() if name in kept}
-        warnings += [warning for chosen in stored.values() for warning in chosen.warnings]
-        warnings += columns.shared_warnings(stored, options.table)
-        return TableTypes(types, self.arrays, schema, warnings, options)
+        return TableTypes(types, self.arrays, schema, [], options)
 
     def _check_named_columns(self, options: ConvertOptions) -> None:
         named = [("column", name) for name in options.column or ()]

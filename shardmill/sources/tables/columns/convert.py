@@ -36,14 +36,7 @@ def convert_column(
     name: str, column: Column, column_type: ColumnType, settings: TableSettings
 ) -> tuple[pa.Array, Problems]:
     items = items_of(column, column_type.splits_text, settings)
-    causes, converted = dict(items.problems), []
-    for part in items.parts:
-        values, unfit = _convert_part(part, column_type, settings)
-        converted.append(values)
-        for item in np.flatnonzero(unfit).tolist():
-            cause = f"{shown(part.values, item)}, which isn't {_EXPECTED[column_type.kind]}"
-            causes.setdefault(items.row_of(item), cause)
-    values = pc.coalesce(*converted) if len(converted) > 1 else converted[0]
+    values, causes = convert_items(items, column_type, settings)
     if column_type.is_list and column_type.gaps != "close":
         gaps = items.gaps(present(values))
         if column_type.gaps == "fill":
@@ -55,11 +48,26 @@ def convert_column(
         values = values.view(pa.binary(8)).cast(pa.binary())
     if column_type.is_list:
         values = _as_lists(values, items, len(column.values))
-    elif items.rows is not None and items.in_list is not None:
-        causes |= dict.fromkeys(np.flatnonzero(items.in_list).tolist(), "a list, not one value")
-        firsts = np.searchsorted(items.rows, np.arange(len(column.values)))
-        values = values.take(pa.array(firsts, mask=items.in_list | ~present(column.values)))
+    else:
+        values = items.lone_values(values, present(column.values))
     return values, {row: ("bad_value", f"{name!r} holds {cause}") for row, cause in causes.items()}
+
+
+def convert_items(
+    items: Items, column_type: ColumnType, settings: TableSettings
+) -> tuple[pa.Array, dict[int, str]]:
+    """Each item's value, and by row, what doesn't fit."""
+    causes, converted = dict(items.problems), []
+    for part in items.parts:
+        values, unfit = _convert_part(part, column_type, settings)
+        converted.append(values)
+        for item in np.flatnonzero(unfit).tolist():
+            cause = f"{shown(part.values, item)}, which isn't {_EXPECTED[column_type.kind]}"
+            causes.setdefault(items.row_of(item), cause)
+    values = pc.coalesce(*converted) if len(converted) > 1 else converted[0]
+    if not column_type.is_list and items.in_list is not None:
+        causes |= dict.fromkeys(np.flatnonzero(items.in_list).tolist(), "a list, not one value")
+    return values, causes
 
 
 def cell_texts(column: Column, settings: TableSettings, is_list: bool = False) -> pa.Array:

@@ -43,6 +43,13 @@ class Items:
             is_listed |= self.in_list[self.rows]
         return is_listed & ~has_value
 
+    def lone_values(self, values: pa.Array, is_there: Mask) -> pa.Array:
+        """From a value for each item to one for each row, which a list doesn't give."""
+        if self.rows is None or self.in_list is None:
+            return values
+        firsts = np.searchsorted(self.rows, np.arange(len(is_there)))
+        return values.take(pa.array(firsts, mask=self.in_list | ~is_there))
+
     def row_of(self, item: int) -> int:
         return int(item if self.rows is None else self.rows[item])
 
