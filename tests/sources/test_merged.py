@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tensorflow as tf
 from apache_beam.testing.util import assert_that, equal_to
 from PIL import Image
-from support import manifest, records, save_images
+from support import manifest, parse, records, save_images
 
 import shardmill
 from shardmill.config.call import convert_call
@@ -200,6 +201,27 @@ def test_folders_named_by_digits_join_by_name(tmp_path):
     save_images(tmp_path / "a", "0/x.jpg", "1/x.jpg")
     save_images(tmp_path / "b", "1/x.jpg", "2/x.jpg")
     assert column(read("a", "b")[1], "label") == [0, 1, 1, 2]
+
+
+def test_shards_join_by_class_and_split(tmp_path):
+    for folder, split, name in (("a", "train", "dog"), ("a", "val", "dog"), ("b", "valid", "cat")):
+        label = tf.train.Feature(int64_list={"value": [1]})
+        example = tf.train.Example(features={"feature": {"label": label}})
+        write(tmp_path / folder / "label.labels.txt", f"ant\n{name}\n")
+        info = {"name": "pets", "splits": [{"name": "train"}, {"name": split}]}
+        write(tmp_path / folder / "dataset_info.json", json.dumps(info))
+        with tf.io.TFRecordWriter(f"{folder}/pets-{split}.tfrecord-00000-of-00001") as writer:
+            writer.write(example.SerializeToString())
+    source, units, plan = planned("a", "b", splits="train=0.5,test=0.5")
+    batches = [batch for unit in units for batch in changes.read(source, unit, plan)]
+    assert plan.schema.labels == ("ant", "dog", "cat")
+    assert sorted(
+        (batch.origin["split"][0].as_py(), *parse(batch.examples[0].as_py()).values())
+        for batch in batches
+    ) == [("train", [1]), ("val", [1]), ("val", [2])]
+    for folder in "ab":
+        (tmp_path / folder / "label.labels.txt").unlink()
+    assert "can't be joined by name" in planned("a", "b")[2].warnings[-1]
 
 
 def test_a_labels_table_joins_class_folders(tmp_path):

@@ -21,6 +21,7 @@ from shardmill.sources.split_names import check_splits
 from shardmill.sources.tables.source import Table
 from shardmill.sources.unread import checks as unread
 from shardmill.steps.base import apply_steps
+from shardmill.steps.carried import stored_names
 from shardmill.steps.relabel import Relabel
 from shardmill.storage.tree import File, Tree
 
@@ -86,6 +87,13 @@ class Merged(Source):
         features, warnings = agreement.join_features(schemas, are_tables)
         are_annotated = isinstance(lead, AnnotatedSource)
         schema = Schema(features, agreement.join_labels(schemas, self.numbering, are_annotated))
+        roles = {*features, *stored_names(schema)} if plans[0].noun == "record" else set()
+        has_ids = self.options.masks or roles & {"label", "box_label", "mask"}
+        if has_ids and not schema.labels:
+            warnings.append(
+                "No source has a list of its classes, so they can't be joined by name, and ids are "
+                "copied as they are. Check that an id means the same in each."
+            )
         readings, before, classes = [], 0, Survey().classes
         for number, splits in enumerate(self._split_renames(surveys)):
             plan = plans[number]

@@ -151,6 +151,9 @@ class TFRecords(Source):
             survey.sizes[self._placed(unit).place] = records
         return survey
 
+    def splits(self, survey: Survey) -> set[str]:
+        return {split_of(shard) for _, shard in self.shards.values()}
+
     def plan(self, survey: Survey) -> Plan:
         found = survey.details.get("contents", contents.Contents())
         schema = self.joined.stated or self.joined.named(found.schema())
