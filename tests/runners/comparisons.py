@@ -156,9 +156,15 @@ def check_rerun(runner, local, folder):
 
 
 def check_table(runner, local, trips, folder):
-    options = ("--shards", 2, "--compression", "gzip")
+    options = ("--shards", 2, "--compression", "gzip", "--where", "trip >= 10")
+    options += (
+        "--derive",
+        "trip_kind=if(miles > 3, 'long', 'short')",
+        "--label-column",
+        "trip_kind",
+    )
     output, _ = convert_on_both(runner, local, trips, folder, *options)
-    assert sorted(record["trip"][0] for record in records(output)) == list(range(TRIPS))
+    assert sorted(record["trip"][0] for record in records(output)) == list(range(10, TRIPS))
 
 
 def check_validate(runner, local, photos, folder):
