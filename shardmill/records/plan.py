@@ -37,5 +37,8 @@ class Plan:
     def positions(self, place: Place, count: int, first: int = 0) -> Hashes:
         """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""
         start = self.starts.get(place, 0) + first
-        step = np.uint64((2**64 - 1) // max(self.items, 1))
-        return np.arange(start, start + count, dtype=np.uint64) * step
+        return np.arange(start, start + count, dtype=np.uint64) * position_step(self.items)
+
+
+def position_step(items: int) -> np.uint64:
+    return np.uint64((2**64 - 1) // max(items, 1))

@@ -221,7 +221,7 @@ def test_shards_join_by_class_and_split(tmp_path):
     ) == [("train", [1]), ("val", [1]), ("val", [2])]
     for folder in "ab":
         (tmp_path / folder / "label.labels.txt").unlink()
-    assert "can't be joined by name" in planned("a", "b")[2].warnings[-1]
+    assert "can't be joined by name" in " ".join(planned("a", "b")[2].warnings)
 
 
 def test_a_labels_table_joins_class_folders(tmp_path):

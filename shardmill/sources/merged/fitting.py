@@ -14,6 +14,7 @@ from shardmill.messages import as_text
 from shardmill.records.batch import Batch
 from shardmill.records.columns import with_items
 from shardmill.records.hashing import reseed
+from shardmill.records.plan import position_step
 from shardmill.records.schema import Feature
 from shardmill.sources.annotated.source import source_id_of
 from shardmill.sources.merged.names import SEPARATOR
@@ -70,10 +71,6 @@ class Fit:
             source=_prefixed(prefix, batch.origin["source"]),
             identity=reseed(batch.origin["identity"].to_numpy(), os.fsencode(prefix)),
         )
-
-
-def position_step(items: int) -> np.uint64:
-    return np.uint64((2**64 - 1) // max(items, 1))
 
 
 def _prefixed(prefix: str, paths: pa.Array) -> pa.Array:
