@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import subprocess
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +15,11 @@ from support import Finished, manifest, records, rejects, save_image, shard_byte
 
 PHOTOS, TRIPS = 121, 3000
 PHOTO_OPTIONS = ("--resize", 32, "--splits", "train=0.8,val=0.2", "--stratify", "--shards", 3)
-RESHAPING = ("--rename-class", "émeu=bird", "--drop-classes", "dog")
+RESHAPING = (
+    *("--rename-class", "émeu=bird", "--drop-classes", "dog"),
+    *("--derive", "kind=right(path, 3)", "--where", "kind = 'png'"),
+    *("--sample", "99%", "--max-per-class", 15, "--resize", 16, "--shards", 2),
+)
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ shutil.rmtree(pathlib.Path(__file__).parent, ignore_errors=True)  # So no worker
 
 def tiles(record):
     print("tiling")
-    if record["path"].endswith("/3.png"):
+    if record["path"].endswith("bad.png"):
         raise ValueError("a bad one")
     halves = record["image"][:, : sides.HALF], record["image"][:, sides.HALF :]
     return [record | {"image": half, "side": side} for side, half in enumerate(halves)]
@@ -124,7 +129,9 @@ def tiles(record):
 def check_reshaping(runner, local, photos, folder):
     """The function's files are gone once the launcher has tried it."""
     code, results = folder / "code", []
-    options = (*RESHAPING, "--resize", 16, "--shards", 2, "--map", f"{code}/tiles.py:tiles")
+    save_image(folder / "more/fox/bad.png", 1000)
+    save_image(folder / "more/fox/good.png", 1001)
+    options = (*RESHAPING, "--add", folder / "more", "--map", f"{code}/tiles.py:tiles")
     for command, name in ((local, "local"), (runner, "runner")):
         code.mkdir(parents=True)
         (code / "tiles.py").write_text(TILES)
@@ -133,7 +140,9 @@ def check_reshaping(runner, local, photos, folder):
     assert results[0] == results[1]
     assert_same_files(folder / "runner", folder / "local")
     found = records(folder / "runner")
-    assert sorted(record["side"][0] for record in found) == [0] * 79 + [1] * 79
+    names = Counter(record["class_name"][0] for record in found)
+    assert names == {b"bird": 30, b"cat": 30, b"fox": 2}
+    assert Counter(record["side"][0] for record in found) == {0: 31, 1: 31}
     assert "tiles.py, line 10: ValueError: a bad one" in str(rejects(folder / "runner"))
 
 
