@@ -106,6 +106,7 @@ SAMPLES = {
     "scans": make_scans,
     "trips.csv": make_trips,
     "people.csv": lambda path: path.write_text("id,emails\n1,a@example.com;b@example.com\n"),
+    "reviews.csv": lambda path: path.write_text("text,stars\nA fine film,5\nA dull film,1\n"),
     "breeds": make_breeds,
     "kaggle": make_kaggle,
     "coco": make_coco,
@@ -164,6 +165,8 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
         if language == "sh":
             for line in code.replace("\\\n", "").splitlines():
                 printed = run_line(line, cli)
+        elif language == "python" and (named := re.match(r"# (\S+\.py)\n", code)):
+            Path(named[1]).write_text(code)
         elif language == "python":
             needed = re.match(r"# needs: (\w+)\n", code)
             if not needed or importlib.util.find_spec(needed[1]):

@@ -15,7 +15,7 @@ from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.output.destination import Destination
 from shardmill.output.reuse import results
 from shardmill.records.batch import Batch
-from shardmill.records.columns import items_of, values_of
+from shardmill.records.columns import as_texts, items_of, values_of, with_items
 from shardmill.records.schema import INT, TEXT, WORKING, Feature, Labels, Schema
 from shardmill.steps.layouts import wanted_fields
 
@@ -30,7 +30,7 @@ class Found:
     absent: dict[str, Feature] = field(default_factory=dict)  # Columns with no value.
     names: set[str] = field(default_factory=set)  # Of classes.
     given: set[str] = field(default_factory=set)  # The classes that the function was shown.
-    ids: set[object] = field(default_factory=set)  # Labels that aren't made from a name.
+    has_other_ids: bool = False  # Whether a `label` isn't one of the source's classes.
 
     def merge(self, other: "Found") -> "Found":
         try:
@@ -40,7 +40,7 @@ class Found:
         self.absent |= other.absent
         self.names |= other.names
         self.given |= other.given
-        self.ids |= other.ids
+        self.has_other_ids |= other.has_other_ids
         return self
 
 
@@ -64,12 +64,13 @@ def set_aside(mapped: Mapped, destination: Destination, source: Schema) -> tuple
         absent = {n: f for n, f in features.items() if batch.fields[n].null_count == len(batch)}
         batch = batch.without([*absent, *batch.fields.keys() - features.keys()])
         names = classes.names_in(batch) if _names_classes(source) else set()
-        label = items_of(values_of(batch, batch.schema.name_of("label") if source.labels else None))
-        known = range(len(source.labels))
-        ids = {n if n in known else -1 for n in label.unique().drop_null().to_pylist()}
-        found.merge(Found(batch.schema, absent, names, ids=set(ids)))
+        found.merge(Found(batch.schema, absent, names))
+        if label := batch.schema.name_of("label"):
+            ids = items_of(values_of(batch, label)).unique().drop_null().to_pylist()
+            known = {n for n, name in enumerate(source.labels) if name and mapped.shows_ids}
+            found.has_other_ids |= not known.issuperset(ids)
     path = results.write(destination, mapped.results) if mapped.results.keys else None
-    return Waiting(path, mapped.rest), found
+    return Waiting(path, replace(mapped.rest, schema=Schema())), found
 
 
 def _names_classes(source: Schema) -> bool:
@@ -110,18 +111,18 @@ def _labels(
     """The source's ids stay, unless the function has done away with classes or with the layout."""
     earlier = destination.continues.schema.labels if destination.continues else ()
     first, stored = classes.first_id(layout), found.schema.name_of
-    if not all(isinstance(n, int) and n >= 0 and source[n] for n in found.ids):
-        return ()  # The function's own ids, of which the source's names say nothing.
-    has_ids = source and (found.ids or stored("mask") or stored("box_label"))
-    if not (has_ids or found.names):
+    if found.has_other_ids:
         return ()
+    has_ids = source and any(map(stored, ("label", "mask", "box_label")))
+    if not (has_ids or found.names):
+        return (earlier or source) if "box_class_name" in found.absent or stored("xmin") else ()
     if destination.options.classes and source and first == first_before:
         labels = source
     elif has_ids:
         labels = classes.extended(classes.joined([source, earlier]), found.names)
     elif earlier:
         labels = classes.extended(earlier, found.names)
-    elif source and first == first_before and found.given <= found.names:
+    elif source and first == first_before and found.given and found.given <= found.names:
         labels = classes.extended(source, found.names)
     else:
         kept = [name for name in source if name in found.names]
@@ -167,6 +168,9 @@ def _numbered(batch: Batch, decided: Decided) -> Batch:
     batch = replace(batch, schema=replace(batch.schema, labels=labels))
     if decided.numbers_names:
         batch = classes.numbered(batch, labels)
+    if names := batch.schema.name_of("box_class_name"):  # The tally counts these as text.
+        texts = with_items(batch.fields[names], as_texts)
+        batch = replace(batch, fields={**batch.fields, names: texts})
     label = values_of(batch, batch.schema.name_of("label"))
     if not labels or label.type != pa.int64():
         return batch

@@ -32,6 +32,8 @@ FORMAT = ".format"  # A working column, until the layout is known.
 RAISED, MALFORMED = "map_error", "map_result"
 
 _ANSWER_BYTES = 8 * 2**20
+_DESCRIBED = ("height", "width", "channels")
+_WITH_ID = ("boxes", "source_id")
 _SCHEMA_ADVICE = re.compile(r"(, or name the type with| To [^.]*, use) schema=.*")
 
 
@@ -149,9 +151,9 @@ class _Results:
                 return RAISED, self._task.function.blame(cause)
             try:
                 results.append(self._encoded(result, len(results), before, opened))
-            except (DataError, BadImage) as error:
-                cause = reworded(str(error)).rstrip(".")  # type: ignore[assignment]
-                return MALFORMED, f"{self._task.function} gave what can't be stored: {cause}"
+            except Exception as error:  # A value of the user's own type may raise anything.
+                fault = reworded(str(error)).rstrip(".")
+                return MALFORMED, f"{self._task.function} gave what can't be stored: {fault}"
         for number, result in enumerate(results):
             self._columns.add(result.columns)
             self._image_bytes += result.record.size if result.record else 0
@@ -170,7 +172,8 @@ class _Results:
                 raise DataError("a record stays in its split, so leave 'split' as it is")
         if self._task.settings and "path" in before:
             record.setdefault("path", before["path"])
-        if self._task.has_source_ids and record.get("source_id") in (None, before["source_id"]):
+        needs_id = self._task.has_source_ids and not record.keys().isdisjoint(_WITH_ID)
+        if needs_id and record.get("source_id") in (None, before["source_id"]):
             record["source_id"] = _source_id(before, number)
         if opened and self._image and record.get(self._image) is not None:
             image = self._prepared(record[self._image], opened)
@@ -185,6 +188,9 @@ class _Results:
             record |= {n: getattr(image, s) for s, n in names.items() if is_changed and n in record}
             image = None
         columns = self._columns.encode(record)
+        for name in columns.keys() & {"class_name", "box_class_name"}:
+            if columns[name][0].is_array:
+                raise DataError(f"{name!r} must be a name or a list of names, not numbers")
         absent = [name for name in record if name not in columns and name in self._features]
         return _Result(columns, absent, pictured, image)
 
@@ -212,9 +218,8 @@ class _Results:
         pictured = [place for place, result in enumerate(results) if result.image]
         plain = [place for place, result in enumerate(results) if not result.image]
         pieces = [replace(batch.take(plain), notes=batch.notes)]
-        pieces += image_dicts.to_batches(
-            [results[n].record for n in pictured], batch.take(pictured)
-        )
+        records = [result.record for result in results if result.record]
+        pieces += image_dicts.to_batches(records, batch.take(pictured))
         for piece in pieces:
             places = piece.origin["position"].to_numpy()
             piece = piece.with_origin(
@@ -233,9 +238,6 @@ class _Results:
         step = ResizeStep(self._task.settings)
         batch = with_images(batch, [(image, "", b"") for image in images], step)
         return apply_steps(batch, self._task.annotation_steps)
-
-
-_DESCRIBED = ("height", "width", "channels")
 
 
 def _each(function: Any, record: dict[str, Any]) -> Iterator[Any]:

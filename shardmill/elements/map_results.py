@@ -40,6 +40,7 @@ class Mapped:
     results: Results
     rest: Batch  # No records: only the rejections, notes and dropped boxes.
     given: set[str] = field(default_factory=set)  # The classes that the function was shown.
+    shows_ids: bool = False  # Whether it was shown a `label`.
 
 
 def map_batch(
@@ -50,10 +51,16 @@ def map_batch(
     if not len(batch):
         return
     batch = _as_shown(with_real_columns(batch), labels)
-    keys, given = _keys(batch, task), _class_names(batch)
+    given, shows_ids = _class_names(batch), bool(batch.schema.name_of("label"))
+    for mapped in _results(batch, task, index, allowed):
+        yield replace(mapped, given=given, shows_ids=shows_ids)
+
+
+def _results(batch: Batch, task: Task, index: Index, allowed: int) -> Iterator[Mapped]:
+    keys = _keys(batch, task)
     rows = {key: row for row, key in enumerate(keys.tolist())}
     for results in index.recall(keys):
-        mapped = _placed(batch, [rows.pop(key) for key in results.keys], results, given)
+        mapped = _placed(batch, [rows.pop(key) for key in results.keys], results)
         mapped.rest.notes[REUSED] = sum(map(len, results.batches))
         yield mapped
     waiting, crashes = list(rows.values()), 0
@@ -65,7 +72,7 @@ def map_batch(
             continue
         done, waiting = waiting[: answer.done], waiting[answer.done :]
         at_once = min(2 * answer.done, most)
-        mapped = _answered(batch, done, keys[done], answer, given)
+        mapped = _answered(batch, done, keys[done], answer)
         crashed = [each for each in mapped.rest.rejections if each.reason == CRASHED]
         if (crashes := crashes + len(crashed)) > allowed + 1:  # Each costs seconds.
             raise DataError(
@@ -149,20 +156,18 @@ def _answer(task: Task, batch: Batch) -> Answer | None:
     return Answer(1, problems={0: problem})
 
 
-def _answered(
-    batch: Batch, rows: list[int], keys: Hashes, answer: Answer, given: set[str]
-) -> Mapped:
+def _answered(batch: Batch, rows: list[int], keys: Hashes, answer: Answer) -> Mapped:
     batches = []
     for piece in filter(len, answer.batches):
         parents = pa.array(keys[piece.origin["position"].to_numpy()])
         added = {KEY: (WORKING, parents), CHILD: (WORKING, piece.origin["identity"])}
         batches.append(piece.with_fields(added))
     warnings = [reworded(text) for topic, text in answer.notes if topic == "warning"]
-    dropped = [(int(keys[row]), *problem) for row, *problem in answer.dropped]
-    results = Results(keys.tolist(), batches, dropped, warnings)  # type: ignore[arg-type]
+    dropped = [(int(keys[row]), reason, message) for row, reason, message in answer.dropped]
+    results = Results(keys.tolist(), batches, dropped, warnings)
     results = results.only(np.delete(keys, list(answer.problems)))
     row_of = dict(zip(keys.tolist(), rows, strict=True))
-    mapped = _placed(batch, [row_of[key] for key in results.keys], results, given)
+    mapped = _placed(batch, [row_of[key] for key in results.keys], results)
     notes = Counter({note: n for note, n in answer.notes.items() if note[0] != "warning"})
     notes[MAY_PASS] = sum(map(_may_pass, answer.problems.values()))
     rejections = batch.take(rows).reject(answer.problems).rejections if answer.problems else ()
@@ -174,7 +179,7 @@ def _may_pass(problem: Problem) -> bool:
     return problem[0] in (RAISED, CRASHED, "missing", "unreadable")
 
 
-def _placed(batch: Batch, rows: list[int], results: Results, given: set[str]) -> Mapped:
+def _placed(batch: Batch, rows: list[int], results: Results) -> Mapped:
     """Results take their origin from today's record. `rows` go with `results.keys`, sorted."""
     keys, parents = np.array(results.keys, np.uint64), batch.origin.take(pa.array(rows, pa.int64()))
     batches, firsts = [], 0
@@ -201,4 +206,4 @@ def _placed(batch: Batch, rows: list[int], results: Results, given: set[str]) ->
         for key, reason, message in results.dropped
     ]
     rest = replace(batch.take([]).without(batch.fields), notes=+notes).with_dropped(dropped)
-    return Mapped(replace(results, batches=batches), rest, given)
+    return Mapped(replace(results, batches=batches), rest)

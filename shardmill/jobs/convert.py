@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 
 def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome | Launched":
     """Gives the outcome, with its `failure` set where the data failed."""
-    count = call.options.local_workers if _expects_images(call) else 0
+    count = call.options.local_workers if _expects_helpers(call) else 0
+    preload = "shardmill.elements.map_call" if call.options.map else "shardmill.imaging.files"
     # The helpers start first, and import their libraries while this process imports Beam.
     with (
         blaming_surroundings(),
         s3_flags.applied(call.options.beam_args),
-        helpers.started(count, "shardmill.imaging.files"),
+        helpers.started(count, preload),
     ):
         outcome = _convert(call, needs_result)
     if not isinstance(outcome, Launched):
@@ -42,10 +43,10 @@ def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome
     return outcome
 
 
-def _expects_images(call: ConvertCall) -> bool:
+def _expects_helpers(call: ConvertCall) -> bool:
     """A wrong guess costs only time, since a helper that is needed starts on its first call."""
     options = call.options
-    if options.dry_run or options.image_column:
+    if options.dry_run or options.image_column or options.map:
         return not options.dry_run
     if not isinstance(call.source, str) or options.given("tables") or options.given("arrays"):
         return False

@@ -17,6 +17,6 @@ def site(cli, tmp_path, monkeypatch):
 
     monkeypatch.setattr(prepare, "open_image", watched)
     monkeypatch.setattr(helpers, "call", lambda function, *arguments: function(*arguments))
-    monkeypatch.setattr("shardmill.jobs.convert._expects_images", lambda _: False)
+    monkeypatch.setattr("shardmill.jobs.convert._expects_helpers", lambda _: False)
     names = [f"{kind}/{number}.jpg" for kind in ("cat", "dog") for number in range(6)]
     return Site(cli, save_images(tmp_path / "photos", *names), tmp_path / "out", decoded)
