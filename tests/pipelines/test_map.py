@@ -93,7 +93,7 @@ def test_a_function_that_changes_nothing_gives_the_same_data_set(tmp_path):
         )
     assert shard_bytes(tmp_path / "mapped") == shard_bytes(tmp_path / "plain")
     plain, mapped = manifest(tmp_path / "plain"), manifest(tmp_path / "mapped")
-    assert mapped | {"options": None} == plain | {"options": None}
+    assert {key for key in mapped if mapped[key] != plain.get(key)} == {"options", "steps"}
 
 
 @pytest.mark.parametrize("settings", [{}, {"size": Size(20, 20)}, {"encoding": "original"}])
