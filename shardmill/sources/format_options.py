@@ -26,10 +26,10 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
     unused = options_not_taken(format, options)
     if "image_root" in unused and not options.image_column:
         raise UsageError("--image-root needs --image-column, a COCO file or a box CSV.")
-    if options.stratify and format.is_annotated:
+    if options.by_class and format.is_annotated:
         raise UsageError(
-            "--stratify needs one class for each image, and an annotated image can have many. "
-            "Leave it out."
+            f"{options.by_class} needs one class for each image, and an annotated image can have "
+            "many. Leave it out."
         )
     if options.classes and format.takes_option("label_column") and not options.label_column:
         raise UsageError("--classes needs --label-column.")

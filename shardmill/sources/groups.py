@@ -15,6 +15,11 @@ def check_rule(rule: str | None) -> None:
         raise UsageError(f"--group-by: {error}") from None
 
 
+def is_pattern(rule: str) -> bool:
+    """Whether it is more than a plain name, which in a table can only mean a column."""
+    return bool(re.search(r"[][\\()^$*+?|{]", rule))
+
+
 def group_of(path: bytes, rule: str, is_divided: bool = True) -> bytes:
     """Only what --splits divides must have a group. The others' are compared with them."""
     match = re.search(rule, os.fsdecode(path))

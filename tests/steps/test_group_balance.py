@@ -2,13 +2,18 @@
 
 from collections import Counter, defaultdict
 
+import apache_beam as beam
 import numpy as np
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from support import manifest, records, save_images
 
+import shardmill
 from shardmill.records.batch import Batch, origins
 from shardmill.records.schema import Schema
 from shardmill.steps import group_balance
 from shardmill.steps.splits import Splitter
+from shardmill.transforms import BuildExamples, ReadSource, WriteShards
 
 SHARES = {"train": 0.8, "val": 0.1, "test": 0.1}
 
@@ -57,3 +62,36 @@ def test_few_of_very_many_groups_need_remembering():
     splits, strata = divide(np.arange(40_000), [0] * 40_000)
     assert Counter(splits) == {"train": 32_000, "val": 4000, "test": 4000}
     assert sum(map(len, strata.moved_groups.values())) < 300
+
+
+def test_a_labels_table_is_grouped_by_path_and_a_rerun_moves_no_group(tmp_path):
+    table, out = tmp_path / "in/labels.csv", tmp_path / "out"
+    reading = {"image_column": "file", "label_column": "kind"}
+    writing = {"splits": "train=0.5,val=0.5", "stratify": True, "group_by": r"p(\d+)_"}
+
+    def save(patients, kinds, *more):
+        rows = {
+            f"p{p}_{n}.jpg": kinds[p % 2 * n] for p in range(patients) for n in range(len(kinds))
+        }
+        save_images(table.parent, *rows)
+        table.write_text("\n".join(["file,kind", *map(",".join, rows.items()), *more]))
+
+    def places(folder):
+        splits = manifest(folder)["splits"]
+        return {(r["path"][0].split(b"_")[0], s) for s in splits for r in records(folder, s)}
+
+    save(12, "ab")
+    shardmill.convert(table, out, **reading, **writing)
+    before = places(out)
+    assert len(before) == 12
+    assert manifest(out)["moved_groups"]
+    assert [s["classes"] for s in manifest(out)["splits"].values()] == [{"a": 9, "b": 3}] * 2
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        built = pipeline | ReadSource(table, **reading) | BuildExamples()
+        _ = built | WriteShards(tmp_path / "own", **writing)
+    assert places(tmp_path / "own") == before
+
+    save(17, "acc", "gone.jpg,a", "p1_0.jpg,b")
+    assert shardmill.convert(table, out, **reading, **writing).rejected == 1
+    assert before < places(out)
+    assert len(places(out)) == 17

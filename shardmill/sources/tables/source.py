@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
+from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
@@ -19,6 +20,7 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_FILE
 from shardmill.sources import units
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.groups import group_of
 from shardmill.sources.labels import Numbering
 from shardmill.sources.tables import formats, split_column
 from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
@@ -27,7 +29,13 @@ from shardmill.sources.tables.label_column import LabelColumn, LabelValues
 from shardmill.sources.tables.rows import Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
-from shardmill.sources.tables.table_columns import Problems, TableProfile, TableTypes, texts_of
+from shardmill.sources.tables.table_columns import (
+    Problems,
+    TableProfile,
+    TableTypes,
+    groups_by_path,
+    texts_of,
+)
 from shardmill.sources.tables.width import Width
 from shardmill.sql.query import Query
 from shardmill.steps.class_choice import Choice, chosen_by
@@ -237,7 +245,11 @@ class Table(Source):
                 fields, _ = as_written.unfilled().convert(written)
             elif self._derives:
                 fields, _ = as_written.convert(written)
-            batch = batch.with_origin(group=hash_each(self._groups(rows, fields, batch, home)))
+            if groups_by_path(self.options) and self.options.group_by not in types.columns:
+                groups = self._path_groups(batch, unnamed | problems | failed)
+            else:
+                groups = self._groups(rows, fields, batch, home)
+            batch = batch.with_origin(group=hash_each(groups))
         return batch.reject(unnamed | problems | failed)
 
     def _groups(
@@ -254,6 +266,20 @@ class Table(Source):
             keys = cells.cast(pa.large_binary()).to_pylist()
             return [key or value for key, value in zip(keys, values, strict=True)]
         return values
+
+    def _path_groups(self, batch: Batch, problems: Problems) -> list[bytes]:
+        rule = self.options.group_by or ""
+        if batch.schema.features.get("image") != IMAGE_FILE:
+            raise UsageError(
+                f"--group-by: there is no column {rule!r}, and images that a table holds have no "
+                "path to match. Name a column."
+            )
+        paths = batch.fields["path"].cast(pa.large_binary()).to_pylist()
+        splits = batch.origin["split"].to_pylist()
+        return [
+            group_of(path or b"", rule, splits[row] == "train" and row not in problems)
+            for row, path in enumerate(paths)
+        ]
 
     def _home(self, file: File) -> Home:
         folder = posixpath.dirname(self.tree.locate(file.key))

@@ -16,6 +16,7 @@ from shardmill.messages import listed
 from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays
 from shardmill.records.examples import is_list
 from shardmill.records.schema import Schema
+from shardmill.sources.groups import check_rule, is_pattern
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnProfile, ColumnType
 from shardmill.sources.tables.columns.kernels import Indices, lengths_of, lists_of, present
@@ -102,7 +103,9 @@ class TableProfile:
         named += [(option, getattr(options, option)) for option in _NAMING_A_COLUMN]
         for option, name in named:
             is_there = any(name in _with_parents(column) for column in self.names)
-            if self.names and name is not None and not is_there:
+            if option == "group_by" and not is_there and groups_by_path(options):
+                check_rule(name)
+            elif self.names and name is not None and not is_there:
                 raise UsageError(
                     f"{flag_for(option)}: there is no column {name!r}."
                     f"{did_you_mean(name, self.names)} "
@@ -170,6 +173,12 @@ def declared(name: str, options: ConvertOptions) -> Declared | None:
     if name == options.label_column and is_for_labels:
         return Declared(given[name].kind if name in given else "text", is_list=True)
     return given.get(name)
+
+
+def groups_by_path(options: ConvertOptions) -> bool:
+    """Whether --group-by, unless a column has that name, is an expression on the image's path."""
+    rule = options.group_by or ""
+    return bool(options.image_column) and is_pattern(rule) and rule not in (options.column or ())
 
 
 def texts_of(rows: Rows, name: str, options: ConvertOptions) -> pa.Array:
