@@ -148,7 +148,7 @@ class _Search:
                     return
                 moves = [(group, splits[other]), (other, splits[group])]
             for group, split in moves:
-                self._move(lot[group], int(split))
+                self._move(int(lot[group]), int(split))
 
     def _dense(self, lot: Indices) -> tuple[Indices, Floats]:
         """The classes that these groups hold, and each group's weight in each."""

@@ -96,7 +96,8 @@ class Sampler:
             return np.empty(0, np.uint64)
         lasting = reseed(_lasting_hashes(batch), b"sample", self.seed)
         ties = reseed(batch.origin["position"].to_numpy(), b"tie", self.seed)
-        return (lasting >> _HALF << _HALF) | (ties >> _HALF)
+        hashes: Hashes = (lasting >> _HALF << _HALF) | (ties >> _HALF)
+        return hashes
 
 
 def _lasting_hashes(batch: Batch) -> Hashes:

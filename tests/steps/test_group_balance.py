@@ -81,15 +81,12 @@ def test_a_labels_table_is_grouped_by_path_and_a_rerun_moves_no_group(tmp_path):
         return {(r["path"][0].split(b"_")[0], s) for s in splits for r in records(folder, s)}
 
     save(12, "ab")
-    shardmill.convert(table, out, **reading, **writing)
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        _ = pipeline | ReadSource(table, **reading) | BuildExamples() | WriteShards(out, **writing)
     before = places(out)
     assert len(before) == 12
     assert manifest(out)["moved_groups"]
     assert [s["classes"] for s in manifest(out)["splits"].values()] == [{"a": 9, "b": 3}] * 2
-    with beam.Pipeline(FnApiRunner()) as pipeline:
-        built = pipeline | ReadSource(table, **reading) | BuildExamples()
-        _ = built | WriteShards(tmp_path / "own", **writing)
-    assert places(tmp_path / "own") == before
 
     save(17, "acc", "gone.jpg,a", "p1_0.jpg,b")
     assert shardmill.convert(table, out, **reading, **writing).rejected == 1

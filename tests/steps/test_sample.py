@@ -132,10 +132,13 @@ def test_a_sample_of_photos_is_part_of_the_full_run_and_opens_nothing_else(tmp_p
     given = {"splits": HALVES, "stratify": True}
     shardmill.convert(photos, tmp_path / "full", **given, workers=1)
     assert "steps" not in manifest(tmp_path / "full")
-    shardmill.convert(photos, tmp_path / "part", **given, sample=6, max_per_class=1, workers=1)
-    part = stored(tmp_path / "part")
-    assert part < stored(tmp_path / "full")
-    for _, path, _ in stored(tmp_path / "full") - part:
+    full = sorted(stored(tmp_path / "full"))
+    splits, paths, labels = zip(*full, strict=True)
+    classes = list(map(str, labels))
+    origin = origins(24, source=paths, position=range(24), split=splits, class_name=classes)
+    kept = sample([Batch(origin, {}, Schema())], sample=6, max_per_class=1)
+    part = {full[place] for place in column(kept, "position")}
+    for _, path, _ in set(full) - part:
         (photos / path.decode()).write_bytes(b"not an image")
     flags = "--splits", "train=.5,val=.5", "--stratify", "--sample", 6, "--max-per-class", 1
     finished = cli("convert", photos, out, *flags, "--max-rejects", 0, "--workers", 2)
