@@ -62,6 +62,11 @@ def make_trips(path):
     path.write_text("zip,miles,paid\n" + "".join(rows))
 
 
+def make_sales(path):
+    rows = (f"2024-{1 + n % 12:02d}-15,{n - 2},{n % 3 or ''}\n" for n in range(36))
+    path.write_text("day,amount,discount\n" + "".join(rows))
+
+
 def make_breeds(folder):
     save_images(folder, "train/a1.jpg", "train/b2.jpg")
     (folder / "labels.csv").write_text("id,breed\na1,pug\nb2,collie\n")
@@ -105,6 +110,7 @@ SAMPLES = {
     "photos": make_photos,
     "scans": make_scans,
     "trips.csv": make_trips,
+    "sales.csv": make_sales,
     "people.csv": lambda path: path.write_text("id,emails\n1,a@example.com;b@example.com\n"),
     "reviews.csv": lambda path: path.write_text("text,stars\nA fine film,5\nA dull film,1\n"),
     "breeds": make_breeds,
