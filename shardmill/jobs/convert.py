@@ -88,13 +88,14 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
             if options.dry_run:  # It must not touch OUTPUT.
                 scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
             first = open_memory(call.source, scratch, options, () if options.add else earlier)
+        source: Source
         if options.add:
-            source = open_merged(first, folder, options, earlier, destination.continues)
-            destination = replace(destination, added=source.added)
+            merged = open_merged(first, folder, options, earlier, destination.continues)
+            source, destination = merged, replace(destination, added=merged.added)
+        elif isinstance(first, str):
+            source = open_source(first, folder, options, earlier)
         else:
-            source = (
-                open_source(first, folder, options, earlier) if isinstance(first, str) else first
-            )
+            source = first
         if target.waits and not (options.dry_run or source.has_images):
             cleanup.callback(_discard_staging, destination)
         if not options.quiet:
