@@ -17,11 +17,13 @@ from shardmill.elements.plain import plain_dicts, plain_values
 from shardmill.errors import DataError
 from shardmill.imaging.editing import OpenImage
 from shardmill.imaging.errors import BadImage
+from shardmill.imaging.files import read_files
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
+from shardmill.records.annotations import BOXES, MASK
 from shardmill.records.batch import Batch, origins
 from shardmill.records.dicts import Encoded, Gatherer, as_mapping
-from shardmill.records.schema import WORKING, Feature
+from shardmill.records.schema import IMAGE_FILE, WORKING, Feature
 from shardmill.steps import image_dicts
 from shardmill.steps.base import Step, apply_steps
 from shardmill.steps.images import ResizeStep, with_images
@@ -106,6 +108,18 @@ def _records(task: Task, batch: Batch, answer: Answer) -> Iterator[tuple[int, di
         splits = batch.origin["split"].to_pylist()
         for row, record in enumerate(plain_dicts(batch, list(batch.schema.features))):
             yield row, {"split": splits[row], **record}
+        return
+    if batch.schema.features["image"] == IMAGE_FILE and batch.fields.keys().isdisjoint(
+        {BOXES, MASK}
+    ):
+        # With nothing to place on them, the files are spared their way through a column.
+        paths = list(map(os.fsdecode, batch.fields["image"].to_pylist()))
+        records = image_dicts.to_dicts(batch, plain_values)
+        for row, (record, content) in enumerate(zip(records, read_files(paths), strict=True)):
+            if isinstance(content, tuple):
+                answer.problems[row] = content
+            else:
+                yield row, record | {"image": content}
         return
     numbered = batch.with_origin(source=[b"%d" % row for row in range(len(batch))])
     for piece in image_dicts.open_images(numbered):

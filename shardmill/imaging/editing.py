@@ -23,14 +23,16 @@ class OpenImage:
             read_padded=padded and (lambda shrink: whole if shrink == 1 else padded(shrink)),
             verify=lambda: None,
         )
-        self._upright = upright_pixels(self._source, settings.color)
+        upright = upright_pixels(self._source, settings.color)
+        self._upright = np.ascontiguousarray(upright)
         self._untouched: StoredImage | None = None
-        self.pixels = self._upright.copy()
+        self._copy = bytearray(self._upright.data)
+        self.pixels = np.frombuffer(self._copy, np.uint8).reshape(upright.shape)
 
     def prepare(self, pixels: Pixels) -> StoredImage:
         """Pixels that are still the file's give what the file itself would, bytes and all."""
         pixels, settings = np.atleast_3d(pixels), self._settings
-        if pixels.dtype == np.uint8 and np.array_equal(pixels, self._upright):
+        if self._are_untouched(pixels):
             self._untouched = self._untouched or prepare_source(self._data, self._source, settings)
             return self._untouched
         height, width, channels = pixels.shape
@@ -46,3 +48,10 @@ class OpenImage:
         if settings.encoding == "original":  # There are no bytes to keep.
             settings = replace(settings, encoding="auto", color="keep")
         return prepare_source(b"", changed, settings)._replace(reencoded="changed by --map")
+
+    def _are_untouched(self, pixels: Pixels) -> bool:
+        if (pixels.dtype, pixels.shape) != (self._upright.dtype, self._upright.shape):
+            return False
+        if pixels is self.pixels:  # Bytes compare several times as fast as arrays.
+            return self._copy == self._upright.data
+        return np.array_equal(pixels, self._upright)
