@@ -31,6 +31,7 @@ class MapRecords(beam.PTransform[Any, Any]):
         assert stream and stream.conversion and stream.conversion.plan
         run, layout, watcher = stream.conversion, stream.history.layout, monitor.current()
         destination, options = run.destination, run.destination.options
+        assert options.map
         task = Task(options.map, None)
         if run.source.has_images:
             task = Task(options.map, options.images, tuple(steps_for(options, layout)[1:]))

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import xxhash
+from numpy.typing import NDArray
 
 from shardmill import storage, typed_json
 from shardmill.output import staging
@@ -107,7 +108,7 @@ class Index:
 
     paths: Sequence[str]
     keys: Hashes  # Sorted.
-    files: Hashes  # Each key's place in `paths`.
+    files: NDArray[np.uint32]  # Each key's place in `paths`.
 
     @classmethod
     def of(cls, paths: Sequence[str]) -> "Index":
