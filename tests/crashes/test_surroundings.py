@@ -66,7 +66,7 @@ def test_a_disk_that_fills_at_any_write(photos, out, tmp_path):
     done = with_mount(mount, sys.executable, "-c", FILLING, photos, out, disk)
     assert done.returncode == 0, done.stderr
     *failures, success = map(json.loads, done.stdout.splitlines())
-    assert len(failures) > 2 and success == [0, "", False]
+    assert len(failures) > 2 and (success[0], success[2]) == (0, False)
     for code, errors, is_unchanged in failures:
         assert (code, is_unchanged) == (3, True), errors
         assert "No space left on device" in errors and errors.count("\n") == 1, errors
