@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from shardmill.config.findings import ERRORS
+from shardmill.validation.figures import SplitFigures
 
 MOST_EXAMPLES = 10
 
@@ -36,11 +37,24 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Change:
+    """One feature's drift."""
+
+    feature: str
+    how: str  # What follows its name in a message.
+    # Each side's figures, with no feature but this one, and `classes` only if it is the label.
+    baseline: SplitFigures
+    new: SplitFigures
+    place: str | None = None  # The source file whose records these are.
+
+
+@dataclass(frozen=True)
 class Finding:
     code: str
     count: int
     message: str  # How many, what is wrong, and what to do.
     examples: tuple[Example, ...] = ()
+    changes: tuple[Change, ...] = field(default=(), compare=False)  # For the page's charts.
 
     @property
     def severity(self) -> str:

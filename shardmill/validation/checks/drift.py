@@ -1,7 +1,8 @@
 """What has changed since the report that --baseline names."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shardmill.messages import counted, listed
@@ -17,7 +18,7 @@ from shardmill.validation.checks.differences import (
 )
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import FeatureFigures, ImageFigures, SplitFigures, Splits, Spread
-from shardmill.validation.findings import Finding
+from shardmill.validation.findings import Change, Finding
 from shardmill.validation.roles import is_identifier
 from shardmill.validation.statistics.top import lists_every_value
 
@@ -30,26 +31,42 @@ class Drift(Check):
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if criteria.baseline is None or criteria.quick:
             return
-        changes = _changes(baseline_splits(criteria.baseline), splits, criteria)
-        if changes:
-            yield Finding(
-                "drift",
-                len(changes),
-                f"{counted(len(changes), 'feature')} drifted from the baseline: "
-                f"{listed((f'{name!r} {how}' for name, how in changes.items()), 10)}. Find out "
-                "what changed at the source, or if it is meant, make this report the baseline.",
-            )
+        if changes := drifted(baseline_splits(criteria.baseline), splits, criteria):
+            yield drift_finding(changes)
 
 
-def _changes(baseline: Splits, splits: Splits, criteria: Criteria) -> dict[str, str]:
-    """The first change of each feature, from the first split that shows one."""
+def drift_finding(changes: Sequence[Change], place: str | None = None) -> Finding:
+    """`place` is the source file, if the changes are those of its records alone."""
+    return Finding(
+        "drift",
+        len(changes),
+        f"{counted(len(changes), 'feature')}{f' of {place}' if place else ''} drifted from the "
+        f"baseline: {listed((f'{change.feature!r} {change.how}' for change in changes), 10)}. "
+        "Find out what changed at the source, or if it is meant, make this report the baseline.",
+        changes=tuple(replace(change, place=place) for change in changes),
+    )
+
+
+def drifted(baseline: Splits, splits: Splits, criteria: Criteria) -> list[Change]:
+    """The first change of each feature, from the first split that shows one.
+
+    A split that the baseline lacks is compared with the baseline's largest.
+    """
     baseline = {name: split for name, split in baseline.items() if split["records"]}
     splits = {name: split for name, split in splits.items() if split["records"]}
     if not baseline or not splits:
-        return {}
-    changes = dict(_only_in(baseline, splits, "is gone")) | dict(
-        _only_in(splits, baseline, "is new")
-    )
+        return []
+    changes: dict[str, Change] = {}
+
+    def note(name: str, how: str, *sides: SplitFigures) -> None:
+        old, new = (_only(name, side, name == _label(criteria)) for side in sides)
+        changes.setdefault(name, Change(name, how, old, new))
+
+    for name, how in (
+        *_only_in(baseline, splits, "is gone"),
+        *_only_in(splits, baseline, "is new"),
+    ):
+        note(name, how, _fullest(name, baseline), _fullest(name, splits))
     names = {name for split in splits.values() for name in split["features"]}
     identifiers = {
         n for n in names if any(is_identifier(n, s, criteria.roles) for s in (splits, baseline))
@@ -61,8 +78,24 @@ def _changes(baseline: Splits, splits: Splits, criteria: Criteria) -> dict[str, 
         if split in baseline:  # Another split may well lack its labels.
             found += _of_presence(old, new, {*old["features"]} ^ {*new["features"]})
         for name, how in found:
-            changes.setdefault(name, f"in {split} ({how})")
-    return changes
+            note(name, f"in {split} ({how})", old, new)
+    return list(changes.values())
+
+
+def _label(criteria: Criteria) -> str:
+    return criteria.roles.label or criteria.roles.class_name or "label"
+
+
+def _fullest(name: str, splits: Splits) -> SplitFigures:
+    return max(splits.values(), key=lambda split: (name in split["features"], split["records"]))
+
+
+def _only(name: str, split: SplitFigures, is_label: bool) -> SplitFigures:
+    features = {name: split["features"][name]} if name in split["features"] else {}
+    found: SplitFigures = {"records": split["records"], "features": features}
+    if is_label and "classes" in split:
+        found["classes"] = split["classes"]
+    return found
 
 
 def _only_in(these: Splits, those: Splits, how: str) -> Iterator[tuple[str, str]]:
@@ -83,7 +116,7 @@ def _of_split(
 ) -> Iterator[tuple[str, str]]:
     skipped = set(identifiers)
     if "classes" in old and "classes" in new:  # By name, since a new class renumbers the ids.
-        label = criteria.roles.label or criteria.roles.class_name or "label"
+        label = _label(criteria)
         skipped |= {label, criteria.roles.class_name or label}
         shares = (_shares(split["classes"], split["records"]) for split in (old, new))
         yield from ((label, how) for how in _of_shares("class ", *shares))
