@@ -24,6 +24,8 @@ class Feature:
     is_list: bool = False
     optional: bool = False  # Some of a split's records have it, and some don't.
     field: str | None = None  # What it holds, where it is stored under another name.
+    # Its values come from `key=value` folders. That is no part of its type, so it isn't compared.
+    is_partition: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def is_array(self) -> bool:
