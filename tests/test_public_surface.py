@@ -41,7 +41,9 @@ PROMISED = {
     "read()": "(dataset, split=None, *, scan=False)",
     "validate()": "(dataset=None, *, config=None, **options)",
     "BuildExamples()": "(schema=None, classes=None)",
-    "ComputeStatistics()": "(*, report=None, schema=None, baseline=None, fail_on=None)",
+    "ComputeStatistics()": (
+        "(*, report=None, schema=None, baseline=None, fail_on=None, ignore_drift=None)"
+    ),
     "ReadSource()": "(source, **options)",
     "ResizeImages()": "(size=None, **options)",
     "ReadShards()": "(dataset, split=None)",
@@ -49,7 +51,8 @@ PROMISED = {
     "convert flags": """
         --add --array-encoding --baseline --classes --color --color-map --column --compression
         --config --date-format --decimal --delimiter --derive --drop-classes --dry-run --encoding
-        --exclude --fail-on --fit --format --from --group-by --header --help --image-column
+        --exclude --fail-on --fit --format --from --group-by --header --help
+        --ignore-drift --image-column
         --image-encoding --image-root --include --instance-masks --json --keep-classes
         --label-column --label-from --layout --list-gaps --list-separator --map --masks
         --max-drop --max-per-class --max-rejects --min-box --missing --no-shuffle --overwrite
@@ -59,15 +62,17 @@ PROMISED = {
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
         date_format decimal delimiter derive drop_classes dry_run encoding exclude fail_on
-        features fit format from_ group_by header image_column image_encoding image_root include
+        features fit format from_ group_by header ignore_drift image_column image_encoding
+        image_root include
         instance_masks keep_classes label_column label_from layout list_gaps list_separator map
         masks max_drop max_per_class max_rejects min_box missing overwrite quality quiet records
         rename_class resize runner sample schema seed shard_size shards shuffle split_column
         split_seed splits stratify validate where workers worksheet""",
     "validate flags": """
-        --baseline --config --fail-on --help --json --quick --quiet --report --runner --schema
-        --workers -h""",
-    "validate keys": "baseline beam_args fail_on quick quiet report runner schema workers",
+        --baseline --config --fail-on --help --ignore-drift --json --quick --quiet --report
+        --runner --schema --workers -h""",
+    "validate keys": """
+        baseline beam_args fail_on ignore_drift quick quiet report runner schema workers""",
     "inspect flags": "--config --extract --help --index --json --limit --sheet --split -h",
     "inspect keys": "extract index limit sheet split",
     "convert --json": """
@@ -91,7 +96,7 @@ PROMISED = {
         schema_violation shape_mismatch truncated_shard type_mismatch undecodable_image""",
     "report warnings": """
         class_imbalance drift duplicate label_conflict leakage missing_class near_duplicate
-        non_finite""",
+        non_finite unknown_feature""",
     "report Spread": "max mean min",
     "report Histogram": "counts edges",
     "report ImageFigures": "channels count formats height mean per_image sizes std width",

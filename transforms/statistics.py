@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import apache_beam as beam
@@ -43,6 +43,7 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         schema: What to expect: a schema.pbtxt, ours or TFDV's.
         baseline: An earlier report, to measure drift from.
         fail_on: What makes `ok` false beside errors: "warning", or findings' codes.
+        ignore_drift: Features that may drift.
     """
 
     def __init__(
@@ -52,9 +53,11 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         schema: str | os.PathLike[str] | None = None,
         baseline: str | os.PathLike[str] | None = None,
         fail_on: str | Iterable[str] | None = None,
+        ignore_drift: str | Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         given = {"report": report, "schema": schema, "baseline": baseline, "fail_on": fail_on}
+        given["ignore_drift"] = ignore_drift
         self._options = validate_call(spool.NO_RECORDS.location, None, given).options
         self._task: PCollection[ValidationTask] | None = None
 

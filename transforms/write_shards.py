@@ -27,7 +27,7 @@ from shardmill.validation.gate import open_gate
 _OPTIONS = (
     *("splits", "split_seed", "group_by", "stratify", "split_column", "label_column", "classes"),
     *("shards", "shard_size", "compression", "seed", "shuffle"),
-    *("max_drop", "validate", "schema", "baseline", "fail_on", "overwrite"),
+    *("max_drop", "validate", "schema", "baseline", "ignore_drift", "fail_on", "overwrite"),
 )
 
 
@@ -38,7 +38,7 @@ class WriteShards(RejectingTransform):
         output: The data set's folder.
         **options: splits, split_seed, group_by, stratify, split_column, label_column, classes,
             shards, shard_size, compression, seed, shuffle, max_drop, validate, schema, baseline,
-            fail_on and overwrite, as in `shardmill.convert`.
+            ignore_drift, fail_on and overwrite, as in `shardmill.convert`.
     """
 
     def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:

@@ -174,6 +174,8 @@ class ConvertOptions(RunOptions):
         None, values.text, "safety", "for --validate: a schema.pbtxt, ours or TFDV's", "FILE")
     baseline: str | None = option(
         None, values.text, "safety", "for --validate: a report, to measure drift from", "DIR")
+    ignore_drift: tuple[str, ...] = option(
+        (), values.texts, "safety", "for --baseline: a feature that may drift", "NAME", "repeated")
     fail_on: frozenset[str] | None = option(
         None, finding_codes, "safety",
         "for --validate: fail on these too: warning, or findings' codes", "CODE,…", "repeated")
@@ -202,6 +204,7 @@ class ConvertOptions(RunOptions):
             (self.color_map and not self.masks, "--color-map needs --masks."),
             (self.schema and not self.validate, "--schema needs --validate."),
             (self.baseline and not self.validate, "--baseline needs --validate."),
+            (self.ignore_drift and not self.baseline, "--ignore-drift needs --baseline."),
             (self.fail_on is not None and not self.validate, "--fail-on needs --validate."),
             (self.fit != "stretch" and not self.resize, f"--fit {self.fit} needs --resize."),
             (

@@ -7,5 +7,5 @@ ERRORS = (
 )
 WARNINGS = (
     *("duplicate", "near_duplicate", "leakage", "label_conflict"),
-    *("class_imbalance", "missing_class", "non_finite", "drift"),
+    *("class_imbalance", "missing_class", "non_finite", "drift", "unknown_feature"),
 )

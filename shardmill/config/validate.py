@@ -26,6 +26,8 @@ class ValidateOptions(RunOptions):
         None, values.text, "validation", "what to expect: a schema.pbtxt, ours or TFDV's", "FILE")
     baseline: str | None = option(
         None, values.text, "validation", "an earlier report, to measure drift from", "DIR")
+    ignore_drift: tuple[str, ...] = option(
+        (), values.texts, "validation", "a feature that may drift", "NAME", "repeated")
     fail_on: frozenset[str] = option(
         frozenset(), finding_codes, "validation",
         "exit 1 on these too: warning, or findings' codes", "CODE,…", "repeated")
@@ -37,3 +39,5 @@ class ValidateOptions(RunOptions):
     def __post_init__(self) -> None:
         if self.quick and (self.schema or self.baseline):
             raise UsageError("--quick parses no record, so it can't check --schema or --baseline.")
+        if self.ignore_drift and not self.baseline:
+            raise UsageError("--ignore-drift needs --baseline.")

@@ -26,6 +26,7 @@ class Criteria:
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
     stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
     stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
+    ignore_drift: frozenset[str] = frozenset()
 
     @property
     def labels(self) -> tuple[str | None, ...]:

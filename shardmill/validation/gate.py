@@ -13,11 +13,12 @@ class Gate:
     fail_on: frozenset[str]
     schema: str | None  # The text of --schema.
     baseline: bytes | None  # The report.json of --baseline.
+    ignore_drift: frozenset[str] = frozenset()
 
     @property
     def fingerprint(self) -> str:
         """Of contents, not of paths: a schema that is edited in place is another gate."""
-        settings = sorted(self.fail_on), self.schema, self.baseline
+        settings = sorted(self.fail_on), self.schema, self.baseline, *sorted(self.ignore_drift)
         return hashlib.sha256(ascii(settings).encode()).hexdigest()
 
 
@@ -33,4 +34,5 @@ def open_gate(options: ConvertOptions) -> Gate | None:
         frozenset({*ERRORS, *(options.fail_on or ())}),
         read_schema(storage.resolve(options.schema)) if options.schema else None,
         read_baseline(storage.resolve(options.baseline)) if options.baseline else None,
+        frozenset(options.ignore_drift),
     )

@@ -42,6 +42,7 @@ def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTa
         reports_a_pass=False,
         schema=gate.schema,
         baseline=gate.baseline,
+        ignore_drift=gate.ignore_drift,
     )
     return ValidationTask(dataset, criteria)
 

@@ -31,8 +31,17 @@ class Drift(Check):
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if criteria.baseline is None or criteria.quick:
             return
-        if changes := drifted(baseline_splits(criteria.baseline), splits, criteria):
+        baseline = baseline_splits(criteria.baseline)
+        if changes := drifted(baseline, splits, criteria):
             yield drift_finding(changes)
+        names = {n for split in (*baseline.values(), *splits.values()) for n in split["features"]}
+        if unknown := sorted(criteria.ignore_drift - names):
+            yield Finding(
+                "unknown_feature",
+                len(unknown),
+                f"--ignore-drift names {listed(map(repr, unknown), 10)}, which neither the data "
+                f"nor the baseline has. The features are {listed(map(repr, sorted(names)), 20)}.",
+            )
 
 
 def drift_finding(changes: Sequence[Change], place: str | None = None) -> Finding:
@@ -79,7 +88,10 @@ def drifted(baseline: Splits, splits: Splits, criteria: Criteria) -> list[Change
             found += _of_presence(old, new, {*old["features"]} ^ {*new["features"]})
         for name, how in found:
             note(name, f"in {split} ({how})", old, new)
-    return list(changes.values())
+    ignored = set(criteria.ignore_drift)
+    if criteria.roles.class_name in ignored:  # The label's two features drift as one.
+        ignored.add(_label(criteria))
+    return [change for name, change in changes.items() if name not in ignored]
 
 
 def _label(criteria: Criteria) -> str:
