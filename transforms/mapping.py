@@ -14,6 +14,7 @@ from shardmill.output.reuse.results import Index, earlier_files
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.steps.base import steps_for
+from shardmill.steps.small_boxes import DropSmallBoxes
 from shardmill.transforms.images import SpreadImages
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
 from shardmill.transforms.views import mark, stream_of
@@ -32,7 +33,9 @@ class MapRecords(beam.PTransform[Any, Any]):
         run, layout, watcher = stream.conversion, stream.history.layout, monitor.current()
         destination, options = run.destination, run.destination.options
         assert options.map
-        task = Task(options.map, None)
+        task = Task(
+            options.map, None, (DropSmallBoxes(options.min_box),) if options.min_box else ()
+        )
         if run.source.has_images:
             task = Task(options.map, options.images, tuple(steps_for(options, layout)[1:]))
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.elements import classes
-from shardmill.elements.map_call import FORMAT, reworded
+from shardmill.elements.map_call import BOX_NAMES, FORMAT, reworded
 from shardmill.elements.map_results import Mapped
 from shardmill.elements.records import build_with_added_keys
 from shardmill.errors import DataError, SurroundingsError, UsageError
@@ -17,7 +17,9 @@ from shardmill.output.reuse import results
 from shardmill.records.batch import Batch
 from shardmill.records.columns import as_texts, items_of, values_of, with_items
 from shardmill.records.schema import INT, TEXT, WORKING, Feature, Labels, Schema
+from shardmill.steps.class_choice import Choice, renamed_in_place
 from shardmill.steps.layouts import wanted_fields
+from shardmill.steps.small_boxes import box_features
 
 _NEEDS = {"imagenet": "class_name", "object-detection": "xmin", "deeplab": "mask"}
 
@@ -62,6 +64,8 @@ def set_aside(mapped: Mapped, destination: Destination, source: Schema) -> tuple
     for batch in mapped.results.batches:
         features = {n: f for n, f in batch.schema.features.items() if f != WORKING}
         absent = {n: f for n, f in features.items() if batch.fields[n].null_count == len(batch)}
+        if BOX_NAMES in batch.fields:
+            found.names.update(batch.fields[BOX_NAMES].flatten().unique().to_pylist())
         batch = batch.without([*absent, *batch.fields.keys() - features.keys()])
         names = classes.names_in(batch) if _names_classes(source) else set()
         found.merge(Found(batch.schema, absent, names))
@@ -87,6 +91,9 @@ def decide(found: Found, destination: Destination, layout: str, source: Schema) 
         raise UsageError(
             f"--layout {options.layout} doesn't fit the records that --map gives. Leave it out."
         )
+    has_boxes = "box_class_name" in features or box_features(Schema(features))
+    if features and options.min_box and not has_boxes:
+        raise UsageError("--min-box comes after --map, which gives no boxes. Leave it out.")
     labels = _labels(found, destination, source.labels, classes.first_id(layout), fitting)
     return Decided(Schema(features, labels), fitting, bool(labels) and _names_classes(source))
 
@@ -110,6 +117,8 @@ def _labels(
 ) -> Labels:
     """The source's ids stay, unless the function has done away with classes or with the layout."""
     earlier = destination.continues.schema.labels if destination.continues else ()
+    choice = Choice.of(destination.options, earlier)
+    earlier = renamed_in_place(earlier, {*source, *found.names}, choice)
     first, stored = classes.first_id(layout), found.schema.name_of
     if found.has_other_ids:
         return ()

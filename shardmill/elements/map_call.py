@@ -22,6 +22,7 @@ from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
 from shardmill.records.annotations import BOXES, MASK
 from shardmill.records.batch import Batch, origins
+from shardmill.records.columns import with_items
 from shardmill.records.dicts import Encoded, Gatherer, as_mapping
 from shardmill.records.schema import IMAGE_FILE, WORKING, Feature
 from shardmill.steps import image_dicts
@@ -31,6 +32,7 @@ from shardmill.workers import helpers, stalls
 
 Problem = tuple[str, str]  # A reason and a message.
 FORMAT = ".format"  # A working column, until the layout is known.
+BOX_NAMES = ".box_names"  # Another: the classes as given, before any box is dropped.
 RAISED, MALFORMED = "map_error", "map_result"
 
 _ANSWER_BYTES = 8 * 2**20
@@ -89,7 +91,7 @@ def map_rows(task: Task, batch: Batch) -> Answer:
         for finished in results.to_batches():
             answer.hear(finished)
             working = [n for n, f in finished.schema.features.items() if f.encoding == "working"]
-            finished = finished.without(set(working) - {FORMAT})
+            finished = finished.without(set(working) - {FORMAT, BOX_NAMES})
             answer.batches.append(Batch(finished.origin, finished.fields, finished.schema))
     answer.problems = {row: p for row, p in answer.problems.items() if row < answer.done}
     answer.dropped = [box for box in answer.dropped if box[0] < answer.done]
@@ -243,12 +245,17 @@ class _Results:
             )
             if images := [image for place in places if (image := results[place].image)]:
                 yield from self._with_images(piece, images)
-            else:
+            elif self._task.settings:
                 yield piece
+            else:
+                yield from apply_steps(piece, self._task.annotation_steps)
 
     def _with_images(self, batch: Batch, images: list[StoredImage]) -> Iterator[Batch]:
         assert self._task.settings
         batch = batch.with_fields({FORMAT: (WORKING, pa.array([i.format for i in images]))})
+        if BOXES in batch.fields:
+            names = with_items(batch.fields[BOXES], lambda boxes: boxes.field("box_class_name"))
+            batch = batch.with_fields({BOX_NAMES: (WORKING, names)})
         step = ResizeStep(self._task.settings)
         batch = with_images(batch, [(image, "", b"") for image in images], step)
         return apply_steps(batch, self._task.annotation_steps)

@@ -178,13 +178,20 @@ def _numbered(
     return tuple(map(names.get, range(max(names) + 1)))
 
 
-def _continued(earlier: Labels, afresh: Labels, choice: Choice) -> Labels:
-    """OUTPUT's ids, by name. A class that is renamed now takes its id along."""
-    labels, taken, wanted = list(earlier), set(earlier), set(afresh)
+def renamed_in_place(earlier: Labels, wanted: Collection[str | None], choice: Choice) -> Labels:
+    """A class that is renamed now takes its id along, unless its old name is still `wanted`."""
+    labels, taken = list(earlier), set(earlier)
     for number, name in enumerate(earlier):
         if name not in wanted and (new := choice.renames.get(name or "")) and new not in taken:
             labels[number] = new
             taken.add(new)
+    return tuple(labels)
+
+
+def _continued(earlier: Labels, afresh: Labels, choice: Choice) -> Labels:
+    """OUTPUT's ids, by name."""
+    labels = list(renamed_in_place(earlier, set(afresh), choice))
+    taken = set(labels)
     added = [(number, name) for number, name in enumerate(afresh) if name and name not in taken]
     labels += [None] * (len(afresh) - len(labels))
     for number, name in added:

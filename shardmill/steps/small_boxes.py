@@ -33,7 +33,7 @@ class DropSmallBoxes:
         return self.pixels
 
     def __call__(self, batch: Batch) -> Iterator[Batch]:
-        names = _box_features(batch.schema)
+        names = box_features(batch.schema)
         per_box = per_box_features(batch.schema) | ({BOXES} & batch.fields.keys())
         per_box |= set(batch.fields[BOXES].type.value_type.names) if BOXES in per_box else set()
         per_box &= batch.schema.features.keys()
@@ -64,12 +64,12 @@ def check_has_boxes(plan: Plan, options: ConvertOptions, earlier: Labels) -> Pla
     is_annotated = plan.noun == "image" and "source_id" in features and not options.masks
     if options.min_box and plan.items and not (is_annotated or options.map):
         sizes = dict.fromkeys(_SIZES if options.image_column else (), INT)
-        if not _box_features(plan.schema.with_features(sizes)):
+        if not box_features(plan.schema.with_features(sizes)):
             raise UsageError("--min-box needs boxes and image sizes, which this source lacks.")
     return plan
 
 
-def _box_features(schema: Schema) -> dict[str, str]:
+def box_features(schema: Schema) -> dict[str, str]:
     """Stored names by field, or nothing where one is lacking."""
     names = {size: size for size in _SIZES if size in schema.features} | stored_names(schema)
     names = {field: names[field] for field in (*SIDES, *_SIZES) if field in names}

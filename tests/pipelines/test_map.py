@@ -19,7 +19,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.elements import map_build
 from shardmill.elements.map_call import Task
 from shardmill.elements.map_results import map_batch
-from shardmill.errors import DataError
+from shardmill.errors import DataError, UsageError
 from shardmill.imaging.editing import OpenImage
 from shardmill.imaging.prepare import prepare_image
 from shardmill.imaging.settings import ImageSettings, Size
@@ -152,10 +152,12 @@ def rows_of(case, numbers, labels=(), **columns):
     return Batch(origin, {}, Schema(labels=labels)).with_fields(added | columns)
 
 
-def run(function, folder, *batches, settings=None):
+def run(function, folder, *batches, settings=None, min_box=None):
     """The built batches, their records and their tally."""
-    destination = Destination(str(folder), ConvertOptions(), None)
-    task = Task(function, settings, tuple(image_steps(settings)[1:]) if settings else ())
+    destination = Destination(str(folder), ConvertOptions(min_box=min_box), None)
+    task = Task(
+        function, settings, tuple(image_steps(settings, (), min_box)[1:]) if settings else ()
+    )
     index, source = Index.of(earlier_files(destination)), batches[0].schema
     found, waiting, tally = map_build.Found(), [], Tally()
     for batch in batches:
@@ -239,6 +241,27 @@ def test_new_boxes_and_masks_follow_the_resize_and_are_checked(function, tmp_pat
 def test_a_result_need_not_keep_its_image(function, tmp_path):
     _, found, _ = run(function, tmp_path, photos_of("mean", tmp_path), settings=ImageSettings())
     assert [sorted(record) for record in found] == [["mean", "path"]] * 2
+
+
+def test_min_box_is_refused_where_the_function_gives_no_boxes(function, tmp_path):
+    with pytest.raises(UsageError, match="--min-box comes after --map, which gives no boxes"):
+        run(function, tmp_path, photos_of("mean", tmp_path), settings=ImageSettings(), min_box=8)
+
+
+def test_small_boxes_and_renamed_classes_fare_as_they_do_without_a_function(tmp_path):
+    source, out = save_images(tmp_path / "in", "a.png"), tmp_path / "out"
+    rows = ["a.png,ant,0,0,3,3", "a.png,car,0,0,9,9", "a.png,van,0,0,20,20"]
+    (source / "boxes.csv").write_text("\n".join(["filename,class,xmin,ymin,xmax,ymax", *rows]))
+
+    def classes(source, out, **options):
+        shardmill.convert(source, out, map=lambda record: record, workers=1, **options)
+        [record] = records(out)
+        names, ids = (record[f"image/object/class/{key}"] for key in ("text", "label"))
+        return dict(zip(names, ids, strict=True))
+
+    assert classes(source, out, min_box=5) == {b"car": 2, b"van": 3}
+    assert classes(source, out, min_box=5, rename_class="car=zip") == {b"zip": 2, b"van": 3}
+    assert classes(out, tmp_path / "copy", min_box=10) == {b"van": 3}
 
 
 def test_a_dry_run_says_that_it_calls_nothing(function, tmp_path):

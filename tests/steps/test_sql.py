@@ -315,6 +315,14 @@ def test_merged_tables_share_one_condition(trips, tmp_path):
     assert stored == [(b"ant", 2025), (b"cab", 2024)]
 
 
+@pytest.mark.parametrize(("where", "kind"), [("id = 2", b"bus"), ("id = 5", b"ant")])
+def test_a_condition_may_leave_a_merged_table_no_row(trips, tmp_path, where, kind):
+    (more := tmp_path / "more.csv").write_text(f"{TRIPS.splitlines()[0]}\n5,1,NA,true,a,ant,5")
+    out = tmp_path / "out"
+    shardmill.convert(trips, out, add=[more], label_column="kind", where=where, workers=1)
+    assert [(r["class_name"], r["label"]) for r in records(out)] == [([kind], [0])]
+
+
 def test_read_source_takes_both(trips):
     with beam.Pipeline() as pipeline:
         found = pipeline | ReadSource(trips, where="paid", derive={"m": "month(day)"})

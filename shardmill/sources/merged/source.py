@@ -18,7 +18,7 @@ from shardmill.sources.labels import Numbering, lookalike_warnings
 from shardmill.sources.merged import agreement
 from shardmill.sources.merged.fitting import Fit
 from shardmill.sources.split_names import check_splits
-from shardmill.sources.tables.source import Table
+from shardmill.sources.tables.source import Table, keeps_no_label
 from shardmill.sources.unread import checks as unread
 from shardmill.steps.base import apply_steps
 from shardmill.steps.carried import stored_names
@@ -86,10 +86,15 @@ class Merged(Source):
         are_tables = all(isinstance(member, Table) for member in self.members)
         features, warnings = agreement.join_features(schemas, are_tables)
         are_annotated = isinstance(lead, AnnotatedSource)
-        schema = Schema(features, agreement.join_labels(schemas, self.numbering, are_annotated))
+        labelled = {
+            place: own
+            for (place, own), found in zip(schemas.items(), surveys, strict=True)
+            if own.labels or not keeps_no_label(found)
+        }
+        schema = Schema(features, agreement.join_labels(labelled, self.numbering, are_annotated))
         roles = {*features, *stored_names(schema)} if plans[0].noun == "record" else set()
         has_ids = self.options.masks or roles & {"label", "box_label", "mask"}
-        if has_ids and not schema.labels:
+        if has_ids and labelled and not schema.labels:
             warnings.append(
                 "No source has a list of its classes, so they can't be joined by name, and ids are "
                 "copied as they are. Check that an id means the same in each."

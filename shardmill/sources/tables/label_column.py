@@ -80,7 +80,7 @@ class LabelColumn:
             return None
         feature = types.schema.features.get(name)
         if feature is None:
-            raise UsageError(f"--label-column {name} is skipped or nested, so it has no labels.")
+            raise UsageError(f"--label-column {name} is absent, skipped or nested.")
         are_ids = feature.is_list and values.texts and all(map(_PLAIN_ID.fullmatch, values.texts))
         if are_ids and feature.encoding == "text" and name not in (options.column or ()):
             feature = replace(INT, is_list=True)

@@ -311,6 +311,11 @@ class Table(Source):
         return posixpath.basename(self.tree.roots[file.key]) if is_root else file.key
 
 
+def keeps_no_label(survey: Survey) -> bool:
+    """Whether it is of a table in which --where leaves no row with a label."""
+    return "kept labels" in survey.details and not survey.details["kept labels"].texts
+
+
 def _all_splits(survey: Survey) -> SplitFiles:
     first, second = (survey.details.get(n, SplitFiles()) for n in ("splits", "derived splits"))
     return SplitFiles().merge(first).merge(second)
