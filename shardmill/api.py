@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from shardmill.readers.random_access import Records
 
 Path = str | os.PathLike[str]
+Paths = Path | Sequence[Path]
 
 
 def convert(
@@ -41,9 +42,9 @@ def convert(
 
 
 def validate(
-    dataset: Path | None = None, *, config: Path | None = None, **options: Any
+    dataset: Paths | None = None, *, config: Path | None = None, **options: Any
 ) -> ValidateResult:
-    """Check and measure `dataset`: one of our folders, anyone's folder of shards, a file or a glob.
+    """Check and measure `dataset`, which is as for `load`.
 
     Every flag of `shardmill validate` is a keyword. Bad data raises nothing: see `ok`.
 
@@ -60,7 +61,7 @@ def validate(
 
 
 def load(
-    dataset: Path,
+    dataset: Paths,
     split: str | None = None,
     *,
     batch_size: int | None = None,
@@ -77,7 +78,8 @@ def load(
     Images are decoded, and arrays get back their dtype and shape. Lists are ragged when batched.
 
     Args:
-        dataset: One of our folders, anyone's folder of shards, a file or a glob.
+        dataset: One of our folders, anyone's folder of shards, a file or a glob. A list, a glob
+            or the parent of several of our folders is one data set.
         split: Which split. It may be left out where there is only one.
         batch_size: Yield batches of this many records.
         shuffle: Take the shards, and nearby records, in a new order each epoch.
@@ -102,7 +104,7 @@ def load(
     return tf_data.load(chosen, order, as_supervised, defaults or {})
 
 
-def read(dataset: Path, split: str | None = None, *, scan: bool = False) -> "Records":
+def read(dataset: Paths, split: str | None = None, *, scan: bool = False) -> "Records":
     """Open a split for random access, with no TensorFlow: `len(records)` and `records[i]`.
 
     A record is a dict of the NumPy values that `load` gives. The result can be pickled, and serves
@@ -118,7 +120,7 @@ def read(dataset: Path, split: str | None = None, *, scan: bool = False) -> "Rec
     return Records(open_split(dataset, split, scan=scan))
 
 
-def feature_spec(dataset: Path, split: str | None = None, *, scan: bool = False) -> dict[str, Any]:
+def feature_spec(dataset: Paths, split: str | None = None, *, scan: bool = False) -> dict[str, Any]:
     """The features argument for `tf.io.parse_example` and `tf.io.parse_single_example`.
 
     With no `split`, it parses the records of every split. `scan` is as for `load`.

@@ -1,6 +1,6 @@
 """Read anyone's shards, checking every checksum."""
 
-import os
+import warnings
 from typing import Any
 
 import apache_beam as beam
@@ -9,8 +9,8 @@ from apache_beam.pvalue import PCollection
 from shardmill.elements.history import History
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import read_dicts, whole_split
-from shardmill.shards.find import find_dataset
-from shardmill.shards.model import Chunk, ShardFile, ShardRange
+from shardmill.shards.locate import find_dataset
+from shardmill.shards.model import Chunk, Location, ShardFile, ShardRange
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 from shardmill.transforms.steps import flat_map
@@ -33,18 +33,20 @@ class ReadShards(beam.PTransform[Any, Any]):
     """Gives a data set's records as dicts, in no particular order. Damage fails the pipeline.
 
     Args:
-        dataset: One of our folders, anyone's folder of shards, a file or a glob.
+        dataset: One or several of our folders, anyone's folder of shards, a file or a glob.
         split: Which split to read. By default all, and where there are several, each record
             names its own in `split`.
     """
 
-    def __init__(self, dataset: str | os.PathLike[str], split: str | None = None) -> None:
+    def __init__(self, dataset: Location, split: str | None = None) -> None:
         super().__init__()
         self._dataset = dataset
         self._split = split
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
         dataset = whole_split(find_dataset(self._dataset), self._split)
+        for warning in dataset.warnings:
+            warnings.warn(warning, stacklevel=2)
         manifest = dataset.manifest
         schema = manifest.schema if manifest else Schema()
         has_several = len({shard.split for shard in dataset.shards}) > 1

@@ -4,7 +4,7 @@ from shardmill import storage
 from shardmill.errors import UsageError
 from shardmill.output import outcome
 from shardmill.output.destination import Destination
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.manifest import read_manifest
 from shardmill.shards.model import Dataset
 from shardmill.validation.criteria import Criteria
@@ -23,7 +23,7 @@ def refuse_stale_conversion(destination: Destination) -> None:
 
 def renew_validation(dataset: Dataset, criteria: Criteria) -> None:
     """The same shards may be validated again, once the earlier run's result is out of the way."""
-    if find_dataset(dataset.location) != dataset:
+    if find_dataset(dataset.places or dataset.location) != dataset:
         raise UsageError(f"{dataset.location} has changed since this job was built. {_REMEDY}")
     if criteria.handover:
         storage.delete(criteria.handover)

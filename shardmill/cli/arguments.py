@@ -116,12 +116,12 @@ def inspect_parser() -> Parser:
 def _dataset_parser(command: str, description: str, options: type, *examples: str) -> Parser:
     parser = Parser(
         prog=f"shardmill {command}",
-        usage=f"shardmill {command} DATASET [options]",
+        usage=f"shardmill {command} DATASET... [options]",
         description=description,
         epilog="examples:\n" + "".join(f"  shardmill {command} {line}\n" for line in examples),
     )
-    what = "anyone's folder of shards, a file or a quoted glob"
-    parser.add_argument("dataset", nargs="?", metavar="DATASET", help=what)
+    what = "anyone's folder of shards, a file or a quoted glob; or several outputs of convert"
+    parser.add_argument("dataset", nargs="*", metavar="DATASET", help=what)
     _add_options(parser, options)
     return parser
 

@@ -110,7 +110,7 @@ def _validate(words: Sequence[str]) -> int:
     from shardmill.jobs.validate import run_validation
 
     as_json = given.pop("json")
-    call = validate_call(given.pop("dataset"), given.pop("config"), given, flag_for)
+    call = validate_call(given.pop("dataset") or None, given.pop("config"), given, flag_for)
     report = run_validation(call)
     if isinstance(report, Launched):
         return _left_running(report, as_json)
@@ -133,7 +133,7 @@ def _inspect(words: Sequence[str]) -> int:
 
     as_json = given.pop("json")
     found = inspect_dataset(
-        *inspect_call(given.pop("dataset"), given.pop("config"), given, flag_for)
+        *inspect_call(given.pop("dataset") or None, given.pop("config"), given, flag_for)
     )
     streams.show(json.dumps(found.to_json()) if as_json else found.to_text())
     return 0

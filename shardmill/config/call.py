@@ -1,7 +1,7 @@
 """Merging a config file with flags or keywords, into one checked call."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.config.file import read_config
 from shardmill.config.inspect import InspectOptions
 from shardmill.config.option import parse_options
+from shardmill.config.paths import paths_in
 from shardmill.config.validate import ValidateOptions
 from shardmill.errors import UsageError
 from shardmill.storage import s3_flags
@@ -30,7 +31,7 @@ class ConvertCall:
 
 @dataclass(frozen=True)
 class ValidateCall:
-    dataset: str
+    dataset: tuple[str, ...]
     options: ValidateOptions
     places: Mapping[str, str] = field(default_factory=dict)
 
@@ -65,20 +66,27 @@ def convert_call(
 
 
 def validate_call(
-    dataset: Path | None, config: Path | None, given: Mapping[str, Any], spell: Spelling = str
+    dataset: Path | Sequence[Path] | None,
+    config: Path | None,
+    given: Mapping[str, Any],
+    spell: Spelling = str,
 ) -> ValidateCall:
     found = _merge(ValidateOptions, config, given, spell, dataset=dataset)
-    places = {"DATASET": _pop_path(found, "dataset")}
+    paths = paths_in(found.pop("dataset"))
+    places = {"DATASET" + f" {n}" * (len(paths) > 1): path for n, path in enumerate(paths, 1)}
     if report := found.get("report"):
         places[spell("report")], found["report"] = report, plain_path(report)
-    return ValidateCall(plain_path(places["DATASET"]), ValidateOptions(**found), places)
+    return ValidateCall(tuple(map(plain_path, paths)), ValidateOptions(**found), places)
 
 
 def inspect_call(
-    dataset: Path | None, config: Path | None, given: Mapping[str, Any], spell: Spelling = str
-) -> tuple[str, InspectOptions]:
+    dataset: Path | Sequence[Path] | None,
+    config: Path | None,
+    given: Mapping[str, Any],
+    spell: Spelling = str,
+) -> tuple[tuple[str, ...], InspectOptions]:
     found = _merge(InspectOptions, config, given, spell, dataset=dataset)
-    return plain_path(_pop_path(found, "dataset")), InspectOptions(**found)
+    return tuple(map(plain_path, paths_in(found.pop("dataset")))), InspectOptions(**found)
 
 
 def plain_path(path: str) -> str:

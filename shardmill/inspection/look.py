@@ -1,6 +1,5 @@
 """One run of `inspect`."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -15,9 +14,9 @@ from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
 from shardmill.shards.described import stated_labels
 from shardmill.shards.dicts import describe_fault, one_split, split_names, stored_records
-from shardmill.shards.find import find_dataset
 from shardmill.shards.infer import Profile
-from shardmill.shards.model import Dataset, ShardFile
+from shardmill.shards.locate import find_dataset
+from shardmill.shards.model import Dataset, Location, ShardFile
 from shardmill.shards.survey import survey
 from shardmill.validation.roles import roles_in
 
@@ -28,11 +27,11 @@ _MOST_WARNINGS = 20
 Splits = dict[str, list[ShardFile]]
 
 
-def inspect_dataset(location: str | os.PathLike[str], options: InspectOptions) -> Inspection:
+def inspect_dataset(location: Location, options: InspectOptions) -> Inspection:
     dataset = one_split(find_dataset(location), options.split)
     names = [options.split] if options.split else split_names(dataset)
     splits = {name: [shard for shard in dataset.shards if shard.split == name] for name in names}
-    warnings = [f"{describe_fault(fault)}." for fault in dataset.faults]
+    warnings = [*dataset.warnings, *(f"{describe_fault(fault)}." for fault in dataset.faults)]
     sizes, schema = _measure(dataset, splits, warnings)
     roles = roles_in(dataset)
     schema = replace(schema, labels=schema.labels or stated_labels(dataset.described, roles.label))

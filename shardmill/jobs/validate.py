@@ -70,7 +70,7 @@ def _working_folder(target: "Target", report: str | None) -> Iterator[str]:
 def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | Launched":
     from shardmill.pipelines import validate
     from shardmill.pipelines.launch import run
-    from shardmill.shards.find import find_dataset
+    from shardmill.shards.locate import find_dataset
     from shardmill.validation.changes import blaming_changes
     from shardmill.validation.conclude import handed_over
     from shardmill.validation.criteria import ValidationTask
@@ -79,6 +79,8 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.validation.report.model import Report
 
     dataset = find_dataset(call.dataset)
+    for warning in dataset.warnings:
+        messages.warn(warning)
     criteria = make_criteria(dataset, call.options, storage.join(folder, "scratch"))
     if not target.is_in_process:
         criteria = replace(criteria, handover=storage.join(folder, "result.json"))
@@ -104,5 +106,5 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
         return replace(launched, message=launched.message + written)
     result = handed_over(criteria.handover) if criteria.handover else monitor.result
     if result is None:
-        raise SurroundingsError(f"{call.dataset}: the job ended without a report.")
+        raise SurroundingsError(f"{dataset.location}: the job ended without a report.")
     return Report.of(result, ValidationTask(dataset, criteria))

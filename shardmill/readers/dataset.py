@@ -1,16 +1,17 @@
 """Finding a data set's shards and features, for any reader."""
 
-import os
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from shardmill import storage
+from shardmill.config.paths import paths_in
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Schema
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
-from shardmill.shards.model import STEPS, ShardFile
+from shardmill.shards.model import STEPS, Dataset, Description, Location, ShardFile
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ def _current_version(folder: str) -> Version | None:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """A folder with a manifest, as it was on opening."""
+
+    version: Version
+    manifest: Manifest
+    prefix: str = ""  # Before its shards' names, where there are several folders.
+
+
+@dataclass(frozen=True)
 class OpenSplit:
     name: str
     shards: tuple[ShardFile, ...]
@@ -51,64 +61,70 @@ class OpenSplit:
     schema: Schema
     records: int | None  # None where they weren't counted.
     record_bytes: int  # On average.
-    version: Version | None = None  # None where there is no manifest.
-    side_files: Mapping[str, str] = field(default_factory=dict)  # Their hashes.
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # By shard's path, if it's listed.
 
     @property
     def paths(self) -> tuple[str, ...]:
         return tuple(shard.path for shard in self.shards)
 
+    @property
+    def versions(self) -> list[Version]:
+        return list(dict.fromkeys(origin.version for origin in self.origins.values()))
+
+
+@dataclass(frozen=True)
+class _Listed:
+    location: str
+    manifest: Manifest
+    origins: Sequence[Origin]
+
 
 def open_split(
-    dataset: str | os.PathLike[str],
-    name: str | None,
-    filled: Collection[str] = (),
-    scan: bool = False,
+    location: Location, name: str | None, filled: Collection[str] = (), scan: bool = False
 ) -> OpenSplit:
     """`filled` are the features that have a default, and so exist even where a split lacks them."""
-    folder = storage.resolve(dataset)
-    # Taken first, so that a change at any later moment shows.
-    version = _current_version(folder) if storage.is_folder(folder) else None
-    manifest = _open(folder)[1]
-    if manifest is None:
-        return _open_unlisted(dataset, name, filled, scan)
-    version = version or Version(folder, b"")
-    name = _choose(folder, manifest.splits, name)
-    split = manifest.splits[name]
-    entries = storage.overlapped(folder, lambda s: storage.describe(folder, s.file), split.shards)
-    for shard, found in zip(split.shards, entries, strict=True):
-        # TensorFlow reads a shard that was cut between two records without a word.
-        if found.size != shard.bytes:
-            version.check()
-            state = f"has {found.size:,} bytes" if found.kind == "file" else "is missing"
-            raise DataError(
-                f"{storage.join(folder, shard.file)} {state}, but the manifest lists it with "
-                f"{shard.bytes:,} bytes. Copy it again, or run convert again."
-            )
+    found = _open(location)
+    if isinstance(found, Dataset):
+        return _open_unlisted(found, name, filled, scan)
+    name = _choose(found.location, found.manifest.splits, name)
+    pairs = [(shard, origin) for origin in found.origins for shard in _whole_shards(origin, name)]
+    records = found.manifest.splits[name].records
     return OpenSplit(
         name,
-        tuple(
-            ShardFile(storage.join(folder, s.file), s.file, name, s.bytes, s) for s in split.shards
-        ),
-        (manifest.compression,) * len(split.shards),
-        _parsable(folder, _schema_of(manifest, name, filled)),
-        split.records,
-        sum(shard.bytes for shard in split.shards) // max(split.records, 1),
-        version,
-        manifest.side_files or {},
+        tuple(shard for shard, _ in pairs),
+        tuple(origin.manifest.compression for _, origin in pairs),
+        _parsable(found.location, _schema_of(found.manifest, name, filled)),
+        records,
+        sum(shard.size for shard, _ in pairs) // max(records, 1),
+        {shard.path: origin for shard, origin in pairs},
     )
 
 
+def _whole_shards(origin: Origin, name: str) -> Iterator[ShardFile]:
+    folder = origin.version.folder
+    shards = origin.manifest.splits[name].shards if name in origin.manifest.splits else ()
+    entries = storage.overlapped(folder, lambda s: storage.describe(folder, s.file), shards)
+    for shard, found in zip(shards, entries, strict=True):
+        path = storage.join(folder, shard.file)
+        # TensorFlow reads a shard that was cut between two records without a word.
+        if found.size != shard.bytes:
+            origin.version.check()
+            state = f"has {found.size:,} bytes" if found.kind == "file" else "is missing"
+            raise DataError(
+                f"{path} {state}, but the manifest lists it with "
+                f"{shard.bytes:,} bytes. Copy it again, or run convert again."
+            )
+        yield ShardFile(path, origin.prefix + shard.file, name, shard.bytes, shard)
+
+
 def _open_unlisted(
-    location: str | os.PathLike[str], name: str | None, filled: Collection[str], scan: bool
+    dataset: Dataset, name: str | None, filled: Collection[str], scan: bool
 ) -> OpenSplit:
     # Late, as these load Arrow, which shards with a manifest can do without.
     from shardmill.readers.inferred import infer_features
     from shardmill.shards.content import sniff
     from shardmill.shards.dicts import split_names
-    from shardmill.shards.find import find_dataset
 
-    dataset = find_dataset(location)
     name = _choose(dataset.location, split_names(dataset), name)
     schema, found = infer_features(dataset, name, filled, scan)
     shards = [shard for shard in dataset.shards if shard.split == name]
@@ -122,14 +138,14 @@ def _open_unlisted(
     )
 
 
-def open_schema(location: str | os.PathLike[str], name: str | None, scan: bool = False) -> Schema:
+def open_schema(location: Location, name: str | None, scan: bool = False) -> Schema:
     """One split's features, or with no name, features that fit every split."""
-    folder, manifest = _open(location)
-    if manifest is None:
+    found = _open(location)
+    if isinstance(found, Dataset):
         from shardmill.readers.inferred import infer_features
-        from shardmill.shards.find import find_dataset
 
-        return _parsable(folder, infer_features(find_dataset(location), name, (), scan)[0])
+        return _parsable(found.location, infer_features(found, name, (), scan)[0])
+    folder, manifest = found.location, found.manifest
     if name is not None:
         return _parsable(folder, _schema_of(manifest, _choose(folder, manifest.splits, name)))
     lacked = {feature for split in manifest.splits.values() for feature in split.lacks}
@@ -137,9 +153,35 @@ def open_schema(location: str | os.PathLike[str], name: str | None, scan: bool =
     return _parsable(folder, manifest.schema.with_features(optional))
 
 
-def _open(dataset: str | os.PathLike[str]) -> tuple[str, Manifest | None]:
-    path = storage.resolve(dataset)
-    return path, read_manifest(path) if storage.is_folder(path) else None
+def _open(location: Location) -> _Listed | Dataset:
+    """A Dataset is for shards with no manifest."""
+    places = paths_in(location)
+    folder = storage.resolve(places[0])
+    if len(places) == 1 and storage.is_folder(folder) and (origin := _origin(folder)):
+        return _Listed(folder, origin.manifest, [origin])
+
+    from shardmill.shards.locate import find_dataset  # Late, as it loads Arrow.
+
+    dataset = find_dataset(places)
+    for warning in dataset.warnings:
+        warnings.warn(warning, stacklevel=4)
+    if not dataset.manifest:
+        return dataset
+
+    def reopen(found: Description) -> Origin:
+        origin = _origin(found.folder)
+        if not origin or origin.manifest != found.manifest:
+            raise DataError(Version(found.folder, b"").complaint)
+        return replace(origin, prefix=found.prefix)
+
+    origins = storage.overlapped(dataset.described[0].folder, reopen, dataset.described)
+    return _Listed(dataset.location, dataset.manifest, list(origins))
+
+
+def _origin(folder: str) -> Origin | None:
+    version = _current_version(folder)  # Taken first, so that a change at any later moment shows.
+    manifest = read_manifest(folder)
+    return Origin(version or Version(folder, b""), manifest) if manifest else None
 
 
 def _parsable(location: str, schema: Schema) -> Schema:

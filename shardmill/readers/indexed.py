@@ -30,10 +30,11 @@ def find_bounds(shard: ShardFile, side_files: Mapping[str, str]) -> Bounds:
 
     A wrong one can lead to sound records under the wrong numbers, which no checksum would show.
     """
-    name = names.index_of(shard.name)
+    folder, _, file = shard.path.rpartition("/")
+    name = names.index_of(file)
     if name not in side_files:
         return _scan(shard)
-    path = shard.path.removesuffix(shard.name) + name
+    path = storage.join(folder, name)
     try:
         index = storage.read(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -74,7 +75,9 @@ class IndexedShard:
     @classmethod
     def open(cls, split: OpenSplit, file: ShardFile) -> Self:
         stamp = _describe(file.path).stamp
-        return cls(file, stamp, find_bounds(file, split.side_files), split.version)
+        origin = split.origins.get(file.path)
+        side_files = (origin.manifest.side_files if origin else None) or {}
+        return cls(file, stamp, find_bounds(file, side_files), origin.version if origin else None)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

@@ -33,8 +33,9 @@ class Records:
                 place = next(iter(split.paths), "")
                 self._shards = list(storage.overlapped(place, open_shard, split.shards))
         finally:
-            if split.version:  # A shard that is replaced meanwhile looks damaged, or even sound.
-                split.version.check()
+            # A shard that is replaced meanwhile looks damaged, or even sound.
+            for version in split.versions:
+                version.check()
         self._firsts = [0, *itertools.accumulate(map(len, self._shards))]
 
     def __len__(self) -> int:

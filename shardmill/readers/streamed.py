@@ -1,7 +1,7 @@
 """Records from a store that TensorFlow has no file system for, such as S3."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ def is_needed(path: str, schemes: Collection[str]) -> bool:
     return storage.is_remote(path) and (is_emulated or scheme not in schemes)
 
 
-def records(version: Version | None, url: bytes) -> Iterator[NDArray[Any]]:
+def records(versions: Mapping[str, Version], url: bytes) -> Iterator[NDArray[Any]]:
     """A shard's records, a few MB at a time."""
+    version = versions.get(url.decode())
     check = version.check if version else lambda: None
     check()
     try:

@@ -20,6 +20,7 @@ Pair = tuple[str | Sequence[str], str]
 _SHUFFLE_BYTES = 256 * 2**20
 _SHUFFLE_RECORDS = 10_000
 _SHARDS_AT_ONCE = 8
+_FOLDERS_AT_ONCE = 64
 _PARSE_BYTES = 2**20
 
 
@@ -85,42 +86,53 @@ def load(
 def _records(split: OpenSplit, order: Order) -> Any:
     paths = [path.encode("utf-8", "surrogateescape") for path in split.paths]
     compressions = ["" if name == "none" else name.upper() for name in split.compressions]
-    shards = tf.data.Dataset.from_tensor_slices((paths, compressions))
+    versions = split.versions
+    numbers = {version: number for number, version in enumerate(versions)}
+    version_of = {path: origin.version for path, origin in split.origins.items()}
+    folders = [numbers[version_of[path]] if versions else 0 for path in split.paths]
+    shards = tf.data.Dataset.from_tensor_slices((paths, compressions, folders))
 
     schemes = tf.io.gfile.get_registered_schemes()
 
-    def read(path: Any, compression: Any) -> Any:
-        if not any(streamed.is_needed(url, schemes) for url in split.paths[:1]):
+    def read(path: Any, compression: Any, folder: Any) -> Any:
+        if not any(streamed.is_needed(url, schemes) for url in split.paths):
             records = tf.data.TFRecordDataset(path, compression)
-            if split.version is None:
+            if not versions:
                 return records
-            check = _check_of(split.version)
+            check = _check_of(versions, folder)
             return check.concatenate(records).concatenate(check)
         spec = tf.TensorSpec([None], tf.string)
-        lists = partial(streamed.records, split.version)
+        lists = partial(streamed.records, version_of)
         return tf.data.Dataset.from_generator(lists, args=[path], output_signature=spec).unbatch()
 
     if not order.shuffle:
         return _counted(shards.flat_map(read), split)
+    # One folder's shards are alike, but days differ, so more of them are mixed.
+    at_once = max(_SHARDS_AT_ONCE, min(len(versions), _FOLDERS_AT_ONCE))
     data = shards.shuffle(len(paths), order.seed).interleave(
-        read, cycle_length=min(len(paths), _SHARDS_AT_ONCE), num_parallel_calls=tf.data.AUTOTUNE
+        read, cycle_length=min(len(paths), at_once), num_parallel_calls=tf.data.AUTOTUNE
     )
     fitting = _SHUFFLE_BYTES // max(split.record_bytes, 1)
     return _counted(data.shuffle(max(2, min(fitting, _SHUFFLE_RECORDS)), order.seed), split)
 
 
-def _check_of(version: Version) -> Any:
-    """A dataset of no records, which fails if the manifest has changed.
+def _check_of(versions: Sequence[Version], number: Any) -> Any:
+    """A dataset of no records, which fails if the manifest of that number has changed.
 
     It is made of TensorFlow's own ops, so that the dataset can still be serialised.
     """
 
+    def own(values: list[bytes] | list[str]) -> Any:
+        return tf.gather(tf.constant(values), number)
+
     def verify(manifest: Any) -> Any:
-        is_same = tf.equal(manifest, tf.constant(version.manifest))
-        with tf.control_dependencies([tf.debugging.Assert(is_same, [version.complaint])]):
+        is_same = tf.equal(manifest, own([version.manifest for version in versions]))
+        complaint = own([version.complaint for version in versions])
+        with tf.control_dependencies([tf.debugging.Assert(is_same, [complaint])]):
             return tf.constant(False)
 
-    path = tf.data.Dataset.from_tensors(version.path.encode("utf-8", "surrogateescape"))
+    paths = [version.path.encode("utf-8", "surrogateescape") for version in versions]
+    path = tf.data.Dataset.from_tensors(own(paths))
     found = path.map(tf.io.read_file).ignore_errors()
     return found.concatenate(tf.data.Dataset.from_tensors(b"missing")).take(1).filter(verify)
 

@@ -1,7 +1,6 @@
-"""From a folder, a file or a glob to the shards that it means."""
+"""The shards in one folder or file, or among the files that a glob matches."""
 
 import itertools
-import os
 import posixpath
 import re
 import shlex
@@ -15,29 +14,13 @@ from shardmill.messages import as_text
 from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.content import HEAD_BYTES, compression_of, inflate_head
-from shardmill.shards.described import describe_folders, differences_among, from_manifest
+from shardmill.shards.described import describe_folders, from_manifest
 from shardmill.shards.headers import find_headers, length_in
 from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.model import Dataset, Description, Fault, ShardFile
-from shardmill.storage.globs import split_glob
 from shardmill.storage.tree import File, Folder, Tree
 
 _SEARCHED_BYTES = 2**20
-
-
-def find_dataset(location: str | os.PathLike[str]) -> Dataset:
-    given = os.fsdecode(location)
-    root, pattern = split_glob(storage.resolve(given))
-    if not storage.exists(root):
-        raise UsageError(f"{given}: no such file or folder.")
-    dataset = find_in(Tree({"": root}, pattern=pattern), given)
-    for clause in (c for found in differences_among(dataset.described) for c in found.classes):
-        raise UsageError(
-            f"{given} mixes data sets whose class ids disagree: {clause}. Name one of them, or "
-            f"join their classes by name with: shardmill convert {as_argument(given)} NEW "
-            "--format tfrecord"
-        )
-    return dataset
 
 
 def as_argument(location: str) -> str:
@@ -69,7 +52,7 @@ def find_in(tree: Tree, location: str) -> Dataset:
         how = "no TFRecord file matches this pattern" if tree.pattern else "it has no TFRecord file"
         raise UsageError(f"{location}: {how}. Name a folder of shards, a shard, or a glob.")
     faults += [replace(fault, shard=as_text(fault.shard)) for fault in more]
-    shards.sort(key=lambda shard: (split_order(shard.split), _in_number_order(shard.name)))
+    shards.sort(key=lambda shard: (split_order(shard.split), in_number_order(shard.name)))
     return Dataset(location, tuple(shards), manifest, tuple(faults), described)
 
 
@@ -101,7 +84,7 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
         else:
             cause = f"the manifest lists it, with {shard.records:,} records"
             faults.append(Fault("missing_shard", name, cause))
-    strays = _shards_among(tree, (file for file in files.values() if file.key not in listed))
+    strays = shards_among(tree, (file for file in files.values() if file.key not in listed))
     faults += [Fault("manifest_mismatch", f.key, "the manifest doesn't list it") for f in strays]
     # A shard can also be lost together with its entry.
     gaps = (fault for fault in naming.series_faults(listed) if fault.code == "missing_shard")
@@ -109,7 +92,7 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
 
 
 def _unlisted(tree: Tree, is_ours: bool) -> tuple[list[ShardFile], list[Fault]]:
-    found = _shards_among(tree, tree.walk(Folder("")))
+    found = shards_among(tree, tree.walk(Folder("")))
     files = {file.key: file for file in found if file.kind == "file"}
     splits = naming.splits_of(files, posixpath.basename(tree.roots[""]))
     if is_ours:
@@ -126,7 +109,7 @@ def _unlisted(tree: Tree, is_ours: bool) -> tuple[list[ShardFile], list[Fault]]:
     ]
 
 
-def _shards_among(tree: Tree, files: Iterable[File]) -> list[File]:
+def shards_among(tree: Tree, files: Iterable[File]) -> list[File]:
     """A damaged shard must not pass for a side file, so names count as well as bytes."""
     candidates = [file for file in files if file.kind in ("file", "broken_link")]
     candidates = [file for file in candidates if not naming.is_side_file(file.key)]
@@ -157,6 +140,6 @@ def _is_shard(path: str, file: File) -> bool:
     return naming.hints_at_shard(file.key) or is_broken_archive or bool(find_headers(head))
 
 
-def _in_number_order(name: str) -> list[str]:
+def in_number_order(name: str) -> list[str]:
     """`part-2` before `part-10`."""
     return [word.zfill(20) if word.isdecimal() else word for word in re.split(r"(\d+)", name)]

@@ -3,6 +3,7 @@
 Dataset → ShardFile ─ scan → ShardRange ─ read → Chunk ─ parse → Parsed
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +19,8 @@ if TYPE_CHECKING:  # `load` needs no Arrow.
 
 STEPS = "steps"  # The encoding of a SequenceExample's feature list.
 
+Path = str | os.PathLike[str]
+Location = Path | Sequence[Path]
 Compression = Literal["none", "gzip", "zlib"]
 FaultCode = Literal["damaged_record", "truncated_shard", "missing_shard", "manifest_mismatch"]
 
@@ -51,6 +54,7 @@ class Description:
     schema: Schema  # TFDS's files give only the classes.
     manifest: Manifest | None = None
     class_lists: tuple[str, ...] = ()  # TFDS's files of names. The classes are the first one's.
+    prefix: str = ""  # Before its files' names, in a data set of several folders.
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Dataset:
     manifest: Manifest | None
     faults: tuple[Fault, ...]  # Seen from the listing alone: missing and stray shards.
     described: tuple[Description, ...] = ()
+    places: tuple[str, ...] = ()  # What was given, where that was a list. `location` sums it up.
+    warnings: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,19 @@
 
 from shardmill import storage
 from shardmill.shards.content import sha256_of
-from shardmill.shards.model import Dataset, Fault
+from shardmill.shards.model import Dataset, Description, Fault
 
 
 def side_file_faults(dataset: Dataset) -> list[Fault]:
     """A missing one is no fault: readers do without it, while a wrong one misleads them."""
-    if not (dataset.manifest and dataset.manifest.side_files):
+    if not dataset.manifest:
         return []
-    folder, listed = dataset.described[0].folder, dataset.manifest.side_files
+    return [fault for each in dataset.described for fault in _faults_in(each)]
+
+
+def _faults_in(described: Description) -> list[Fault]:
+    folder = described.folder
+    listed = (described.manifest and described.manifest.side_files) or {}
 
     def has_changed(name: str) -> bool:
         path = storage.join(folder, name)
@@ -18,7 +23,7 @@ def side_file_faults(dataset: Dataset) -> list[Fault]:
 
     answers = storage.overlapped(folder, has_changed, listed)
     return [
-        Fault("manifest_mismatch", name, "its SHA-256 isn't the manifest's")
+        Fault("manifest_mismatch", described.prefix + name, "its SHA-256 isn't the manifest's")
         for name, is_changed in zip(listed, answers, strict=True)
         if is_changed
     ]

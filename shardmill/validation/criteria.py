@@ -26,6 +26,7 @@ class Criteria:
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
     stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
     stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
+    is_list: bool = False  # Several paths were given, so `location` is no path.
     ignore_drift: frozenset[str] = frozenset()
 
     @property

@@ -36,5 +36,6 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
         read_baseline(storage.resolve(options.baseline)) if options.baseline else None,
         stated_labels=stated_labels(dataset.described, roles.label),
         stamps=stamps,
+        is_list=bool(dataset.places),
         ignore_drift=frozenset(options.ignore_drift),
     )

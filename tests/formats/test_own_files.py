@@ -18,7 +18,7 @@ from shardmill import ShardmillError, UsageError
 from shardmill.output import journal, outcome
 from shardmill.output.reuse import state
 from shardmill.shards.dicts import read_dicts
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.manifest import read_manifest
 from shardmill.shards.read import read_shard
 from shardmill.validation.checks.baseline_file import baseline_splits, read_baseline

@@ -5,7 +5,7 @@ import struct
 
 import google_crc32c
 
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
 

@@ -12,7 +12,7 @@ import shardmill
 from shardmill.errors import UsageError
 from shardmill.records.schema import FLOAT, INT, TEXT, Schema
 from shardmill.shards.compare import compare, join_classes
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Description
 from shardmill.shards.naming import splits_of

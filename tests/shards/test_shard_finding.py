@@ -4,7 +4,7 @@ import pytest
 from shard_files import chunks_of, flipped, write_shard
 
 from shardmill.errors import UsageError
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 
 
 def make(folder, *names):

@@ -7,7 +7,7 @@ import pytest
 from shard_files import flipped, read_all, sound_header, starts_of, write_shard
 
 from shardmill.shards import scan
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.read import fetch_records, first_records
 
 PAYLOADS = [random.Random(n).randbytes(size) for n, size in enumerate([30, 0, 48, 48, 48, 7])]

@@ -10,7 +10,7 @@ from support import records, shard_paths
 from shardmill import DataError, UsageError
 from shardmill.records.schema import INT, Feature, Schema
 from shardmill.shards.dicts import read_dicts, whole_split
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.survey import read_shard
 from shardmill.transforms import BuildExamples, ReadShards, WriteShards

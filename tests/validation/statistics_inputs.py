@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from tensorflow.core.example import example_pb2
 
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.model import Chunk, Parsed, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range

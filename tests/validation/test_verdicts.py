@@ -15,7 +15,7 @@ from test_validate_command import codes, write_examples
 import shardmill
 from shardmill.pipelines.launch import run
 from shardmill.shards import read, scan
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.transforms import WriteShards
 
 

@@ -65,7 +65,8 @@ class ShardDamage(Check):
         """The command comes last, with no full stop, so that it can be copied."""
         if not self.records:
             return "."
-        command = f"shardmill convert {as_argument(criteria.location)} NEW"
+        source = "FOLDER" if criteria.is_list else as_argument(criteria.location)
+        command = f"shardmill convert {source} NEW"
         if not criteria.manifest:  # Other files may lie beside anyone's shards.
             command += " --format tfrecord"
         if faults > ConvertOptions.max_rejects.of(self.records):

@@ -23,7 +23,7 @@ from shardmill.errors import UsageError
 from shardmill.output.destination import open_destination
 from shardmill.pipelines.launch.staleness import refuse_stale_conversion, renew_validation
 from shardmill.pipelines.launch.wheel import build_wheel
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.validation.preparation import make_criteria
 
 ROOT = Path(__file__).resolve().parents[3]
