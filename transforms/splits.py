@@ -36,10 +36,10 @@ class FindCutPoints(beam.PTransform[Any, Any]):
 
     def __init__(self, destination: Destination) -> None:
         super().__init__()
-        options, manifest = destination.options, destination.continues
+        options = destination.options
         self._splitter = Splitter(options.splits or {}, options.split_seed)
         self._is_grouped = bool(options.group_by)
-        self._earlier = Strata(manifest.cut_points, manifest.moved_groups) if manifest else None
+        self._earlier = destination.kept_strata
 
     def expand(self, batches: PCollection[Batch]) -> Any:
         if not self._is_grouped:

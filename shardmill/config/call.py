@@ -27,6 +27,7 @@ class ConvertCall:
     output: str  # As the user spelled it, for messages.
     options: ConvertOptions
     places: Mapping[str, str] = field(default_factory=dict)  # What workers open, as it was given.
+    given: frozenset[str] = frozenset()  # The options that the user set, even to their defaults.
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def convert_call(
     for name in ("masks", "color_map"):
         if place := found.get(name):
             places[spell(name)], found[name] = place, plain_path(place)
-    return ConvertCall(source, plain_path(places["OUTPUT"]), ConvertOptions(**found), places)
+    options = ConvertOptions(**found)
+    return ConvertCall(source, plain_path(places["OUTPUT"]), options, places, frozenset(found))
 
 
 def validate_call(

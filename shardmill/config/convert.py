@@ -16,6 +16,7 @@ from shardmill.imaging.settings import Color, Encoding, Fit, ImageSettings, Size
 from shardmill.messages import redacted
 
 LAYOUTS = ("default", "imagenet", "object-detection", "deeplab")
+SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
 
 
 # fmt: off
@@ -162,6 +163,9 @@ class ConvertOptions(RunOptions):
     features: Mapping[str, str] | None = option(
         None, values.feature_names, "shards", "stored name → field", flag="none")
 
+    like: str | None = option(
+        None, values.text, "safety",
+        "take types, shapes, class ids and split settings from an earlier output", "DATASET")
     max_rejects: Allowance = option(
         Allowance(10, 0.01), values.allowance, "safety",
         "a share or a count; above it nothing is published (default: 1%, and at least 10)", "N")
@@ -189,6 +193,10 @@ class ConvertOptions(RunOptions):
 
     # The values of the options that formats add.
     format_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # The column types of --like's data set. None until its manifest has been read.
+    usual_columns: Mapping[str, Declared] | None = field(default=None, hash=False)
+    # The shapes of its arrays.
+    usual_shapes: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
     def added_options(cls) -> dict[str, Option]:
@@ -198,6 +206,8 @@ class ConvertOptions(RunOptions):
         return {"format": replace(chosen, parse=found.choose, help=text), **found.options}
 
     def __post_init__(self) -> None:
+        if self.like and self.usual_columns is None:  # It may yet give what these need.
+            return
         for wrong, message in (
             (self.stratify and not self.splits, "--stratify needs --splits."),
             (self.group_by and not self.splits, "--group-by needs --splits."),

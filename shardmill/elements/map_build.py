@@ -116,7 +116,7 @@ def _labels(
     found: Found, destination: Destination, source: Labels, first_before: int, layout: str
 ) -> Labels:
     """The source's ids stay, unless the function has done away with classes or with the layout."""
-    earlier = destination.continues.schema.labels if destination.continues else ()
+    earlier = destination.kept_labels
     choice = Choice.of(destination.options, earlier)
     earlier = renamed_in_place(earlier, {*source, *found.names}, choice)
     first, stored = classes.first_id(layout), found.schema.name_of

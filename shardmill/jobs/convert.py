@@ -19,6 +19,7 @@ from shardmill.workers.monitor import Monitor
 
 if TYPE_CHECKING:
     from shardmill.output.destination import Destination
+    from shardmill.output.like import Like
     from shardmill.output.outcome import Outcome
     from shardmill.pipelines.launch.target import Target
     from shardmill.sources.base import Source
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 
 def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome | Launched":
     """Gives the outcome, with its `failure` set where the data failed."""
+    like = None
+    if call.options.like:
+        from shardmill.jobs.like import follow
+
+        with blaming_surroundings(), s3_flags.applied(call.options.beam_args):
+            call, like = follow(call)
     count = call.options.local_workers if _expects_helpers(call) else 0
     preload = "shardmill.elements.map_call" if call.options.map else "shardmill.imaging.files"
     # The helpers start first, and import their libraries while this process imports Beam.
@@ -34,7 +41,7 @@ def run_conversion(call: ConvertCall, *, needs_result: bool = False) -> "Outcome
         s3_flags.applied(call.options.beam_args),
         helpers.started(count, preload),
     ):
-        outcome = _convert(call, needs_result)
+        outcome = _convert(call, like, needs_result)
     if not isinstance(outcome, Launched):
         for warning in outcome.warnings:
             messages.warn(warning)
@@ -57,8 +64,9 @@ def _expects_helpers(call: ConvertCall) -> bool:
     return all(f.takes_option("resize") and not f.takes_option("image_column") for f in named)
 
 
-def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
+def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Outcome | Launched":
     from shardmill.output import outcome
+    from shardmill.output.like import first_clash
     from shardmill.pipelines import convert
     from shardmill.pipelines.launch import preflight, run
     from shardmill.pipelines.launch.target import find_target
@@ -77,7 +85,12 @@ def _convert(call: ConvertCall, needs_result: bool) -> "Outcome | Launched":
         messages.warn("--dry_run is Beam's own flag. To write nothing, pass --dry-run.")
     preflight.check(target, call.places, needs_result=needs_result)
     with contextlib.ExitStack() as cleanup:
-        destination = _open_destination(folder, options, target, cleanup)
+        destination = replace(_open_destination(folder, options, target, cleanup), like=like)
+        if like and (clash := first_clash(destination.own_labels, like.expected.labels)):
+            messages.warn(
+                f"{like.folder} has {clash}, but {call.output} keeps its own ids. To take the "
+                "others, pass --overwrite."
+            )
         earlier = destination.earlier_labels
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
             earlier = ()

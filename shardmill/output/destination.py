@@ -8,15 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from shardmill import storage
-from shardmill.config.convert import ConvertOptions, registry
+from shardmill.config.convert import SPLIT_OPTIONS, ConvertOptions, registry
 from shardmill.errors import ShardmillError, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import listed
 from shardmill.output import journal, lock, staging
 from shardmill.output.lease import Lease
+from shardmill.output.like import Like, joined_labels
 from shardmill.records.schema import Labels
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
+from shardmill.steps.splits import Strata
 
 _FILE_LIKE = re.compile(r"\.(tfrecords?|tfrec|records?)(\.gz)?$|\.gz$", re.IGNORECASE)
 # Beside those that a source format knows by name.
@@ -27,7 +29,6 @@ _OTHER_FORMATS = IMAGE_EXTENSIONS | {
     *(".zip", ".zst"),
 }
 _LEFT_BY_THE_SYSTEM = ("lost+found", "Thumbs.db", "desktop.ini")
-_SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
 
 _opened = contextvars.ContextVar[list["Destination"] | None]("opened", default=None)
 
@@ -38,6 +39,7 @@ class Destination(staging.StagingArea):
     replaces: Manifest | None  # The data set that is there now.
     lease: Lease | None = field(default=None, kw_only=True)  # The launcher's, on a store.
     added: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # --add's paths, by name.
+    like: Like | None = field(default=None, kw_only=True)
 
     @property
     def continues(self) -> Manifest | None:
@@ -45,9 +47,25 @@ class Destination(staging.StagingArea):
         return None if self.options.overwrite else self.replaces
 
     @property
+    def own_labels(self) -> Labels:
+        return self.continues.schema.labels if self.continues else ()
+
+    @property
+    def kept_labels(self) -> Labels:
+        """The folder's own ids, and then those of --like."""
+        return joined_labels(self.own_labels, self.like.expected.labels if self.like else ())
+
+    @property
+    def kept_strata(self) -> Strata | None:
+        """What --stratify has decided, with the folder's own decisions over those of --like."""
+        earlier = [m for m in (self.like and self.like.manifest, self.continues) if m]
+        cuts = {name: cuts for manifest in earlier for name, cuts in manifest.cut_points.items()}
+        return Strata(cuts, earlier[-1].moved_groups) if earlier else None
+
+    @property
     def earlier_labels(self) -> Labels:
         """The ids that the source is to keep. Those of --map's results are given later."""
-        return self.continues.schema.labels if self.continues and not self.options.map else ()
+        return () if self.options.map else self.kept_labels
 
 
 def open_destination(folder: str, options: ConvertOptions) -> Destination:
@@ -164,7 +182,7 @@ def _check_no_stray_shards(folder: str, manifest: Manifest) -> None:
 
 def _check_same_splits(destination: Destination, previous: Manifest) -> None:
     now = destination.options.recorded()
-    for name in _SPLIT_OPTIONS:
+    for name in SPLIT_OPTIONS:
         if now.get(name) != previous.options.get(name):
             raise UsageError(
                 f"{destination.folder} was made with {name}={previous.options.get(name)!r}, and "

@@ -90,6 +90,9 @@ def _publish_or_refuse(
     manifest = _manifest(destination, staged)
     differences.check_rows_stay(destination, manifest, plan)
     news = list(differences.warnings(destination, manifest, tally, plan))
+    if destination.like:
+        present = {name for split in tally.splits.values() for name in +split.present}
+        news += destination.like.warnings(tally.schema, tally.schema.features.keys() - present)
     journal.finish(destination.folder)
     staged = _with_dropped_boxes(destination, staged)
     # Read again, since a pipeline of one's own holds no lock and may have been built long ago.
@@ -192,6 +195,9 @@ def _content(manifest: Manifest | None) -> bytes | None:
 def _manifest(destination: Destination, staged: Staged) -> Manifest:
     tally, strata = staged.tally, staged.strata or Strata()
     schema = tally.final_schema()
+    if like := destination.like:
+        like.check_ids(schema.labels, destination.own_labels)
+        schema = like.conform(schema)
     required = [name for name, f in schema.features.items() if not (f.optional or f.is_list)]
     in_order = sorted(staged.shards.values(), key=lambda shard: shard.file)
     splits = {}

@@ -1,7 +1,7 @@
 """NumPy arrays as features: what they have in common, how they are stored, and their columns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,6 +50,18 @@ class ArrayProfile:
             dtypes[name] = min(file, dtypes.get(name, file))
         shape = merge_shapes(self.shape, other.shape)
         return ArrayProfile(dtypes, shape, self.fits_list and other.fits_list)
+
+
+def widened(
+    profiles: Mapping[str, ArrayProfile], shapes: Mapping[str, Shape | None]
+) -> dict[str, ArrayProfile]:
+    """Stored as arrays of these shapes were, although all may now be alike or fit a float32."""
+    found = dict(profiles)
+    for name in found.keys() & shapes.keys():
+        shape, profile = shapes[name], found[name]
+        if merge_shapes(shape, profile.shape) == shape:
+            found[name] = replace(profile, shape=shape, fits_list=profile.fits_list and shape != ())
+    return found
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:

@@ -41,28 +41,36 @@ class Numbering:
     fixed: Labels = ()
     first: int = 0  # The lowest id. It is 1 in the layouts that keep 0 for the background.
     options: ConvertOptions | None = None  # Where they rename, keep or drop classes.
+    like: str | None = None  # The data set of --like, which `earlier` then includes.
 
     @classmethod
     def open(
-        cls, file: str | None, earlier: Labels, first: int = 0, *, has_background: bool = True
+        cls,
+        file: str | None,
+        earlier: Labels,
+        first: int = 0,
+        *,
+        has_background: bool = True,
+        like: str | None = None,
     ) -> "Numbering":
         """`has_background` is false where a list's first line is a class, whatever its name."""
+        owner, remedy = (like, "Leave out --like") if like else ("OUTPUT", "Pass --overwrite")
         if taken := next(filter(None, earlier[:first]), None):
             raise UsageError(
-                f"OUTPUT has {taken!r} as id 0, but this layout counts from 1. "
-                "Pass --overwrite to renumber the classes."
+                f"{owner} has {taken!r} as id 0, but this layout counts from 1. "
+                f"{remedy} to renumber the classes."
             )
         if file is None:
-            return cls(earlier, first=first)
+            return cls(earlier, first=first, like=like)
         fixed = read_classes(storage.resolve(file), first, has_background)
         ids = {name: number for number, name in enumerate(fixed)}
         for number, name in enumerate(earlier):
             if name is not None and ids.get(name, number) != number:
                 raise UsageError(
-                    f"{file} gives {name!r} the id {ids[name]}, but OUTPUT has it as {number}. "
-                    "Pass --overwrite to renumber the classes."
+                    f"{file} gives {name!r} the id {ids[name]}, but {owner} has it as {number}. "
+                    f"{remedy} to renumber the classes."
                 )
-        return cls(earlier, file, fixed, first)
+        return cls(earlier, file, fixed, first, like=like)
 
     def choosing(self, options: ConvertOptions) -> "Numbering":
         """A class list then needs only the classes that are left, under either name."""
@@ -109,6 +117,10 @@ class Numbering:
             if name is None:
                 continue
             if ids.get(name, number) != number or merged[number] not in (name, None):
+                if self.like:  # Each day's export may number its own classes.
+                    known = set(self.earlier)
+                    new = (each for each in ids if each not in known)
+                    return replace(self, earlier=(*self.earlier, *new))
                 now = f"it the id {ids[name]}" if name in ids else f"that id to {merged[number]!r}"
                 raise UsageError(
                     f"OUTPUT has {name!r} as id {number}, but the source now gives {now}. Pass "

@@ -29,7 +29,7 @@ def open_as(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels
 def numbering_for(format: Format, options: ConvertOptions, earlier: Labels) -> Numbering:
     first = 1 if options.layout == "imagenet" else format.first_id
     return Numbering.open(
-        options.classes, earlier, first, has_background=format.has_background
+        options.classes, earlier, first, has_background=format.has_background, like=options.like
     ).choosing(options)
 
 

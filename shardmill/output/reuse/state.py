@@ -34,6 +34,8 @@ def inputs_of(destination: Destination, plan: Plan) -> str:
     features = {name: feature.to_json() for name, feature in plan.schema.features.items()}
     decided = json.dumps([plan.digest, plan.items, features, plan.schema.labels], sort_keys=True)
     decided += ascii(plan.warnings)  # A run with nothing to do repeats the last one's.
+    if destination.like:
+        decided += ascii(destination.like.expected)
     options = json.dumps(destination.options.recorded())
     steps = [step.fingerprint for step in steps_for(destination.options)]
     if function := destination.options.map:  # The options hold only its name.

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.messages import as_text, counted
-from shardmill.records.arrays import Array, Records, encode_arrays
+from shardmill.records.arrays import Array, Records, encode_arrays, widened
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.plan import Plan
@@ -101,6 +101,7 @@ class Arrays(Source):
 
     def plan(self, survey: Survey) -> Plan:
         options, profiles = self.options, survey.details.get("arrays", ArrayProfiles())
+        profiles = replace(profiles, by_feature=widened(profiles.by_feature, options.usual_shapes))
         own = {split for split, _ in survey.classes} - set(options.from_ or ())
         check_splits(own or {"train"}, options)
         labelled = {split for split, name in survey.classes if name is not None}

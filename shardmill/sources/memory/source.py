@@ -53,7 +53,7 @@ def open_memory(data: Any, scratch: str, options: ConvertOptions, earlier: Label
     check_options_apply(name, options)
     tree, numbering = (
         Tree({"": scratch}),
-        Numbering.open(options.classes, earlier).choosing(options),
+        Numbering.open(options.classes, earlier, like=options.like).choosing(options),
     )
     storage.make_folder(scratch)
     if arrays is not None:

@@ -82,7 +82,9 @@ class LabelColumn:
         if feature is None:
             raise UsageError(f"--label-column {name} is absent, skipped or nested.")
         are_ids = feature.is_list and values.texts and all(map(_PLAIN_ID.fullmatch, values.texts))
-        if are_ids and feature.encoding == "text" and name not in (options.column or ()):
+        usual = (options.usual_columns or {}).get(name)
+        is_settled = name in (options.column or ()) or (usual and usual.kind == "text")
+        if are_ids and feature.encoding == "text" and not is_settled:
             feature = replace(INT, is_list=True)
         if feature.encoding == "text":
             if len(values.texts) > MOST_CLASSES:
@@ -94,10 +96,10 @@ class LabelColumn:
         elif named:
             plan = cls(name, feature, named)
         elif feature.type == "int64" and not feature.is_array:
-            plan = cls(
-                name, feature, _labels_of_ids(name, _ids_in(name, values.texts, types), numbering)
-            )
-        elif labels := _labels_of_decimals(name, values.texts, types, numbering):
+            ids = _ids_in(name, values.texts, types)
+            number = _labels_as_before if usual and not numbering.file else _labels_of_ids
+            plan = cls(name, feature, number(name, ids, numbering))
+        elif not usual and (labels := _labels_of_decimals(name, values.texts, types, numbering)):
             warning = (
                 f"{name} holds only whole numbers, so they are stored as class ids. For a "
                 f"regression target, pass --column {shlex.quote(f'{name}:float')}."
@@ -181,6 +183,17 @@ def _labels_of_decimals(
     if has_nan or not all(number.is_integer() for number in numbers):
         return ()
     return _labels_of_ids(name, set(map(int, numbers)), numbering)
+
+
+def _labels_as_before(name: str, ids: Collection[int], numbering: Numbering) -> Labels:
+    """With --like, ids keep their names, and numbers that were a target stay one."""
+    if not numbering.earlier:
+        return ()
+    if wrong := [number for number in ids if not 0 <= number < MOST_CLASSES]:
+        raise UsageError(f"{name} holds class ids with --like, and {min(wrong)} can't be one.")
+    known = {number: str(number) for number in ids}
+    known |= {number: label for number, label in enumerate(numbering.earlier) if label}
+    return tuple(map(known.get, range(max(known) + 1)))
 
 
 def _labels_of_ids(name: str, ids: Collection[int], numbering: Numbering) -> Labels:

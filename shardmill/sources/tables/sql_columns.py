@@ -77,7 +77,7 @@ class SqlProfile:
                 continue
             if Trait.NESTED in profiles[name].typed_as:
                 raise UsageError(f"SQL can't use {name!r}, which holds lists of lists or maps.")
-            kind = declared(name, _unskipped(options))
+            kind = declared(name, _unskipped(options), profiles[name])
             read[name] = columns.choose_type(name, profiles[name], kind, options.table)
             types[name] = natural_type(read[name], profiles[name], self.moments[name], kind)
         query.check(types)

@@ -13,7 +13,7 @@ from shardmill.config.option import flag_for
 from shardmill.config.tables import Declared
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import listed
-from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays
+from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays, widened
 from shardmill.records.examples import is_list
 from shardmill.records.schema import Schema
 from shardmill.sources.groups import check_rule, is_pattern
@@ -21,6 +21,7 @@ from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnProfile, ColumnType
 from shardmill.sources.tables.columns.kernels import Indices, lengths_of, lists_of, present
 from shardmill.sources.tables.rows import Column, Rows
+from shardmill.sources.tables.usual_types import note_dates, usual_type
 
 Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
@@ -42,6 +43,7 @@ class TableProfile:
                 profile.columns[name] = columns.profile_column(
                     column, rows.lines, file, declared(name, options), options.table
                 )
+                note_dates(name, column, profile.columns[name], options)
         for name, arrays in rows.arrays.items():
             if not _is_skipped(name, options):
                 profile.arrays[name] = ArrayProfile.of(arrays)
@@ -87,19 +89,21 @@ class TableProfile:
         unreal = {name for name in parents & self.columns.keys() if self.columns[name].is_empty}
         types = {
             name: columns.choose_type(
-                name, self.columns[name], declared(name, options), options.table
+                name, self.columns[name], declared(name, options, self.columns[name]), options.table
             )
             for name in sorted(self.columns.keys() - self.arrays.keys() - unreal)
         }
         if (label := options.label_column or "") in types and options.list_gaps == "fill":
             types[label] = replace(types[label], gaps="reject")  # A filler would become a class.
         schema = Schema({name: chosen.feature for name, chosen in types.items()})
-        for name, profile in self.arrays.items():
+        arrays = widened(self.arrays, options.usual_shapes)
+        for name, profile in arrays.items():
             schema = schema.with_features(array_features(name, profile, options.array_encoding))
-        return TableTypes(types, self.arrays, schema, [], options)
+        return TableTypes(types, arrays, schema, [], options)
 
     def _check_named_columns(self, options: ConvertOptions) -> None:
-        named = [("column", name) for name in options.column or ()]
+        usual = options.usual_columns or ()
+        named = [("column", name) for name in options.column or () if name not in usual]
         named += [(option, getattr(options, option)) for option in _NAMING_A_COLUMN]
         for option, name in named:
             is_there = any(name in _with_parents(column) for column in self.names)
@@ -166,13 +170,15 @@ class TableTypes:
                 yield name, Column(lists_of(pa.nulls(lengths.sum()), lengths, lengths > 0))
 
 
-def declared(name: str, options: ConvertOptions) -> Declared | None:
+def declared(
+    name: str, options: ConvertOptions, profile: ColumnProfile | None = None
+) -> Declared | None:
     given = options.column or {}
     # With no column declared as a list, a separator can only be meant for the labels.
     is_for_labels = options.list_separator and not any(kind.is_list for kind in given.values())
     if name == options.label_column and is_for_labels:
         return Declared(given[name].kind if name in given else "text", is_list=True)
-    return given.get(name)
+    return given.get(name) or usual_type(name, options, profile)
 
 
 def groups_by_path(options: ConvertOptions) -> bool:
