@@ -101,8 +101,8 @@ PROMISED = {
     "report Histogram": "counts edges",
     "report ImageFigures": "channels count formats height mean per_image sizes std width",
     "report FeatureFigures": """
-        bytes distinct empty estimated histogram image infinite lengths max mean median min
-        missing nan present quantiles std step_lengths steps top type values zeros""",
+        bytes distinct empty estimated histogram image infinite lengths magnitudes max mean
+        median min missing nan present quantiles std step_lengths steps top type values zeros""",
     "report BoxClassFigures": "count height large medium records small width",
     "report BoxFigures": "classes count height large medium records small width",
     "report MaskIdFigures": "name pixels records",

@@ -52,6 +52,8 @@ class FeatureFigures(TypedDict):
     infinite: NotRequired[Count]
     quantiles: NotRequired[Annotated[list[float], Meta(min_length=1)]]  # At 0, 0.1, … 1.
     histogram: NotRequired[Histogram]
+    # The values other than 0, in bins that every report shares: from, to just under, and count.
+    magnitudes: NotRequired[list[tuple[float, float, Count]]]
     distinct: NotRequired[Count]
     top: NotRequired[list[tuple[int | float | str, Count]]]
     bytes: NotRequired[Spread]  # Each value's size.

@@ -1,13 +1,15 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from statistics_inputs import figures, from_columns, from_rows, with_roles
 
 from shardmill.errors import UsageError
+from shardmill.records.schema import Feature, Schema
 from shardmill.validation.checks.baseline_file import read_baseline
-from shardmill.validation.checks.drift import Drift
+from shardmill.validation.checks.drift import Drift, drifted
 from shardmill.validation.pictures import Picture
 
 CRITERIA = with_roles(label="label", images=("image",))
@@ -115,3 +117,22 @@ def test_a_bad_baseline_is_refused_with_its_place(tmp_path, content, cause):
         (tmp_path / "report.json").write_bytes(content)
     with pytest.raises(UsageError, match=rf"report\.json.*{cause}"):
         read_baseline(str(tmp_path))
+
+
+def test_an_ignored_name_that_matches_nothing_is_told():
+    chunk = from_columns(**population(0, 20))
+    criteria = replace(CRITERIA, baseline=report(chunk), ignore_drift=frozenset({"hour", "huor"}))
+    (finding,) = Drift().findings(figures(chunk, criteria=CRITERIA), criteria)
+    assert (finding.code, finding.count) == ("unknown_feature", 1)
+    assert "names 'huor'," in finding.message
+
+
+def test_a_partition_column_drifts_only_by_turning_null():
+    schema = Schema({"region": Feature("bytes", "text", is_partition=True)})
+    criteria = replace(CRITERIA, manifest=SimpleNamespace(schema=schema))
+    north, south, null = (
+        figures(from_rows([{"x": 1} | row] * 50))
+        for row in ({"region": "north"}, {"region": "south"}, {})
+    )
+    assert drifted(north, south, CRITERIA) and drifted(north, null, criteria)
+    assert drifted(north, south, criteria) == drifted(null, south, criteria) == []

@@ -12,17 +12,17 @@ from shardmill.validation.checks.differences import (
     LEAST_SHARE,
     Mean,
     Shares,
-    deciles_moved,
     mean_moved,
     moved_share,
 )
+from shardmill.validation.checks.moving_on import moves_on
+from shardmill.validation.checks.number_drift import of_numbers
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import FeatureFigures, ImageFigures, SplitFigures, Splits, Spread
 from shardmill.validation.findings import Change, Finding
 from shardmill.validation.roles import is_identifier
 from shardmill.validation.statistics.top import lists_every_value
 
-_LEAST_STDS = 0.2  # That a mean must move.
 _LEAST_SIZE = 0.1  # Of the mean height, width or list length.
 _LEAST_LEVEL = 0.05  # Of a channel's full scale.
 
@@ -88,7 +88,9 @@ def drifted(baseline: Splits, splits: Splits, criteria: Criteria) -> list[Change
             found += _of_presence(old, new, {*old["features"]} ^ {*new["features"]})
         for name, how in found:
             note(name, f"in {split} ({how})", old, new)
-    ignored = set(criteria.ignore_drift)
+    known = {name for split in baseline.values() for name in split["features"]}
+    # A baseline may date from before folders were read as columns.
+    ignored = (_partitions(criteria) - known) | criteria.ignore_drift
     if criteria.roles.class_name in ignored:  # The label's two features drift as one.
         ignored.add(_label(criteria))
     return [change for name, change in changes.items() if name not in ignored]
@@ -96,6 +98,11 @@ def drifted(baseline: Splits, splits: Splits, criteria: Criteria) -> list[Change
 
 def _label(criteria: Criteria) -> str:
     return criteria.roles.label or criteria.roles.class_name or "label"
+
+
+def _partitions(criteria: Criteria) -> set[str]:
+    features = criteria.manifest.schema.features if criteria.manifest else {}
+    return {name for name, feature in features.items() if feature.is_partition}
 
 
 def _fullest(name: str, splits: Splits) -> SplitFigures:
@@ -126,19 +133,23 @@ def _only_in(these: Splits, those: Splits, how: str) -> Iterator[tuple[str, str]
 def _of_split(
     old: SplitFigures, new: SplitFigures, criteria: Criteria, identifiers: set[str]
 ) -> Iterator[tuple[str, str]]:
-    skipped = set(identifiers)
+    skipped = identifiers | _partitions(criteria)
     if "classes" in old and "classes" in new:  # By name, since a new class renumbers the ids.
         label = _label(criteria)
         skipped |= {label, criteria.roles.class_name or label}
         shares = (_shares(split["classes"], split["records"]) for split in (old, new))
-        yield from ((label, how) for how in _of_shares("class ", *shares))
+        if label not in _partitions(criteria):
+            yield from ((label, how) for how in _of_shares("class ", *shares))
     both = old["features"].keys() & new["features"].keys()
     for name in sorted(both):
         before, after = old["features"][name], new["features"][name]
         if before["present"] and after["present"]:
             if before["type"] != after["type"]:
                 yield name, f"type {before['type']} → {after['type']}"
-            elif name not in skipped:
+                continue
+            yield from ((name, how) for how in _of_nan(before, after))
+            is_label = name == _label(criteria)
+            if name not in skipped and (is_label or not moves_on(name, before, after)):
                 yield from ((name, how) for how in _of_values(before, after))
     yield from _of_presence(old, new, both)
 
@@ -146,13 +157,23 @@ def _of_split(
 def _of_presence(
     old: SplitFigures, new: SplitFigures, names: set[str]
 ) -> Iterator[tuple[str, str]]:
-    def presence(split: SplitFigures, name: str) -> Shares:
+    def absence(split: SplitFigures, name: str) -> Shares:
         present = split["features"][name]["present"] if name in split["features"] else 0
-        return Shares({name: present / split["records"]}, split["records"])
+        return Shares({name: max(1 - present / split["records"], 0)}, split["records"])
 
     for name in sorted(names):
-        if move := moved_share(presence(old, name), presence(new, name)):
-            yield name, f"present in {move[1]:.0%} → {move[2]:.0%}"
+        if move := moved_share(absence(old, name), absence(new, name)):
+            yield name, f"present in {1 - move[1]:.0%} → {1 - move[2]:.0%}"
+
+
+def _of_nan(*sides: FeatureFigures) -> Iterator[str]:
+    """The null of a column of floats."""
+    shares = (
+        Shares({"NaN": side.get("nan", 0) / max(side.get("values", 0), 1)}, side["present"])
+        for side in sides
+    )
+    if move := moved_share(*shares):
+        yield f"NaN {move[1]:.0%} → {move[2]:.0%}"
 
 
 def _of_values(old: FeatureFigures, new: FeatureFigures) -> Iterator[str]:
@@ -160,12 +181,7 @@ def _of_values(old: FeatureFigures, new: FeatureFigures) -> Iterator[str]:
     records = old["present"], new["present"]
     if "image" in old and "image" in new:
         yield from _of_images(old["image"], new["image"])
-    if all(key in side for side in (old, new) for key in ("mean", "std", "quantiles")):
-        before, after = (Mean(side["mean"], side["std"], side["present"]) for side in (old, new))
-        if mean_moved(before, after, _LEAST_STDS * max(before.std, after.std)):
-            yield f"mean {old['mean']:.6g} → {new['mean']:.6g}"
-        if deciles_moved(old["quantiles"], new["quantiles"], records):
-            yield f"middle 80% {_middle(old)} → {_middle(new)}"
+    yield from of_numbers(old, new)
     if all(side.get("top") and "values" in side for side in (old, new)):
         yield from _of_shares("", _top_shares(old), _top_shares(new))
     if "lengths" in old and "lengths" in new:
@@ -217,8 +233,3 @@ def _top_shares(feature: FeatureFigures) -> Shares:
     shares = {value: count / max(feature["values"], 1) for value, count in feature["top"]}
     unlisted = 0 if lists_every_value(feature) else min(shares.values())
     return Shares(shares, feature["present"], unlisted)
-
-
-def _middle(feature: FeatureFigures) -> str:
-    inner = feature["quantiles"][1:-1] or feature["quantiles"]
-    return f"{inner[0]:.6g} to {inner[-1]:.6g}"

@@ -1,6 +1,8 @@
 """The figures of a feature's numbers."""
 
 import math
+import sys
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -14,6 +16,9 @@ from shardmill.validation.statistics.moments import Moments
 
 _BINS = 20
 _MOST_UNIT_BINS = 32  # Integers that span no more than this get a bin each.
+_ROUND = [float(f"{digit}e{power}") for power in range(-45, 308) for digit in (1, 2, 5)]
+_ROUND.append(sys.float_info.max)
+_MAGNITUDES = np.array([*(-edge for edge in reversed(_ROUND)), 0, *_ROUND])
 
 
 @dataclass
@@ -26,6 +31,7 @@ class Numbers:
     most: float = -math.inf
     moments: Moments = field(default_factory=Moments)
     distribution: Distribution | None = None
+    magnitudes: Counter[int] = field(default_factory=Counter)  # By place in _MAGNITUDES.
 
     @classmethod
     def of(cls, numbers: NDArray[Any]) -> "Numbers":
@@ -39,6 +45,7 @@ class Numbers:
             found.zeros = int(counts[values == 0].sum())
             found.least, found.most = values[0].item(), values[-1].item()
             found.moments = Moments.of(values, counts)
+            found.magnitudes = _magnitudes(values, counts)
             found.distribution = bounded(Counted(values, counts))
         return found
 
@@ -48,6 +55,7 @@ class Numbers:
         self.zeros += other.zeros
         self.least, self.most = min(self.least, other.least), max(self.most, other.most)
         self.moments += other.moments
+        self.magnitudes.update(other.magnitudes)
         if other.distribution:
             self.distribution = merged(self.distribution, other.distribution)
 
@@ -73,6 +81,9 @@ class Numbers:
             **found,
             "quantiles": quantiles,
             "histogram": {"edges": list(edges), "counts": np.diff(below).tolist()},
+            "magnitudes": [
+                (*_MAGNITUDES[at : at + 2].tolist(), n) for at, n in sorted(self.magnitudes.items())
+            ],
             **self.distribution.figures(count),
         }
 
@@ -92,6 +103,13 @@ def shared_edges(splits: Collection[Numbers]) -> list[float]:
     step = (Fraction(high) - Fraction(low)) / _BINS
     edges = sorted({float(Fraction(low) + step * at) for at in range(_BINS + 1)})
     return edges if len(edges) > 1 else edges * 2
+
+
+def _magnitudes(values: NDArray[Any], counts: NDArray[np.int64]) -> Counter[int]:
+    places = np.searchsorted(_MAGNITUDES[:-1], values.astype(np.float64), side="right") - 1
+    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    totals = np.add.reduceat(counts * (values != 0), starts)
+    return +Counter(dict(zip(places[starts].tolist(), totals.tolist(), strict=True)))
 
 
 def _value_counts(numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
