@@ -20,7 +20,7 @@ from shardmill.output.reuse import state
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
-from shardmill.sources import changes, digests, listing
+from shardmill.sources import changes, digests, file_rows, listing
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
@@ -186,20 +186,27 @@ class SurveySource(beam.PTransform[Any, Any]):
     ) -> None:
         super().__init__()
         self._again = SecondSurvey(source, options)
+        self._options = options
         self._settle = settle
         self._source = source
 
     def expand(self, units: PCollection[Unit]) -> Any:
         source, again, settle, watcher = self._source, self._again, self._settle, monitor.current()
+        has_baseline, where = bool(self._options.baseline), str(self._options.where or "")
 
         def survey_unit(unit: Unit) -> Survey:
             survey = changes.survey(source, unit)
+            if has_baseline:
+                file_rows.count(source, unit, survey)
             return replace(survey, digest=survey.digest + digests.of_files(unit.files))
 
         def make_plan(survey: Survey, second: Survey | None = None) -> Plan:
             plan = again.plan(survey, second) if second else changes.plan(source, survey)
             plan = replace(plan, digest=survey.digest + source.digest_beside_units())
-            plan = settle(plan)
+            rows = file_rows.by_name(source, survey, where) if has_baseline else {}
+            if rows:  # An empty folder shows in no other digest.
+                plan = replace(plan, digest=plan.digest + digests.of_value(rows))
+            plan = replace(settle(plan), file_rows=rows)
             if not plan.is_settled:
                 watcher.progress.begin(plan.items, plan.noun)
             return plan

@@ -8,6 +8,7 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.output.destination import Destination
 from shardmill.result import GateResult, ValidateResult
+from shardmill.transforms.new_data import JudgeNewData, NewData
 from shardmill.transforms.statistics import ComputeStatistics, ReadRecords
 from shardmill.transforms.steps import flat_map, map_each
 from shardmill.validation.criteria import ValidationTask
@@ -30,10 +31,14 @@ class TellLauncher(beam.PTransform[Any, Any]):
 
 
 class VetStagedShards(beam.PTransform[Any, Any]):
-    """Takes one Draft, or None where publishing is refused already. Gives one GateResult."""
+    """Takes one Draft, or None where publishing is refused already. Gives one GateResult.
 
-    def __init__(self, destination: Destination, gate: Gate) -> None:
+    With `new`, it also gives the hashes to save once the shards are published.
+    """
+
+    def __init__(self, destination: Destination, gate: Gate, new: NewData | None = None) -> None:
         super().__init__()
+        self._new = new
         self._destination = destination
         self._gate = gate
 
@@ -50,5 +55,9 @@ class VetStagedShards(beam.PTransform[Any, Any]):
             return GateResult()
 
         task = draft | "Describe" >> flat_map(describe, gives=ValidationTask)
+        seen = None
+        if self._new:
+            task, seen = task | JudgeNewData(self._destination, self._new)
         results = task | ReadRecords() | ComputeStatistics.for_task(task)
-        return draft | "Rule" >> map_each(rule, beam.pvalue.AsList(results), gives=GateResult)
+        ruled = draft | "Rule" >> map_each(rule, beam.pvalue.AsList(results), gives=GateResult)
+        return {"result": ruled} | ({} if seen is None else {"seen": seen})

@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
+from shardmill.output import judged
 from shardmill.output.destination import Destination
 from shardmill.output.merge import ShardPlan
 from shardmill.output.outcome import Outcome
@@ -14,6 +15,7 @@ from shardmill.output.publish_checks import failed_check
 from shardmill.output.sharding import Sharding, pack_slice, plan_spans, slice_part, unpack_slices
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
+from shardmill.records.hash_sample import HashSample
 from shardmill.records.plan import Plan
 from shardmill.result import GateResult
 from shardmill.steps.splits import Strata
@@ -60,8 +62,13 @@ class WriteDataset(beam.PTransform[Any, Any]):
         def drafted(tally: Tally, *sides: Any) -> Any:
             return draft(destination, _staged(tally, *sides))
 
-        def finish(tally: Tally, gate_result: GateResult | None, *sides: Any) -> Outcome:
-            return publish(destination, _staged(tally, *sides), gate_result)
+        def finish(
+            tally: Tally, gate_result: GateResult | None, seen: HashSample | None, *sides: Any
+        ) -> Outcome:
+            outcome = publish(destination, _staged(tally, *sides), gate_result)
+            if seen and not outcome.is_unchanged:  # Last, so that a kill leaves more to judge.
+                judged.save(destination.folder, seen)
+            return outcome
 
         parts, tally = batches | StageRecords(destination)
         if self._revise:
@@ -75,16 +82,16 @@ class WriteDataset(beam.PTransform[Any, Any]):
             | "WriteToTFRecord" >> WritePlannedShards(destination)
         )
         side_inputs = beam.pvalue.AsList(receipts), one_of(self._plan), one_of(self._cut_points)
-        gate_result = None
+        vetted = {}
         if self._gate:
             # Imported late, so that a conversion without a gate doesn't load the checks.
             from shardmill.transforms.validation import VetStagedShards
 
             would_be = tally | "Draft" >> map_each(drafted, *side_inputs, gives=Any)
-            gate_result = would_be | VetStagedShards(destination, self._gate)
-        return tally | "Publish" >> map_each(
-            finish, one_of(gate_result), *side_inputs, gives=Outcome
-        )
+            new = (batches, self._plan) if self._gate.baseline and self._plan else None
+            vetted = would_be | VetStagedShards(destination, self._gate, new)
+        of_gate = one_of(vetted.get("result")), one_of(vetted.get("seen"))
+        return tally | "Publish" >> map_each(finish, *of_gate, *side_inputs, gives=Outcome)
 
 
 def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: Strata | None) -> Staged:

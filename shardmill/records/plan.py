@@ -1,7 +1,7 @@
 """What every worker is told about a source before it reads its share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Plan:
     has_boxes: bool = False
     kept_classes: frozenset[str] | None = None  # Those that SQL leaves some record or box in.
     given_classes: frozenset[str] = frozenset()  # Those that keep their ids even so.
+    file_rows: Mapping[str, int] = field(default_factory=dict)  # By name, for a baseline's gate.
 
     def positions(self, place: Place, count: int, first: int = 0) -> Hashes:
         """Where `count` of a unit's items stand in the source, spread over 64 bits like a hash."""

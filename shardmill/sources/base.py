@@ -58,6 +58,8 @@ class Survey:
     sizes: dict[Place, int] = field(default_factory=dict)  # Items by unit, where order matters.
     details: dict[str, Any] = field(default_factory=dict)  # The source's own, each with merge().
     digest: int = 0  # Of the files' keys and stamps.
+    # By member and key, of tables. Only a run with a baseline counts them.
+    file_rows: Counter[tuple[int, str]] = field(default_factory=Counter)
 
     def merge(self, other: "Survey") -> "Survey":
         self.items += other.items
@@ -66,6 +68,7 @@ class Survey:
         self.skipped.update(other.skipped)
         self.classes.update(other.classes)
         self.sizes.update(other.sizes)
+        self.file_rows.update(other.file_rows)
         for name, detail in other.details.items():
             self.details[name] = (
                 self.details[name].merge(detail) if name in self.details else detail

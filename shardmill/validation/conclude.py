@@ -47,6 +47,7 @@ def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) ->
     dataset, criteria = task.dataset, task.criteria
     splits = summary.statistics.figures(criteria)
     findings = [*summary.findings(splits, criteria), *duplicates.findings(splits, criteria)]
+    findings = [*task.findings, *findings]
     findings.sort(key=lambda finding: (ERRORS + WARNINGS).index(finding.code))
     shown = [example for finding in findings for example in finding.examples]
     samples = Samples.fetch(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from shardmill.config.findings import ERRORS
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, Fault
+from shardmill.validation.findings import Finding
 from shardmill.validation.roles import Roles
 
 
@@ -40,3 +41,4 @@ class ValidationTask:
 
     dataset: Dataset
     criteria: Criteria
+    findings: tuple[Finding, ...] = ()  # Known beforehand: a gate's, of the new source files.
