@@ -22,7 +22,7 @@ from shardmill.validation.checks.baseline_file import baseline_splits
 from shardmill.validation.checks.drift import drifted
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import Finding
+from shardmill.validation.findings import Change, Finding
 from shardmill.validation.statistics import Statistics
 from shardmill.validation.summary import decode_chunk, summarize_in_helper
 from shardmill.workers import helpers
@@ -49,7 +49,7 @@ class Verdicts:
 
     files: dict[str, _File] = field(default_factory=dict)  # Of tables, where they gave records.
     drifted: set[str] = field(default_factory=set)
-    in_full: dict[str, Finding] = field(default_factory=dict)
+    in_full: dict[str, list[Change]] = field(default_factory=dict)
 
     def merge(self, other: "Verdicts") -> "Verdicts":
         self.files |= other.files
@@ -63,10 +63,16 @@ class Verdicts:
         return sample
 
     def findings(self, file_rows: Mapping[str, int], is_new: IsNew) -> tuple[Finding, ...]:
-        found = list(self.in_full.values())
-        if rest := sorted(self.drifted - self.in_full.keys()):
-            message = f"More of the new data drifted from the baseline: {listed(rest, 50)}."
-            found.append(Finding("drift", len(rest), message))
+        found = []
+        if changes := [change for own in self.in_full.values() for change in own]:
+            told = [
+                f"In {place}: {listed((f'{c.feature!r} {c.how}' for c in own), 10)}."
+                for place, own in self.in_full.items()
+            ]
+            if rest := sorted(self.drifted - self.in_full.keys()):
+                told.append(f"Also in {listed(rest, 50)}.")
+            message = f"New data drifted from the baseline. {' '.join(told)} {_ADVICE}"
+            found.append(Finding("drift", len(changes), message, changes=tuple(changes)))
         if small := list(self._too_small(file_rows, is_new)):
             message = f"New data is missing: {listed(small, 20)}. {_ADVICE}"
             found.append(Finding("drift", len(small), message))
@@ -135,15 +141,8 @@ def judge(pieces: Iterable[Piece], is_new: IsNew, criteria: Criteria) -> Verdict
     ignored = criteria.ignore_drift | keys_in(new[0].file or "")
     if changes := drifted(baseline, splits, replace(criteria, ignore_drift=ignored)):
         place = as_text(_place(new, records))
-        how = listed((f"{change.feature!r} {change.how}" for change in changes), 10)
         verdicts.drifted.add(place)
-        verdicts.in_full[place] = Finding(
-            "drift",
-            len(changes),
-            f"{counted(len(changes), 'feature')} of {place} drifted from the baseline: {how}. "
-            + _ADVICE,
-            changes=tuple(replace(change, place=place) for change in changes),
-        )
+        verdicts.in_full[place] = [replace(change, place=place) for change in changes]
     return verdicts
 
 

@@ -9,7 +9,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import records
+from support import shard_bytes
 
 from shardmill.records.partitions import partition_of
 from shardmill.validation.new_data import Verdicts
@@ -59,10 +59,10 @@ def test_each_bad_day_is_named_and_no_good_one(cli, tmp_path):
     (days / "holiday.csv").write_text("amount,quantity,label\n")
     warned = cli(*command)
     assert warned.code == 0
-    assert "of accepted.csv drifted" in warned.err
+    assert "In accepted.csv: 'quantity'" in warned.err
     assert "holiday.csv is empty" in warned.err
     assert "day-" not in warned.err.partition("warning")[2]
-    before = records(out)
+    before = shard_bytes(out)
 
     os.utime(days / "accepted.csv", (1, 1))
     shutil.copy(days / "accepted.csv", days / "accepted-copy.csv")
@@ -77,12 +77,10 @@ def test_each_bad_day_is_named_and_no_good_one(cli, tmp_path):
     write_day(days / "day-31.csv", 31, ROWS // 10)
     failed = cli(*command, "--fail-on", "drift")
     assert failed.code == 1
-    assert records(out) == before
-    found = (re.search(r" of (\S+) drifted .*?: '(\w+)'", text) for text in drift_in(out))
+    assert shard_bytes(out) == before
     expected = {f"{name}.csv": column for name, (column, _) in BAD.items()}
     expected |= {"day-3.csv": "amount", "parts/bad/": "amount"}
-    assert dict(match.groups() for match in found if match) == expected
-    assert all(f"of {name} drifted" in failed.err for name in expected)
+    assert dict(re.findall(r"In (\S+): '(\w+)'", failed.err)) == expected
     missing = "missing: day-30.csv is empty, day-31.csv has 20 rows where 200 are usual. "
     assert missing in failed.err
     assert "million.csv" in (out / ".shardmill/report/report.html").read_text()
@@ -105,7 +103,7 @@ def test_new_images_are_judged_together(cli, tmp_path):
     gate = "--validate", "--baseline", tmp_path / "baseline", "--fail-on", "drift"
     assert cli("convert", photos, out, *gate).code == 1
     (message,) = drift_in(out)
-    assert "of the 20 new records in cat/, dog/ drifted" in message
+    assert "In the 20 new records in cat/, dog/: 'image'" in message
     assert "channel means" in message
 
 
