@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 from statistics_inputs import figures, from_columns, with_roles
 
-from shardmill.validation.checks.drift import drifted
+from shardmill.validation.checks.drift import drift_finding, drifted
+from shardmill.validation.report.comparisons import comparison
+from shardmill.validation.report.gallery import Gallery
+from shardmill.validation.report.model import Report
+from shardmill.validation.report.page import render_page
+from shardmill.validation.samples import Samples
 
 CRITERIA = with_roles(label="label")
 ROWS, DAYS = 500, 30
@@ -111,3 +116,35 @@ def test_an_ignored_feature_may_drift_or_go():
     del new["shop"]
     criteria = replace(CRITERIA, ignore_drift=frozenset({"price", "shop"}))
     assert names(all_but(0), measured(new), criteria) == ["cents"]
+
+
+def chart(baseline, name, values):
+    new = measured({key: v for key, v in (day(0) | {name: values}).items() if v is not None})
+    (change,) = drifted(baseline, new, CRITERIA)
+    return {row.label: [bar.share for bar in row.bars] for row in comparison(change).chart.rows}
+
+
+def test_each_side_of_a_chart_adds_up_to_all_of_its_records():
+    for name, values in [*faults(day(0)), ("price", day(0)["price"] + 9)]:
+        for baseline in (all_but(0), as_released(all_but(0))):
+            shares = np.array(list(chart(baseline, name, values).values()))
+            assert shares.min() >= 0 and len(shares) < 25, name
+            assert shares.sum(axis=0) == pytest.approx([1, 1]), name
+
+
+def test_a_chart_shows_both_sides_when_one_is_a_million_times_the_other():
+    before = np.concatenate([day(number)["price"] for number in range(1, DAYS)])
+    after = day(0)["price"] * 10**6
+    rows = chart(all_but(0), "price", after)
+    assert rows["20 to 50"] == pytest.approx([np.mean((before >= 20) & (before < 50)), 0])
+    assert rows["20M to 50M"] == pytest.approx([0, np.mean((after >= 2e7) & (after < 5e7))])
+
+
+def test_the_page_charts_drift_and_keeps_text_as_text():
+    old, new = (measured({"<b>": np.full(ROWS, text)}) for text in (b"<u>", b"<s>"))
+    finding = drift_finding(drifted(old, new, CRITERIA), "<q>.csv")
+    report = Report("data", 1, new, [finding], frozenset(), False)
+    page = render_page(report, Gallery(), Samples({}), CRITERIA)
+    section = page.partition('<section id="drift">')[2].partition("</section>")[0]
+    for tag in "busq":
+        assert f"&lt;{tag}&gt;" in section and f"<{tag}>" not in section

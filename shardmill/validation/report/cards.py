@@ -67,13 +67,13 @@ def _card(name: str, figures: BySplit) -> Card:
         histogram,
         None if histogram else top,
         any(("histogram" if histogram else "top") in f.get("estimated", ()) for f in found),
-        list(_lines(figures)),
+        list(figure_lines(figures)),
         images,
         any("image.sizes" in f.get("estimated", ()) for f in found),
     )
 
 
-def _lines(figures: BySplit) -> Iterator[Line]:
+def figure_lines(figures: BySplit) -> Iterator[Line]:
     shares = (f["present"] / (f["present"] + f["missing"] or 1) if f else 0 for f in figures)
     yield Line("present", [percent(share) for share in shares])
     for key, title in _TITLES.items():

@@ -8,6 +8,7 @@ from shardmill import messages
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.report import charts, wording
 from shardmill.validation.report.cards import feature_cards
+from shardmill.validation.report.comparisons import comparison
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.overlays import mask_color
@@ -16,6 +17,7 @@ from shardmill.validation.samples import Samples
 
 MOST_CARDS = 1000
 MOST_CLASSES = 2000
+_MOST_COMPARISONS = 200
 _MOST_SPLITS = 6  # Side by side in a chart. The style sheet has a colour for each.
 _USUAL_ORDER = ("train", "val", "validation", "eval", "test")
 
@@ -25,6 +27,7 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Cr
     charted = sorted(largest[:_MOST_SPLITS], key=_split_order)
     splits = {name: report.splits[name] for name in charted}
     cards = feature_cards(splits)
+    changes = [change for finding in report.findings for change in finding.changes]
     return (
         _environment()
         .get_template("report.html")
@@ -40,6 +43,8 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Cr
             mask_color=mask_color,
             most_classes=MOST_CLASSES,
             groups=gallery.groups,
+            comparisons=list(map(comparison, changes[:_MOST_COMPARISONS])),
+            uncharted=len(changes[_MOST_COMPARISONS:]),
             cards=cards,
             most_cards=MOST_CARDS,
             photos=Photos(samples, criteria.manifest),
