@@ -1,13 +1,15 @@
 """Apply --sample and --max-per-class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import apache_beam as beam
 from apache_beam.pvalue import PCollection
+from apache_beam.transforms.window import GlobalWindows
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.records.batch import Batch
-from shardmill.steps.sample import Limits, Sampler
+from shardmill.steps.sample import Limits, Refill, Sampler
 from shardmill.transforms.ranks import KEYED, FindRanked
 from shardmill.transforms.steps import flat_map, map_each, one_of
 from shardmill.workers import monitor
@@ -30,11 +32,26 @@ def sampled(read: Callable[[str], PCollection[Batch]], options: ConvertOptions) 
         | "RankForSample" >> FindRanked(sampler.last_rank)
         | "Limits" >> map_each(sampler.limits, gives=Any)
     )
-    watcher = monitor.current()
+    keep = beam.ParDo(_Keep(sampler), one_of(limits)).with_output_types(Batch)
+    return read("ReadUnits") | "Sample" >> keep
 
-    def keep(batch: Batch, limits: Limits) -> Batch:
-        kept = sampler.keep(batch, limits)
-        watcher.progress.advance(len(batch) - len(kept))  # No later step sees these.
-        return kept
 
-    return read("ReadUnits") | "Sample" >> map_each(keep, one_of(limits), gives=Batch)
+class _Keep(beam.DoFn):
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+        self._monitor = monitor.current()
+
+    def start_bundle(self) -> None:
+        self._refill = Refill()
+
+    def process(self, batch: Batch, limits: Limits) -> Iterator[Batch]:
+        with self._monitor.working():
+            kept = self._sampler.keep(batch, limits)
+            ready = list(self._refill.add(kept, len(batch)))
+        self._monitor.progress.advance(len(batch) - len(kept))  # No later step sees these.
+        yield from ready
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with self._monitor.working():
+            ready = list(self._refill.flush())
+        yield from map(GlobalWindows.windowed_value, ready)

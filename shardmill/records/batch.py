@@ -221,7 +221,7 @@ def origins(count: int, **columns: Sequence[Any] | np.ndarray | pa.Array | str |
 def rows_by_value(column: pa.Array) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Each distinct value that isn't null, with the rows that have it."""
     distinct = column.dictionary_encode()
-    codes = distinct.indices.fill_null(-1).to_numpy()
+    codes = (distinct.indices.fill_null(-1) if column.null_count else distinct.indices).to_numpy()
     values = distinct.dictionary.to_pylist()
     if len(values) <= _FEW_VALUES:
         yield from ((value, np.flatnonzero(codes == code)) for code, value in enumerate(values))

@@ -5,7 +5,7 @@ Both go by one order, so a smaller sample lies within a larger, and one search s
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,9 +15,10 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.config.values import Allowance
 from shardmill.errors import UsageError
 from shardmill.messages import listed
-from shardmill.records.batch import Batch, rows_by_value
+from shardmill.records.batch import Batch, concatenate, rows_by_value
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, hash_each, reseed
+from shardmill.records.schema import IMAGE_FILE
 from shardmill.steps.ranks import Ranked
 from shardmill.steps.splits import is_train
 
@@ -26,6 +27,7 @@ UNSAMPLED, REJECTED_UNSAMPLED = "unsampled from {split}", ("rejected", "before s
 
 _SPLIT, _CLASS = "split:", "class:"  # A key's first word.
 _HALF = np.uint64(32)
+_MOST_WAITING = 64
 
 Limits = Mapping[str, int]  # By key: the highest hash to keep.
 
@@ -100,6 +102,36 @@ class Sampler:
         return hashes
 
 
+@dataclass
+class Refill:
+    """Joins thinned batches of image files up to their old size, since each has a fixed cost."""
+
+    waiting: list[Batch] = field(default_factory=list)
+    share: float = 0  # Of one batch as it was read.
+
+    def add(self, kept: Batch, read: int) -> Iterator[Batch]:
+        """`read` is how many records the batch had."""
+        is_of_files = kept.schema.features.get("image") == IMAGE_FILE
+        if not is_of_files or len(kept) == read or kept.rejections or kept.dropped:
+            yield kept
+            return
+        share = len(kept) / read
+        if self.waiting and (self.share + share > 1 or kept.schema != self.waiting[0].schema):
+            yield from self.flush()
+        self.waiting.append(kept)
+        self.share += share
+        if len(self.waiting) >= _MOST_WAITING:
+            yield from self.flush()
+
+    def flush(self) -> Iterator[Batch]:
+        waiting, self.waiting, self.share = self.waiting, [], 0
+        notes = Counter[tuple[str, str]]()
+        for batch in waiting:
+            notes.update(batch.notes)
+        for number, batch in enumerate(concatenate(list(filter(len, waiting)) or waiting[:1])):
+            yield batch if number else replace(batch, notes=notes)
+
+
 def _lasting_hashes(batch: Batch) -> Hashes:
     """Of a file's path or a row's values, and never of a class id, which a new class can change."""
     sources, lines = batch.origin["source"], batch.origin["line"]
@@ -113,6 +145,8 @@ def _lasting_hashes(batch: Batch) -> Hashes:
         values = {name: column for name, column in batch.fields.items() if name not in unstable}
         keys = serialize(values, len(batch)) if values else sources
     hashes = hash_each(keys.to_pylist())
+    if len(set(hashes.tolist())) == len(hashes):
+        return hashes
     # Equal rows must not be kept or left out together, so their places tell them apart.
     _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     equal = np.flatnonzero(counts[which] > 1)

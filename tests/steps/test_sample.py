@@ -18,9 +18,9 @@ from shardmill.errors import UsageError
 from shardmill.output.missing_classes import missing_classes
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch, origins
-from shardmill.records.schema import INT, Schema
+from shardmill.records.schema import IMAGE_FILE, INT, Schema
 from shardmill.steps.ranks import Borders, count_buckets
-from shardmill.steps.sample import Sampler
+from shardmill.steps.sample import Refill, Sampler
 from shardmill.transforms import ReadSource
 
 HALVES = {"train": 0.5, "val": 0.5}
@@ -120,6 +120,25 @@ def test_missing_classes_are_one_short_warning_with_the_advice_that_fits():
     found = warning(sample(many, sample=10), sample=10)
     assert "and 2,987 more. A larger --sample" in found
     assert len(found) < 200
+
+
+def test_thinned_batches_of_images_are_joined_and_lose_nothing():
+    refill, joined = Refill(), []
+    for number in range(12):
+        paths = [b"%d" % (8 * number + n) for n in range(8)]
+        schema = Schema({"image": IMAGE_FILE}, () if number else ("cat",))
+        batch = Batch(origins(8, source=paths), {"image": pa.array(paths)}, schema)
+        kept = batch.keep(np.arange(8) < 2 * (number % 2), "sample")
+        if number == 5:
+            kept = kept.reject({0: ("no_label", "")})
+        joined += refill.add(kept, 8)
+    joined += refill.flush()
+    assert sorted(map(len, joined)) == [0, 1, 2, 8]
+    paths = sorted(int(path) for batch in joined for path in batch.fields["image"].to_pylist())
+    assert paths == [8, 9, 24, 25, 41, 56, 57, 72, 73, 88, 89]
+    assert sum(batch.notes["filtered", "sample"] for batch in joined) == 84
+    assert [r.source for batch in joined for r in batch.rejections] == ["40"]
+    assert [batch.schema.labels for batch in joined if batch.schema.labels] == [("cat",)]
 
 
 def test_a_sample_of_photos_is_part_of_the_full_run_and_opens_nothing_else(tmp_path, cli):
