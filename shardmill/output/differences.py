@@ -35,6 +35,8 @@ def check_rows_stay(destination: Destination, after: Manifest, plan: Plan | None
         # A column that only some rows had may have left with their source.
         names |= {n for n in old.keys() - new.keys() if not ("add" in changed and old[n].optional)}
         names |= {n for n in new.keys() - old.keys() if not (new[n].optional or new[n].is_list)}
+    # A folder's value is no part of a row's hash.
+    names = {n for n in names if not all(f[n].is_partition for f in (old, new) if n in f)}
     if names:
         raise UsageError(
             f"A row's values decide its split, so the change to {listed(map(repr, sorted(names)))} "

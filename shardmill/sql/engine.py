@@ -31,6 +31,12 @@ def parse_tree(statement: str) -> str:
         return str(cursor.execute("SELECT json_serialize_sql(?)", [statement]).fetchone()[0])
 
 
+def statement_of(tree: str) -> str:
+    """The reverse of `parse_tree`."""
+    with _cursor() as cursor:
+        return str(cursor.execute("SELECT json_deserialize_sql(?)", [tree]).fetchone()[0])
+
+
 def project(expression: str, columns: Mapping[str, pa.Array], count: int) -> pa.Array:
     """The expression's value in each row."""
     duckdb = _duckdb()

@@ -78,6 +78,16 @@ class Expression:
                 )
         return list(used.values())
 
+    def loosened_to(self, columns: Collection[str]) -> "Expression | None":
+        """A condition on these columns alone that holds wherever this one does, if there is one."""
+        tree = json.loads(engine.parse_tree(f"SELECT {self.text}"))
+        selected = tree["statements"][0]["node"]["select_list"]
+        selected[0] = _loosened(selected[0], set(columns))
+        if not (names := tuple(dict.fromkeys(_column_names(selected)))):
+            return None
+        text = engine.statement_of(json.dumps(tree)).removeprefix("SELECT ")
+        return Expression(self.flag, text, names)
+
     def result_type(self, types: Mapping[str, pa.DataType]) -> pa.DataType:
         """Makes the checks that need the columns' types."""
         used = {name: types[name] for name in self.columns(types)}
@@ -132,6 +142,19 @@ class Expression:
         except engine.Failure as failure:
             return str(failure)
         return None
+
+
+def _loosened(node: dict[str, Any], columns: set[str]) -> dict[str, Any] | None:
+    """None stands for a test that any row may pass."""
+    if columns.issuperset(_column_names(node)):
+        return node
+    if node["class"] != "CONJUNCTION":
+        return None
+    parts = [_loosened(child, columns) for child in node["children"]]
+    kept = [part for part in parts if part]
+    if not kept or (node["type"] == "CONJUNCTION_OR" and None in parts):
+        return None
+    return node | {"children": kept} if len(kept) > 1 else kept[0]
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

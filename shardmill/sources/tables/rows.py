@@ -66,6 +66,7 @@ class Rows:
     warnings: Sequence[str] = ()
     # Columns of NumPy arrays, which only dicts from Python can hold.
     arrays: Mapping[str, Sequence[NDArray[Any] | None]] = field(default_factory=dict)
+    from_folders: frozenset[str] = frozenset()  # The partition columns that the file itself lacks.
 
     def __len__(self) -> int:
         return len(self.lines)

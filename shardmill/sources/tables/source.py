@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -26,7 +26,10 @@ from shardmill.sources.tables import formats, split_column
 from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
 from shardmill.sources.tables.image_column import Home, ImageFinder
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
-from shardmill.sources.tables.rows import Rows, renumbered
+from shardmill.sources.tables.lakes.lake import Lake
+from shardmill.sources.tables.lakes.partition_columns import PartitionColumns, with_partition
+from shardmill.sources.tables.lakes.pruning import Pruning
+from shardmill.sources.tables.rows import Column, Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
 from shardmill.sources.tables.table_columns import (
@@ -57,11 +60,15 @@ class Table(Source):
     numbering: Numbering
     images: ImageFinder | None
     query: Query | None = None
+    lake: Lake = field(default_factory=Lake, kw_only=True)
+    pruning: Pruning = field(default_factory=Pruning, kw_only=True)
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Table":
         images = ImageFinder.open(tree, options) if options.image_column else None
         source = cls(tree, options, numbering, images, Query.parse(options.derive, options.where))
+        source.lake = Lake.find(tree, source._is_data, bool(images))
+        source.pruning = Pruning.of(source.lake, source.query, options)
         source.has_images = bool(images)
         source.names_many_images = bool(images) and not source._holds_images()
         return source
@@ -76,12 +83,20 @@ class Table(Source):
         return False
 
     def describe(self) -> str:
-        return f"table; images from {self.images.root}" if self.images else "table"
+        kind = "Delta table" if self.lake.deltas else "table"
+        return f"{kind}; images from {self.images.root}" if self.images else kind
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         skipped = Counter[str]()
         for file in files:
-            if self._is_data(file):
+            self.lake.check_was_seen(file, self.tree)
+            if self.lake.hides(file):
+                skipped[units.skipped_as(replace(file, kind="ignored"))] += 1
+            elif self._is_data(file) and self.lake.is_outdated(file):
+                skipped[f"{file.extension} (not in the Delta table's current version)"] += 1
+            elif self._is_data(file) and self._is_pruned(file):
+                skipped[f"{file.extension} (in partitions that --where rules out)"] += 1
+            elif self._is_data(file):
                 for number, piece in enumerate(
                     self._pieces(file)
                 ):  # A file's size is counted once.
@@ -93,14 +108,15 @@ class Table(Source):
 
     def survey(self, unit: Unit) -> Survey:
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
-        for file, rows in self._rows(unit):
-            name = as_text(self._name(file))
+        for file, rows in self._whole_rows(unit):
+            name, partition = as_text(self._name(file)), self._partition(file, 1)
             profile = TableProfile.of(rows, name, self.options)
             details = {
                 "columns": profile,
                 "width": Width.of(rows, profile.columns, name),
                 "labels": LabelValues.of(rows, self.options),
                 "classes": NamedIds.of(rows, name),
+                "partitions": PartitionColumns.of(rows, partition, name, self.options.table),
             }
             if self.query:
                 details["sql"] = SqlProfile.of(rows, profile, name, self.query, self.options)
@@ -141,14 +157,20 @@ class Table(Source):
         profile = survey.details.get("columns", TableProfile())
         if not (self.query and profile.names):
             return None
-        found: SqlProfile = survey.details["sql"]
+        found: SqlProfile = survey.details["sql"].merge(
+            SqlProfile(moments=dict(self.pruning.moments))
+        )
         renames = Choice.of(self.options, survey.details["labels"].names).renames
-        return found.plan(profile, self.query, renames, self.options)
+        sql = found.plan(profile, self.query, renames, self.options)
+        self.pruning.check(
+            survey.details.get("partitions", PartitionColumns()).differing, sql.types
+        )
+        return sql
 
     def survey_again(self, unit: Unit, sql: SqlColumns) -> Survey:
         """The rows as SQL leaves them."""
         survey, label = Survey(), self.options.label_column
-        for file, rows in self._rows(unit):
+        for file, rows in self._whole_rows(unit):
             found = sql.apply(rows)
             needed = {n: c for n, c in found.rows.columns.items() if n == label or sql.is_new(n)}
             kept = Rows(needed, rows.lines).filter(found.is_good)
@@ -189,11 +211,12 @@ class Table(Source):
         schema = classes.schema(types.schema)
         schema = label.schema(schema) if label else schema
         schema = self.images.schema(schema, types) if self.images else schema
+        partitions = found.get("partitions", PartitionColumns())
         warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
         plan = survey.to_plan(
             "row",
-            schema,
-            [*warnings, *classes.warnings],
+            partitions.marked(schema),
+            [*warnings, *classes.warnings, *partitions.warnings()],
             _Decisions(types, label, classes, sql, as_written),
         )
         if values is not kept and label and label.feature.encoding == "text":
@@ -203,7 +226,7 @@ class Table(Source):
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         done = 0
-        for file, rows in self._rows(unit):
+        for file, rows in self._whole_rows(unit):
             yield self._batch(file, rows, plan, plan.positions(unit.place, len(rows), done))
             done += len(rows) + len(rows.bad)
 
@@ -245,6 +268,10 @@ class Table(Source):
                 fields, _ = as_written.unfilled().convert(written)
             elif self._derives:
                 fields, _ = as_written.convert(written)
+            # Nor may its folder: data sets from before these were columns must keep their splits.
+            fields = {
+                name: cells for name, cells in fields.items() if name not in rows.from_folders
+            }
             if groups_by_path(self.options) and self.options.group_by not in types.columns:
                 groups = self._path_groups(batch, unnamed | problems | failed)
             else:
@@ -293,7 +320,18 @@ class Table(Source):
         return self.images.splits(rows, home)
 
     def _is_data(self, file: File) -> bool:
-        return file.key in self.tree.roots or (file.kind != "ignored" and self._is_named(file))
+        is_table = file.key in self.lake.current or self._is_named(file)
+        return file.key in self.tree.roots or (file.kind != "ignored" and is_table)
+
+    def _is_pruned(self, file: File) -> bool:
+        return bool(self.query) and self.lake.place_of(file) in self.pruning.places
+
+    def _partition(self, file: File, count: int) -> dict[str, Column]:
+        return self.lake.columns(self.lake.place_of(file), count, self.options)
+
+    def _whole_rows(self, unit: Unit) -> Iterator[tuple[File, Rows]]:
+        for file, rows in self._rows(unit):
+            yield file, with_partition(rows, self._partition(file, len(rows)))
 
     def _is_named(self, file: File) -> bool:
         return formats.format_of(file.key) is not None

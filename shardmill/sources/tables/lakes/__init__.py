@@ -1,0 +1,1 @@
+"""Folders of tables as Hive, Spark and Delta Lake lay them out."""
