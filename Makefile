@@ -34,6 +34,10 @@ ECOSYSTEM = $(RUNNERS)/ecosystem
 ECOSYSTEM_CONSTRAINTS = tests/ecosystem/constraints.txt
 MODEL_GARDEN = tf-models-official==2.20.0
 
+# A PostgreSQL server: conda-forge's where micromamba can install it, and otherwise Debian's.
+POSTGRES = $(RUNNERS)/postgres
+POSTGRES_TESTS = tests/sources/database/test_postgres.py
+
 # The oldest versions that pyproject.toml allows. Only uv can pick them.
 LOWEST = $(RUNNERS)/lowest
 
@@ -49,7 +53,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 endef
 
 .PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test lowest-test
-.PHONY: flink-jars prism ecosystem lint bench tfdv constraints
+.PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv constraints
 
 demo: $(ENVIRONMENT)
 	$(if $(SOURCE),,$(BIN)/python examples/make_sample.py demo/shapes)
@@ -59,7 +63,7 @@ demo: $(ENVIRONMENT)
 test: $(ENVIRONMENT)
 	$(PARALLEL_PYTEST) $(addprefix --ignore ,$(SLOW_TESTS)) --ignore tests/runners \
 		--ignore tests/ecosystem --ignore tests/schedulers/test_airflow.py \
-		--ignore tests/test_libraries.py $(ARGS)
+		--ignore tests/test_libraries.py --ignore $(POSTGRES_TESTS) $(ARGS)
 
 slow-test: $(ENVIRONMENT)
 	$(PARALLEL_PYTEST) $(SLOW_TESTS) $(ARGS)
@@ -72,6 +76,9 @@ prism-test: $(ENVIRONMENT) prism
 
 airflow-test: $(ENVIRONMENT) $(AIRFLOW)/installed
 	AIRFLOW=$(abspath $(AIRFLOW)) $(ISOLATED_PYTEST) tests/schedulers/test_airflow.py $(ARGS)
+
+postgres-test: $(ENVIRONMENT) $(POSTGRES)/installed
+	POSTGRES=$(abspath $(POSTGRES))/bin $(BIN)/python -m pytest $(POSTGRES_TESTS) $(ARGS)
 
 ecosystem-test: ecosystem
 	ECOSYSTEM=1 PYTHONDONTWRITEBYTECODE= tests/runners/isolated \
@@ -131,6 +138,15 @@ $(RUNNERS)/flink/fetched: tests/runners/pom.xml
 	rm -rf $(@D)
 	mvn --batch-mode --quiet --file $< -DoutputDirectory=$(abspath $(@D)) \
 		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	touch $@
+
+$(POSTGRES)/installed:
+	rm -rf $(@D)
+	{ command -v micromamba >/dev/null && micromamba create --quiet --yes \
+		--prefix $(abspath $(@D)) --override-channels --channel conda-forge postgresql; } || \
+	{ rm -rf $(@D) && mkdir -p $(@D) && \
+		ln -s "$$(ls -d /usr/lib/postgresql/*/bin | sort -V | tail -n 1)" $(@D)/bin; } || true
+	@test -x $(@D)/bin/initdb || { echo "Install micromamba, or Debian's postgresql." >&2; exit 1; }
 	touch $@
 
 $(PRISM):

@@ -18,6 +18,7 @@ import json
 import re
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import textwrap
 from pathlib import Path
@@ -67,6 +68,15 @@ def make_sales(path):
     path.write_text("day,amount,discount\n" + "".join(rows))
 
 
+def make_shop(path):
+    database = sqlite3.connect(path)
+    database.executescript(
+        "CREATE TABLE orders (day, amount, paid); INSERT INTO orders "
+        "VALUES ('2024-03-01', 2.5, 'card'), ('2024-03-02', 4, 'cash')"
+    )
+    database.close()
+
+
 def make_breeds(folder):
     save_images(folder, "train/a1.jpg", "train/b2.jpg")
     (folder / "labels.csv").write_text("id,breed\na1,pug\nb2,collie\n")
@@ -113,6 +123,7 @@ SAMPLES = {
     "sales.csv": make_sales,
     "people.csv": lambda path: path.write_text("id,emails\n1,a@example.com;b@example.com\n"),
     "reviews.csv": lambda path: path.write_text("text,stars\nA fine film,5\nA dull film,1\n"),
+    "shop.db": make_shop,
     "breeds": make_breeds,
     "kaggle": make_kaggle,
     "coco": make_coco,

@@ -43,7 +43,11 @@ from shardmill.workers import monitor
 
 _GROUPS = ("source", "labels", "tables", "arrays", "annotations")
 _OPTIONS = (
-    *(name for name, each in options_of(ConvertOptions).items() if each.group in _GROUPS),
+    *(
+        name
+        for name, each in options_of(ConvertOptions).items()
+        if each.group in _GROUPS and name != "query"  # Its rows wait in OUTPUT, and here is none.
+    ),
     "add",
     *("layout", "features"),
     *class_choice.OPTIONS,

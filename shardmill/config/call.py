@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill import storage
+from shardmill.config import database
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.file import read_config
 from shardmill.config.inspect import InspectOptions
@@ -23,7 +24,7 @@ SHARED_MOUNT = "file://"  # Before a local path, says that every worker has it t
 
 @dataclass(frozen=True)
 class ConvertCall:
-    source: Any  # A path as text, or data from Python.
+    source: Any  # A path or a database's URL as text, or data from Python.
     output: str  # As the user spelled it, for messages.
     options: ConvertOptions
     places: Mapping[str, str] = field(default_factory=dict)  # What workers open, as it was given.
@@ -46,8 +47,16 @@ def convert_call(
 ) -> ConvertCall:
     found = _merge(ConvertOptions, config, given, spell, source=source, output=output)
     is_data = source is not None and not isinstance(source, str | bytes | os.PathLike)
-    places = {} if is_data else {"SOURCE": _pop_path(found, "source")}
-    source = found.pop("source") if is_data else storage.resolve(plain_path(places["SOURCE"]))
+    query, places = found.get("query"), {}
+    if is_data and query:
+        raise UsageError(f"{spell('query')} needs a SQLite file or a postgresql:// URL as SOURCE.")
+    if is_data:
+        source = found.pop("source")
+    else:
+        source = plain_path(place := _pop_path(found, "source"))
+        database.check_source(source, query)
+        source = source if database.is_postgres(source) else storage.resolve(source)
+        places = {} if query else {"SOURCE": place}  # Only the launcher opens a database.
     places["OUTPUT"] = _pop_path(found, "output")
     if added := found.get("from_"):
         places |= {f"{spell('from_')} {split}:": path for split, path in added.items()}
@@ -58,7 +67,7 @@ def convert_call(
         found["add"] = tuple(map(plain_path, merged))
     if root := found.get("image_root"):
         places[spell("image_root")], found["image_root"] = root, plain_path(root)
-    elif is_data and found.get("image_column"):
+    elif (is_data or query) and found.get("image_column"):
         places[spell("image_root")] = "."
     for name in ("masks", "color_map"):
         if place := found.get(name):

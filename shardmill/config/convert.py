@@ -23,6 +23,8 @@ SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
 @dataclass(frozen=True)
 class ConvertOptions(RunOptions):
     format: str | None = option(None, values.text, "source", "(default: detected)", "NAME")
+    query: str | None = option(
+        None, values.text, "source", "read this from a SQLite file or a postgresql:// URL", "SQL")
     from_: Mapping[str, str] | None = option(
         None, values.split_paths, "source",
         "one more split, from another place", "SPLIT=PATH", "repeated")

@@ -3,10 +3,12 @@
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
 from shardmill import storage
+from shardmill.config.database import precedes_password
 from shardmill.config.safe_yaml import read_yaml_text
 from shardmill.errors import UsageError
 from shardmill.messages import is_secret_name
@@ -58,17 +60,21 @@ def _value(node: yaml.Node, name: str, depth: int, option: str = "") -> Any:
         return None
     if re.search(r"\$\{[^}]*$", node.value):
         raise UsageError(f"{place}: a ${{ has no closing }}.")
-    return re.sub(r"\$\{([^}]*)\}", lambda match: _variable(match[1], place, option), node.value)
+    return re.sub(r"\$\{([^}]*)\}", lambda match: _variable(match, place, option), node.value)
 
 
-def _variable(variable: str, place: str, option: str) -> str:
+def _variable(match: re.Match[str], place: str, option: str) -> str:
+    variable = match[1]
+    is_password = option == "source" and precedes_password(match.string[: match.start()])
     if not variable.isidentifier():
         raise UsageError(f"{place}: expected a plain ${{VARIABLE}}, not ${{{variable}}}.")
-    if is_secret_name(variable) and option != "beam_args":  # The one option that is never stored.
+    if is_secret_name(variable) and not (is_password or option == "beam_args"):  # Never stored.
         raise UsageError(
             f"{place}: {variable} looks like a credential, and {option} could be stored or logged. "
-            "Only beam_args may use it. If it is no secret, rename the variable."
+            "Only beam_args and a database URL's password may use it. If it is no secret, rename "
+            "the variable."
         )
     if not os.environ.get(variable):
         raise UsageError(f"{place}: the variable {variable} is not set, or is empty.")
-    return os.environ[variable]
+    value = os.environ[variable]
+    return quote(os.fsencode(value), safe="") if is_password else value

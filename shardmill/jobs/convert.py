@@ -57,6 +57,8 @@ def _expects_helpers(call: ConvertCall) -> bool:
         return not options.dry_run
     if not isinstance(call.source, str) or options.given("tables") or options.given("arrays"):
         return False
+    if options.query:
+        return False
     name, formats = posixpath.basename(call.source), registry().formats.values()
     named = [
         f for f in formats if (f.name == options.format if options.format else f.is_named(name))
@@ -70,6 +72,7 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
     from shardmill.pipelines import convert
     from shardmill.pipelines.launch import preflight, run
     from shardmill.pipelines.launch.target import find_target
+    from shardmill.sources.database.source import open_database
     from shardmill.sources.memory.source import open_memory
     from shardmill.sources.merged.opening import open_merged
     from shardmill.sources.opening import open_source
@@ -94,13 +97,14 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
         earlier = destination.earlier_labels
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
             earlier = ()
-        if isinstance(call.source, str):
+        if isinstance(call.source, str) and not options.query:
             first: str | Source = call.source
         else:
             scratch = destination.fresh_path("source")
             if options.dry_run:  # It must not touch OUTPUT.
                 scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
-            first = open_memory(call.source, scratch, options, () if options.add else earlier)
+            spill = open_database if options.query else open_memory
+            first = spill(call.source, scratch, options, () if options.add else earlier)
         source: Source
         if options.add:
             merged = open_merged(first, folder, options, earlier, destination.continues)

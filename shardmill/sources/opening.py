@@ -7,6 +7,7 @@ from shardmill.config.formats import Format
 from shardmill.records.schema import Labels
 from shardmill.sources import changes
 from shardmill.sources.base import Source
+from shardmill.sources.database.sqlite import check_is_no_database
 from shardmill.sources.detect import check_added, choose_format, source_class
 from shardmill.sources.format_options import check_options_apply
 from shardmill.sources.labels import Numbering
@@ -18,6 +19,8 @@ from shardmill.storage.tree import Tree, listing_once
 @listing_once()
 def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
     """`earlier` are the class ids that this run must keep."""
+    if not options.format:  # A plug-in's format may be stored in SQLite.
+        check_is_no_database(path)
     tree = open_tree(path, output, options)
     return open_as(tree, registry().formats[choose_format(tree, options)], options, earlier)
 

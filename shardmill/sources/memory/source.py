@@ -43,27 +43,37 @@ class SpilledTable(Table):
 def open_memory(data: Any, scratch: str, options: ConvertOptions, earlier: Labels) -> Source:
     """`scratch` is a new folder that the workers can read, and that the caller deletes."""
     arrays = _named_arrays(data, options)
-    name = "table" if arrays is None else "arrays"
+    if arrays is None:
+        return open_rows(_rows_of(data, options.image_column), scratch, options, earlier)
+    tree, options, numbering = _prepare("arrays", scratch, options, earlier)
+    # The survey warns of a tree's patterns that match nothing.
+    idle = tuple(glob for glob in options.exclude if not fnmatch.filter(arrays, glob))
+    tree = replace(tree, exclude=idle, exact=frozenset(idle))
+    return Arrays(tree, options, numbering, _spill_arrays(arrays, tree, options))
+
+
+def open_rows(
+    pieces: Iterable[Rows], scratch: str, options: ConvertOptions, earlier: Labels
+) -> Source:
+    tree, options, numbering = _prepare("table", scratch, options, earlier)
+    for number, rows in enumerate(pieces):
+        spill.write_rows(tree.locate(f"{number:09d}.arrow"), rows)
+    return SpilledTable.open(tree, options, numbering)
+
+
+def _prepare(
+    name: str, scratch: str, options: ConvertOptions, earlier: Labels
+) -> tuple[Tree, ConvertOptions, Numbering]:
     if options.format not in (None, name):
         raise UsageError(f"This source can't be read with format={options.format!r}.")
-    if options.from_ or options.include or (options.exclude and arrays is None):
+    if options.from_ or options.include or (options.exclude and name == "table"):
         raise UsageError("from_, include and exclude choose files, and this source has none.")
     if options.image_column and not options.image_root:
         options = replace(options, image_root=storage.resolve("."))
     check_options_apply(name, options)
-    tree, numbering = (
-        Tree({"": scratch}),
-        Numbering.open(options.classes, earlier, like=options.like).choosing(options),
-    )
+    numbering = Numbering.open(options.classes, earlier, like=options.like).choosing(options)
     storage.make_folder(scratch)
-    if arrays is not None:
-        # The survey warns of a tree's patterns that match nothing.
-        idle = tuple(glob for glob in options.exclude if not fnmatch.filter(arrays, glob))
-        tree = replace(tree, exclude=idle, exact=frozenset(idle))
-        return Arrays(tree, options, numbering, _spill_arrays(arrays, tree, options))
-    for number, rows in enumerate(_rows_of(data, options.image_column)):
-        spill.write_rows(tree.locate(f"{number:09d}.arrow"), rows)
-    return SpilledTable.open(tree, options, numbering)
+    return Tree({"": scratch}), options, numbering
 
 
 def _named_arrays(data: Any, options: ConvertOptions) -> dict[str, Array] | None:

@@ -1,0 +1,1 @@
+"""The result of a query on SQLite or PostgreSQL as a source."""
