@@ -28,6 +28,7 @@ class Criteria:
     stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
     stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
     is_list: bool = False  # Several paths were given, so `location` is no path.
+    folders: Mapping[str, Manifest] | None = None  # By prefix, where `manifest` joins several.
     ignore_drift: frozenset[str] = frozenset()
 
     @property

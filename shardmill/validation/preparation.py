@@ -36,6 +36,7 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
         read_baseline(storage.resolve(options.baseline)) if options.baseline else None,
         stated_labels=stated_labels(dataset.described, roles.label),
         stamps=stamps,
+        folders={d.prefix: d.manifest for d in dataset.described if d.prefix and d.manifest},
         is_list=bool(dataset.places),
         ignore_drift=frozenset(options.ignore_drift),
     )

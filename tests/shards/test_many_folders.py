@@ -75,6 +75,16 @@ def test_validate_finds_leakage_across_folders_and_damage_within_each(days):
     assert changed["shard"].startswith("d2/index/")
 
 
+def test_each_folder_answers_to_its_own_manifest(days):
+    """The two wrong counts add up to the right one."""
+    shutil.copytree(days / "d2", days / "d3")
+    edit(days / "d1", lambda m: m["splits"]["train"]["classes"].update(cat=2))
+    edit(days / "d2", lambda m: m["splits"]["train"]["classes"].update(cat=0))
+    found = {f["code"]: f for f in shardmill.validate(days).findings}
+    named = [example["shard"] for example in found["manifest_mismatch"]["examples"]]
+    assert sorted(named) == ["d1/manifest.json", "d2/manifest.json"]
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -1,19 +1,23 @@
 """Damage to the files: checksums, cuts, missing shards, and disagreements with the manifest."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import Any
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted
 from shardmill.shards.find import as_argument
 from shardmill.shards.model import Fault
 from shardmill.shards.names import MANIFEST
+from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Evidence, Example, Finding, merge_evidence
+from shardmill.validation.statistics.class_counts import Classes, class_counts
 
 # By code: one, several, and what to do.
 _WORDS = {
@@ -29,12 +33,28 @@ _WORDS = {
 
 
 @dataclass
+class _Contents(Accumulator):
+    """What a manifest's claims about a split are checked against."""
+
+    present: Counter[str] = field(default_factory=Counter)  # Records, by feature.
+    classes: Classes = field(default_factory=Classes)
+
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        for name, kinds in chunk.parsed.features.items():
+            for column in kinds.values():
+                self.present[name] += len(column) - column.null_count
+        self.classes.merge(Classes.of(chunk, criteria))
+
+
+@dataclass
 class ShardDamage(Check):
     evidence: dict[str, Evidence] = field(default_factory=dict)  # By code.
     damaged: set[str] = field(default_factory=set)  # Shards.
     # Held back, since damage that another worker finds there would explain it.
     mismatches: set[Fault] = field(default_factory=set)
     records: int = 0
+    # By prefix and split, where the data set is several folders.
+    contents: dict[str, dict[str, _Contents]] = field(default_factory=dict)
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         faults = chunk.faults
@@ -43,6 +63,9 @@ class ShardDamage(Check):
         self.damaged |= {fault.shard for fault in damage}
         self.records += len(chunk)
         merge_evidence(self.evidence, _by_code(damage))
+        if criteria.folders and len(chunk) and not criteria.quick:
+            splits = self.contents.setdefault(chunk.shard.name.rpartition("/")[0] + "/", {})
+            splits.setdefault(chunk.split, _Contents()).observe(chunk, criteria)
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         faults = [
@@ -50,9 +73,8 @@ class ShardDamage(Check):
             *(f for f in self.mismatches if f.shard not in self.damaged),
         ]
         if not (faults or self.damaged or criteria.quick):
-            causes = chain(_other_features(splits, criteria), _other_classes(splits, criteria))
             # The shards are as they were written, so here it is the manifest that changed.
-            faults += (Fault("manifest_mismatch", MANIFEST, cause) for cause in islice(causes, 1))
+            faults += self._false_claims(splits, criteria)
         found = _by_code(faults)
         merge_evidence(found, self.evidence)
         rescue = self._rescue(sum(evidence.count for evidence in found.values()), criteria)
@@ -60,6 +82,15 @@ class ShardDamage(Check):
             if evidence := found.get(code):
                 count = counted(evidence.count, one, several)
                 yield evidence.finding(code, f"{count}. {advice}{rescue}")
+
+    def _false_claims(self, splits: Splits, criteria: Criteria) -> Iterator[Fault]:
+        """The first of each manifest."""
+        for prefix in criteria.folders or [""]:
+            manifest = criteria.folders[prefix] if criteria.folders else criteria.manifest
+            own = replace(criteria, manifest=manifest)
+            found = _figures(self.contents.get(prefix, {}), own) if prefix else splits
+            for cause in islice(chain(_other_features(found, own), _other_classes(found, own)), 1):
+                yield Fault("manifest_mismatch", prefix + MANIFEST, cause)
 
     def _rescue(self, faults: int, criteria: Criteria) -> str:
         """The command comes last, with no full stop, so that it can be copied."""
@@ -74,6 +105,17 @@ class ShardDamage(Check):
         return f", or keep every whole record with: {command}"
 
 
+def _figures(contents: Mapping[str, _Contents], criteria: Criteria) -> Mapping[str, Any]:
+    classes = class_counts({split: each.classes for split, each in contents.items()}, criteria)
+    return {
+        split: {
+            "features": {name: {"present": count} for name, count in each.present.items()},
+            "classes": classes.get(split, {}),
+        }
+        for split, each in contents.items()
+    }
+
+
 def _by_code(faults: Iterable[Fault]) -> dict[str, Evidence]:
     examples: dict[str, list[Example]] = {}
     for fault in faults:
@@ -82,7 +124,7 @@ def _by_code(faults: Iterable[Fault]) -> dict[str, Evidence]:
     return {code: Evidence().add(len(found), found) for code, found in examples.items()}
 
 
-def _other_features(splits: Splits, criteria: Criteria) -> Iterator[str]:
+def _other_features(splits: Mapping[str, Any], criteria: Criteria) -> Iterator[str]:
     if criteria.manifest is None:
         return
     for name, feature in criteria.manifest.schema.features.items():
@@ -98,11 +140,12 @@ def _other_features(splits: Splits, criteria: Criteria) -> Iterator[str]:
                 yield f"it doesn't list the feature {name!r}, which records of {split} have"
 
 
-def _other_classes(splits: Splits, criteria: Criteria) -> Iterator[str]:
+def _other_classes(splits: Mapping[str, Any], criteria: Criteria) -> Iterator[str]:
     """A manifest counts classes only where a record has one label."""
     if not (criteria.manifest and criteria.labels and criteria.roles.label):
         return
-    if criteria.manifest.schema.features[criteria.roles.label].is_list:
+    label = criteria.manifest.schema.features.get(criteria.roles.label)
+    if label is None or label.is_list:
         return
     for split, listed in criteria.manifest.splits.items():
         found = splits[split].get("classes", {}) if split in splits else {}
