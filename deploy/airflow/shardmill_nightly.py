@@ -1,14 +1,15 @@
-"""Converts every night, and then validates against the day before. For Airflow 3.3.
+"""Converts a folder a day, and publishes it unless it has drifted. For Airflow 3.3.
 
 | Variable | Holds |
 |---|---|
-| `shardmill_folder` | a folder that every worker has, with `convert.yaml` and `validate.yaml` |
+| `shardmill_folder` | a copy of `deploy/nightly/` that every worker has |
 | `shardmill_command` | the path of `shardmill`, in an environment apart from Airflow's |
 
-Both configs may use `${DAY}`. Each day's report goes to `reports/DAY` in the folder.
+A day goes to `shards/DAY` in the folder, and its report to `reports/DAY`.
 """
 
 import os
+import sys
 from functools import cached_property
 from pathlib import Path
 
@@ -21,10 +22,7 @@ SURROUNDINGS_FAILED = 3
 
 
 class Shardmill(BaseOperator):
-    """Runs the command, with its output in the task's log."""
-
-    def words(self, folder: Path, day: str) -> list[str]:
-        raise NotImplementedError
+    """Runs nightly.py for the run's day, with its output in the task's log."""
 
     @cached_property
     def process(self) -> SubprocessHook:
@@ -37,12 +35,8 @@ class Shardmill(BaseOperator):
         command = Variable.get("shardmill_command", default="shardmill")
         # Airflow's own libraries must not shadow shardmill's.
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        try:
-            code = self.process.run_command(
-                [command, *self.words(folder, day)], env=inherited | {"DAY": day}, cwd=str(folder)
-            ).exit_code
-        except (FileNotFoundError, PermissionError) as error:
-            raise AirflowFailException(f"Can't start shardmill: {error}") from error
+        words = [sys.executable, str(folder / "nightly.py"), day, "--command", command]
+        code = self.process.run_command(words, env=inherited).exit_code
         if code == SURROUNDINGS_FAILED:
             raise RuntimeError(f"shardmill exited with {code}, so another try may succeed.")
         if code:
@@ -50,21 +44,6 @@ class Shardmill(BaseOperator):
 
     def on_kill(self) -> None:
         self.process.send_sigterm()
-
-
-class Convert(Shardmill):
-    def words(self, folder: Path, day: str) -> list[str]:
-        return ["convert", "--config", "convert.yaml"]
-
-
-class Validate(Shardmill):
-    def words(self, folder: Path, day: str) -> list[str]:
-        words = ["validate", "--config", "validate.yaml", "--report", f"reports/{day}"]
-        # The latest report before today, so that a missed night doesn't switch the check off.
-        days = (report.parent.name for report in folder.glob("reports/????-??-??/report.json"))
-        if before := max((other for other in days if other < day), default=None):
-            words += ["--baseline", f"reports/{before}"]
-        return words
 
 
 with DAG(
@@ -75,4 +54,4 @@ with DAG(
     default_args={"retries": 3},
     doc_md=__doc__,
 ) as dag:
-    Convert(task_id="convert") >> Validate(task_id="validate")
+    Shardmill(task_id="convert")

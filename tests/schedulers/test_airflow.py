@@ -16,7 +16,7 @@ from shardmill.output import lock
 
 HERE = Path(__file__).resolve().parent
 DEPLOY = HERE.parents[1] / "deploy"
-SUCCESS = {"convert": ["success", 1], "validate": ["success", 1]}
+SUCCESS = {"convert": ["success", 1]}
 
 pytestmark = pytest.mark.skipif("AIRFLOW" not in os.environ, reason="run by `make airflow-test`")
 
@@ -48,9 +48,9 @@ class Nightly:
     folder: Path
     environment: dict
 
-    def add_photos(self, label, seeds):
+    def add_photos(self, day, label, seeds):
         for seed in seeds:
-            save_image(self.folder / f"photos/{label}/{seed}.jpg", seed)
+            save_image(self.folder / f"photos/{day}/{label}/{seed}.jpg", seed)
 
     def run(self, day, on_line=lambda line: None):
         """Each task's state and number of tries, and the log."""
@@ -71,50 +71,44 @@ class Nightly:
         assert process.returncode == 0
         return json.loads((self.folder / "tasks.json").read_text()), log
 
-    def findings(self, day):
-        report = json.loads((self.folder / f"reports/{day}/report.json").read_text())
-        return {finding["code"] for finding in report["findings"]}
+    def labels(self, day):
+        return json.loads((self.folder / f"shards/{day}/manifest.json").read_text())["labels"]
 
 
 @pytest.fixture
 def nightly(airflow, tmp_path):
-    nightly = Nightly(shutil.copytree(DEPLOY / "nightly", tmp_path / "night ly"), airflow)
-    nightly.add_photos("cat", range(60))
-    nightly.add_photos("dog", range(60, 120))
-    return nightly
+    return Nightly(shutil.copytree(DEPLOY / "nightly", tmp_path / "night ly"), airflow)
 
 
-def test_each_day_is_validated_against_the_one_before(nightly):
-    tasks, log = nightly.run("2025-03-01")
-    assert tasks == SUCCESS and "--baseline" not in log
-
-    nightly.add_photos("dog", [120])
+def test_a_drifted_day_is_not_published_and_an_earlier_one_can_be_filled_in(nightly):
+    nightly.add_photos("2025-03-02", "cat", range(60))
+    nightly.add_photos("2025-03-02", "dog", range(60, 120))
     tasks, log = nightly.run("2025-03-02")
-    assert tasks == SUCCESS and "reports/2025-03-01" in log
-    assert len(records(nightly.folder / "shards")) == 121
+    assert tasks == SUCCESS and "--baseline" not in log and "--like" not in log
 
     # After a missed night, the dogs take over. That is exit 1, which isn't tried again.
-    nightly.add_photos("dog", range(121, 500))
+    nightly.add_photos("2025-03-04", "dog", range(120, 240))
     tasks, log = nightly.run("2025-03-04")
-    assert tasks == {"convert": ["success", 1], "validate": ["failed", 1]}
-    assert "reports/2025-03-02" in log and "exited with 1" in log
-    assert "drift" in nightly.findings("2025-03-04")
+    assert tasks == {"convert": ["failed", 1]}
+    assert "--like shards/2025-03-02 --baseline reports/2025-03-02" in log
+    assert "drift" in log and "exited with 1" in log
+    assert not (nightly.folder / "shards/2025-03-04/manifest.json").exists()
+    assert not (nightly.folder / "reports/2025-03-04").exists()
 
-
-def test_bad_data_is_not_tried_again_or_validated(nightly):
-    for number in range(20):
-        (nightly.folder / f"photos/cat/{number}.jpg").write_bytes(b"")
-    tasks, log = nightly.run("2025-04-01")
-    assert tasks == {"convert": ["failed", 1], "validate": ["upstream_failed", 0]}
-    assert "exited with 1" in log
+    nightly.add_photos("2025-03-01", "ant", range(240, 250))
+    tasks, log = nightly.run("2025-03-01")
+    assert tasks == SUCCESS
+    assert nightly.labels("2025-03-01") == ["cat", "dog", "ant"]
 
 
 def test_exit_3_is_tried_again(nightly):
+    nightly.add_photos("2025-05-01", "cat", range(20))
+    output = nightly.folder / "shards/2025-05-01"
     with ExitStack() as other_run:
-        other_run.enter_context(lock.held(str(nightly.folder / "shards")))
+        other_run.enter_context(lock.held(str(output)))
         tasks, log = nightly.run(
             "2025-05-01", lambda line: "exited with 3" in line and other_run.close()
         )
-    assert tasks == {"convert": ["success", 2], "validate": ["success", 1]}
+    assert tasks == {"convert": ["success", 2]}
     assert "another run" in log
-    assert len(records(nightly.folder / "shards")) == 120
+    assert len(records(output)) == 20

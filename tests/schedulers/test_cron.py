@@ -1,6 +1,8 @@
 """The line in deploy/crontab, run as cron runs it."""
 
+import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -38,7 +40,7 @@ def run_as_cron(nightly):
 
 def test_a_good_night_fills_a_dated_folder_and_a_plain_log(nightly):
     config = nightly / "convert.yaml"
-    config.write_text(config.read_text().replace("\noutput: shards", "\noutput: shards/${DAY}"))
+    config.write_text(config.read_text().replace("photos/${DAY}", "photos"))
     save_images(nightly / "photos", "cat/a.jpg", "cat/b.jpg", "émeu/c.jpg", "émeu/d.jpg")
     (nightly / "photos/cat/\x1b[31m\r.jpg").touch()
 
@@ -47,6 +49,7 @@ def test_a_good_night_fills_a_dated_folder_and_a_plain_log(nightly):
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")  # So cron sends no mail.
     (log,) = nightly.glob("????-??-??.log")
     assert len(records(nightly / "shards" / log.stem)) == 4
+    assert (nightly / "reports" / log.stem / "report.json").exists()
     text = log.read_bytes().decode()
     assert text.replace("\n", "").isprintable()
     assert re.search(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d\d:\d\d 100%: 5 of 5", text, re.M)
@@ -57,3 +60,25 @@ def test_a_bad_night_prints_its_log_and_keeps_its_exit_code(nightly):
     done = run_as_cron(nightly)
     assert done.returncode == 2
     assert "line 1: the variable NIGHT is not set" in done.stdout
+
+
+def test_a_backfill_follows_the_day_that_knows_every_class(nightly):
+    script = runpy.run_path(str(nightly / "nightly.py"))
+
+    def publish(day, *labels):
+        for file in (f"shards/{day}/manifest.json", f"reports/{day}/report.json"):
+            (nightly / file).parent.mkdir(parents=True, exist_ok=True)
+            (nightly / file).write_text(json.dumps({"labels": labels}))
+
+    def chosen(day):
+        return script["model_for"](day), script["baseline_for"](day)
+
+    assert chosen("2025-03-01") == (None, None)
+    publish("2025-03-01", "cat")
+    publish("2025-03-02", "cat")
+    (nightly / "shards/2025-03-03/.shardmill").mkdir(parents=True)  # It was refused.
+    assert chosen("2025-03-04") == ("2025-03-02", "2025-03-02")
+    publish("2025-03-04", "cat", "emu")
+    assert chosen("2025-03-03") == ("2025-03-04", "2025-03-02")
+    publish("2025-03-03", "cat", "emu", "fox")
+    assert chosen("2025-03-05") == ("2025-03-03", "2025-03-04")

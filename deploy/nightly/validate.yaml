@@ -1,3 +1,0 @@
-# The DAG adds --report and --baseline.
-dataset: shards
-fail_on: drift,leakage
