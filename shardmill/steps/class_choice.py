@@ -17,6 +17,7 @@ from shardmill.steps.relabel import Relabel, class_features
 
 OPTIONS = ("rename_class", "keep_classes", "drop_classes")
 _BACKGROUND = re.compile(r"[\W_]*(back_?ground|bg|unlabell?ed|void|none|other)[\W_]*", re.I)
+_NO_CLASS = "there is no class"
 _AFRESH = "Pass --overwrite to number the classes afresh."
 
 
@@ -95,7 +96,7 @@ def _unknown(option: str, name: str, known: Collection[str]) -> str:
     if option == "rename_class" and re.search("=.*,", name):
         advice = " Repeat the option for each OLD=NEW."
     advice = advice or f" The classes are {listed(map(repr, sorted(known)), 12)}."
-    return f"{flag_for(option)}: there is no class {name!r}.{advice}"
+    return f"{flag_for(option)}: {_NO_CLASS} {name!r}.{advice}"
 
 
 def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) -> Plan:
@@ -106,8 +107,10 @@ def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) ->
     if not any(before):
         raise UsageError(f"{flags[0]} needs classes, and {_why_none(plan, options)}.")
     choice = Choice.of(options, before)
-    if choice.mistakes:
-        raise UsageError(choice.mistakes[0])
+    # One day needn't have every class that the options name.
+    absent = [m for m in choice.mistakes if options.like and _NO_CLASS in m]
+    if mistakes := [m for m in choice.mistakes if m not in absent]:
+        raise UsageError(mistakes[0])
     has_masks = bool(options.masks) or "mask" in class_features(plan.schema, plan.noun == "record")
     pinned = _mask_ids(before, choice) if has_masks else {}
     choice = replace(choice, dropped={n: o for n, o in choice.dropped.items() if n not in pinned})
@@ -118,7 +121,7 @@ def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) ->
     )
     first = int(counts_from_1 and before[0] is None)
     after = _numbered(before, choice, pinned, first, is_listed=bool(options.classes))
-    warnings = [w for w in plan.warnings if not _is_answered(w, before, choice)]
+    warnings = [w for w in plan.warnings if not _is_answered(w, before, choice)] + absent
     if earlier:
         afresh, after = after, _continued(earlier, after, choice)
         _check_continues(after, afresh, before, pinned, first, options)

@@ -12,8 +12,10 @@ from shardmill.config.call import convert_call
 from shardmill.errors import UsageError
 from shardmill.jobs.like import follow
 from shardmill.output.like import first_clash, joined_labels
+from shardmill.records.plan import Plan
 from shardmill.records.schema import Feature, Schema
 from shardmill.sources.labels import Numbering
+from shardmill.steps.class_choice import with_chosen_classes
 
 V1 = Path(__file__).resolve().parents[1] / "formats/v1"
 
@@ -148,3 +150,11 @@ def test_class_lists():
     # An export that numbers its classes anew.
     numbering = Numbering.open(None, (None, "cat", "dog"), 1, like="yesterday")
     assert numbering.adopting((None, "ant", "dog")).labels({"ant"}) == (None, "cat", "dog", "ant")
+
+
+def test_a_class_that_an_option_names_may_be_absent_for_a_day():
+    call, like = following(V1 / "photos", keep_classes="cat,dog")
+    plan = Plan("image", 2, 0, {}, {}, Schema(like.expected.features, ("dog", "emu")), (), None)
+    plan = with_chosen_classes(plan, call.options, like.expected.labels)
+    assert plan.schema.labels == ("cat", "dog")
+    assert "no class 'cat'" in plan.warnings[0]
