@@ -11,8 +11,13 @@ import pytest
 from PIL import Image
 from support import shard_bytes
 
+from shardmill.config.validate import ValidateOptions
 from shardmill.records.partitions import partition_of
+from shardmill.shards.find import find_dataset
+from shardmill.shards.read import first_records
 from shardmill.validation.new_data import Verdicts
+from shardmill.validation.preparation import make_criteria
+from shardmill.validation.summary import summarize_chunk
 
 ROWS = 200
 BAD = {  # The column that is spoilt, and how.
@@ -98,7 +103,12 @@ def test_new_images_are_judged_together(cli, tmp_path):
 
     add("old", 300, 256)
     assert cli("convert", photos, out).code == 0
-    assert cli("validate", out, "--report", tmp_path / "baseline").code == 0
+    # Its figures are found without a run, which would take seconds.
+    dataset = find_dataset(str(out))
+    criteria = make_criteria(dataset, ValidateOptions(), str(tmp_path / "scratch"))
+    summary, _ = summarize_chunk(first_records(dataset.shards[0], 300), criteria)
+    report = {"format_version": 1, "splits": summary.statistics.figures(criteria)}
+    (tmp_path / "baseline").write_text(json.dumps(report))
     add("dark", 20, 60)
     gate = "--validate", "--baseline", tmp_path / "baseline", "--fail-on", "drift"
     assert cli("convert", photos, out, *gate).code == 1
