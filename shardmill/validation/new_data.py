@@ -122,7 +122,7 @@ def judge(pieces: Iterable[Piece], is_new: IsNew, criteria: Criteria) -> Verdict
     by_file = defaultdict(list)
     for piece in sorted(pieces, key=lambda piece: piece.first):
         by_file[piece.file].append(piece)
-    verdicts, new = Verdicts(), []
+    verdicts, new = Verdicts(), list[Piece]()
     for name, own in by_file.items():
         digest = sum(piece.digest for piece in own) % 2**64
         if name is not None:

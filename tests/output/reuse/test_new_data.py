@@ -13,7 +13,7 @@ from support import shard_bytes
 
 from shardmill.config.validate import ValidateOptions
 from shardmill.records.partitions import partition_of
-from shardmill.shards.find import find_dataset
+from shardmill.shards.locate import find_dataset
 from shardmill.shards.read import first_records
 from shardmill.validation.new_data import Verdicts
 from shardmill.validation.preparation import make_criteria
@@ -55,7 +55,7 @@ def test_each_bad_day_is_named_and_no_good_one(cli, tmp_path):
         write_day(days / f"day-{day}.csv", day)
     # A first run that fails its check leaves a report, which spares this test a run.
     (tmp_path / "schema").write_text('feature { name: "none" presence { min_count: 1 } }')
-    command = "convert", days, out, "--label-column", "label", "--validate"
+    command = "convert", days, out, "--label-column", "label", "--workers", 1, "--validate"
     assert cli(*command, "--schema", tmp_path / "schema").code == 1
     shutil.move(out / ".shardmill/report", baseline)
     command += "--baseline", baseline
@@ -101,17 +101,17 @@ def test_new_images_are_judged_together(cli, tmp_path):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(random.integers(0, brightest, (8, 8, 3), np.uint8)).save(path)
 
-    add("old", 300, 256)
-    assert cli("convert", photos, out).code == 0
+    add("old", 100, 256)
+    assert cli("convert", photos, out, "--workers", 1).code == 0
     # Its figures are found without a run, which would take seconds.
     dataset = find_dataset(str(out))
     criteria = make_criteria(dataset, ValidateOptions(), str(tmp_path / "scratch"))
-    summary, _ = summarize_chunk(first_records(dataset.shards[0], 300), criteria)
+    summary, _ = summarize_chunk(first_records(dataset.shards[0], 100), criteria)
     report = {"format_version": 1, "splits": summary.statistics.figures(criteria)}
     (tmp_path / "baseline").write_text(json.dumps(report))
     add("dark", 20, 60)
     gate = "--validate", "--baseline", tmp_path / "baseline", "--fail-on", "drift"
-    assert cli("convert", photos, out, *gate).code == 1
+    assert cli("convert", photos, out, "--workers", 1, *gate).code == 1
     (message,) = drift_in(out)
     assert "In the 20 new records in cat/, dog/: 'image'" in message
     assert "channel means" in message
