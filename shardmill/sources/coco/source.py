@@ -1,5 +1,6 @@
 """COCO: a JSON file for each split, which lists its images, their objects and the categories."""
 
+import contextlib
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -62,6 +63,9 @@ class Coco(AnnotatedSource):
                     f"{path} has no COCO file, such as annotations/instances_train.json. "
                     "Name the .json file itself."
                 )
+            for key in keys:  # Opening one takes its stamp, which all later reads are held to.
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    storage.read(tree.locate(key), 0, 1)
             files += shape.with_splits(tree, root, keys)
             if not root:
                 check_splits({file.split for file in files}, options)
