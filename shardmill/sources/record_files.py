@@ -47,6 +47,7 @@ class RecordFiles(Table):
         source, keys = cls(tree, options, Numbering(), None), set[str]()
         files = (file for key in tree.roots for file in tree.walk(Folder(key)))
         for file in itertools.islice(filter(source._is_data, files), _FILES_TO_TRY):
+            keys.update(source._partition(file, 1))
             records = source._records(file, [])
             keys.update(next((r for r in records if not isinstance(r, Reject)), ()))
         roles: dict[str, Any] = {

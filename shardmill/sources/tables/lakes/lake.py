@@ -44,7 +44,8 @@ class Lake:
             each = storage.overlapped(tree.roots[""], tree.look_in, folders)
             for folder, (children, listing) in zip(folders, each, strict=True):
                 files = list(listing)
-                names = {posixpath.basename(entry.key) for entry in (*children, *files)}
+                keys = [child.key for child in children] + [file.key for file in files]
+                names = set(map(posixpath.basename, keys))
                 lake.has_spark_names |= not names.isdisjoint(_SPARK_NAMES)
                 unseen |= lake._add_table(tree, folder, names)
                 unseen -= {file.key for file in files}
