@@ -37,7 +37,8 @@ class JudgeNewData(beam.PTransform[Any, Any]):
         def set_aside(batch: Batch, plan: Plan) -> Iterator[Any]:
             if not len(batch):
                 return
-            for found in earlier.judged.set_aside(batch, destination, len(plan.file_rows) > 1):
+            are_several = len(plan.file_rows) > 1 or bool(destination.added)
+            for found in earlier.judged.set_aside(batch, destination, are_several):
                 if isinstance(found, Piece):
                     yield os.fsencode(partition_of(found.file or "")), found
                 else:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from shardmill import storage
 from shardmill.records.partitions import pattern_of
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.memory.source import SpilledTable
 from shardmill.sources.merged.names import SEPARATOR
 from shardmill.sources.merged.source import Merged
 from shardmill.sources.tables.source import Table
@@ -16,7 +17,9 @@ from shardmill.storage.tree import Tree
 
 def count(source: Source, unit: Unit, survey: Survey) -> None:
     """A table's unit is one file, or a piece of one."""
-    if isinstance(_members(source)[unit.member][1], Table) and len(unit.files) == 1:
+    member = _members(source)[unit.member][1]
+    # The files in which a query or an iterable waits are cut at will, and are no days.
+    if isinstance(member, Table) and not isinstance(member, SpilledTable) and len(unit.files) == 1:
         survey.file_rows[unit.member, unit.files[0].key] += survey.items
 
 
