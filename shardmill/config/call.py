@@ -47,7 +47,8 @@ def convert_call(
 ) -> ConvertCall:
     found = _merge(ConvertOptions, config, given, spell, source=source, output=output)
     is_data = source is not None and not isinstance(source, str | bytes | os.PathLike)
-    query, places = found.get("query"), {}
+    query = found.get("query")
+    places: dict[str, str] = {}
     if is_data and query:
         raise UsageError(f"{spell('query')} needs a SQLite file or a postgresql:// URL as SOURCE.")
     if is_data:

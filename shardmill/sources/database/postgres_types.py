@@ -44,7 +44,7 @@ def _item(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.OpaqueType) and kind.type_name == "numeric"
+    return bool(isinstance(kind, pa.OpaqueType) and kind.type_name == "numeric")
 
 
 def _cast(field: pa.Field) -> str:

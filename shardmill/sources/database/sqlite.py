@@ -85,7 +85,7 @@ def _rows(names: list[str], rows: list[tuple[Any, ...]], first: int) -> Rows:
 def _connected(path: str) -> Iterator[sqlite3.Connection]:
     uri = f"{Path(path).absolute().as_uri()}?mode=ro"
     try:
-        with closing(sqlite3.connect(uri, _LOCK_SECONDS, uri=True)) as connection:
+        with closing(sqlite3.connect(uri, timeout=_LOCK_SECONDS, uri=True)) as connection:
             connection.execute("PRAGMA query_only = ON")
             # ATTACH and VACUUM INTO would create other files, even on a read-only connection.
             connection.set_authorizer(
