@@ -39,7 +39,8 @@ def _driver() -> ModuleType:
         from adbc_driver_postgresql import dbapi
     except ImportError:
         raise UsageError("PostgreSQL needs an extra: pip install 'shardmill[db]'") from None
-    return dbapi
+    driver: ModuleType = dbapi
+    return driver
 
 
 def _connect(driver: ModuleType, url: str, name: str) -> Any:
