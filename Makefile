@@ -13,8 +13,13 @@ OPTIONS = --resize 224$(if $(SOURCE),, --splits train=0.9,val=0.1)
 # make test ARGS="-k coco"; make bench ARGS="web-photos load"
 ARGS =
 
-# Tests that kill real processes or install the package. Without them, `make test` stays short.
-SLOW_TESTS = tests/crashes tests/pipelines/launch/test_dataflow_offline.py tests/test_install.py
+# Tests that kill real processes, install the package, or make many whole runs, as on a store.
+# Without them, `make test` stays short.
+SLOW_TESTS = tests/crashes tests/pipelines/launch/test_dataflow_offline.py tests/test_install.py \
+	tests/output/reuse tests/pipelines/test_convert_rerun.py tests/transforms/test_like_convert.py \
+	tests/storage/test_store_commands.py tests/storage/test_store_dialects.py \
+	tests/storage/test_store_lease.py tests/readers/test_python_hosts.py \
+	tests/cli/test_command_line.py tests/cli/test_command_folders.py
 PARALLEL_PYTEST = $(BIN)/python -m pytest -n 2 --dist loadfile
 
 # What the tests on real runners download. Flink's version is in tests/runners/pom.xml.
