@@ -71,8 +71,8 @@ def convert_call(
     elif (is_data or query) and found.get("image_column"):
         places[spell("image_root")] = "."
     for name in ("masks", "color_map"):
-        if place := found.get(name):
-            places[spell(name)], found[name] = place, plain_path(place)
+        if path := found.get(name):
+            places[spell(name)], found[name] = path, plain_path(path)
     options = ConvertOptions(**found)
     return ConvertCall(source, plain_path(places["OUTPUT"]), options, places, frozenset(found))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
-from shardmill.validation.figures import FeatureFigures, SplitFigures
+from shardmill.validation.figures import FeatureFigures, Histogram, SplitFigures
 from shardmill.validation.findings import Change
 from shardmill.validation.report.cards import Line, figure_lines
 from shardmill.validation.report.charts import Bar, Chart, ChartRow
@@ -155,7 +155,7 @@ def _below(side: FeatureFigures | None, edge: float) -> int:
         return sum(count for _, high, count in bins if high <= edge)
     if edge > deciles[-1]:
         return max(total - zeros, 0)
-    histogram = side.get("histogram", {"edges": [], "counts": []})
+    histogram = side.get("histogram") or Histogram(edges=[], counts=[])
     known = [
         *((value, total * at / 10) for at, value in enumerate(deciles)),
         *zip(histogram["edges"][1:-1], accumulate(histogram["counts"]), strict=False),
