@@ -106,6 +106,9 @@ class PartBuffer:
         if unfit := catalog.pack((0, r.cache_entry) for r in self._rejections if r.cache_entry):
             self._tally.reject_catalogs.append(self._destination.fresh_path("catalog"))
             storage.write(self._tally.reject_catalogs[-1], [unfit])
+        for split in self._tally.splits.values():
+            split.members.spill(self._destination.fresh_path)
+            split.groups.spill(self._destination.fresh_path)
         if not self._records:
             return None, self._tally
         path = self._destination.fresh_path("part")
