@@ -4,6 +4,7 @@ from image_inputs import criteria_of, duplicates_in, encoded, photo, places_of, 
 from PIL import Image, ImageDraw
 from tensorflow.core.example import example_pb2
 
+from shardmill.records.schema import Feature
 from shardmill.validation.duplicates import looks, spill
 from shardmill.validation.duplicates.fingerprints import EXACT
 from shardmill.validation.roles import Roles
@@ -32,6 +33,28 @@ def test_rows_are_equal_whatever_the_order_of_their_features(tmp_path):
         assert counts(found) == {"duplicate": 1}
         (example,) = found["duplicate"].examples
         assert (example.record, example.offset, example.same_as.record) == (11, 1100, 0)
+
+
+def test_a_copy_is_found_under_another_partition_or_value_of_the_split_column(tmp_path):
+    features = {
+        "day": Feature("int64", is_partition=True),
+        "label": Feature("int64", is_partition=True),
+        "set": Feature("bytes", "text", field="part"),
+        "x": Feature("int64"),
+    }
+    criteria = criteria_of(Roles(label="label"), tmp_path, features)
+    criteria.manifest.options["split_column"] = "part"
+
+    def rows(split, *values):
+        return [{"set": split, "day": day, "label": label, "x": x} for day, label, x in values]
+
+    train = rows(b"train", (1, 0, 7), (1, 0, 8), (2, 0, 8), (1, 1, 8))
+    found = duplicates_in(criteria, train=train, val=rows(b"val", (3, 0, 9), (3, 0, 7)))
+    assert {code: records_of(each) for code, each in found.items()} == {
+        "duplicate": [2],
+        "leakage": [1],
+    }
+    assert "same values, apart from 'day', 'set', as" in found["leakage"].message
 
 
 def test_sequences_that_differ_only_in_their_steps_are_not_duplicates(tmp_path):

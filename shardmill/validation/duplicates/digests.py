@@ -1,6 +1,6 @@
 """64-bit hashes of what a record holds, a column at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shardmill.records.binary import contents, offsets_of
 from shardmill.records.hashing import Hashes, reseed
+from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 
 NO_LABEL = -1  # Which is also what TensorFlow Datasets gives an unlabelled record.
@@ -16,16 +17,30 @@ _SHORT_VALUE = 64  # Bytes. Such values tend to repeat, and are then hashed only
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def record_digests(chunk: DecodedChunk) -> tuple[Hashes, NDArray[np.bool_]]:
+def placing_features(criteria: Criteria) -> list[str]:
+    """Those that say where a row was filed, which is just what its copy elsewhere differs in."""
+    if not (manifest := criteria.manifest):
+        return []
+    return [
+        name
+        for name, feature in manifest.schema.features.items()
+        if feature.is_partition or (feature.field or name) == manifest.options.get("split_column")
+        if name not in (criteria.roles.label, criteria.roles.class_name)
+    ]
+
+
+def record_digests(
+    chunk: DecodedChunk, without: Collection[str]
+) -> tuple[Hashes, NDArray[np.bool_]]:
     """The main image's hash, or else the whole record's; and which records have an image."""
     has_image = np.zeros(chunk.parsed.count, bool)
     images = chunk.column(chunk.roles.image, "bytes")
     if images is None:
-        return _whole_records(chunk), has_image
+        return _whole_records(chunk, without), has_image
     has_image = np.diff(offsets_of(images.flatten())[_starts(images)]) > 0
     digests = _lists(images, b"image")
     if not has_image.all():
-        digests = np.where(has_image, digests, _whole_records(chunk))
+        digests = np.where(has_image, digests, _whole_records(chunk, without))
     return digests, has_image
 
 
@@ -34,7 +49,7 @@ def origin_digests(chunk: DecodedChunk) -> tuple[Hashes, Hashes]:
     paths = chunk.column(chunk.roles.path, "bytes")
     if paths is None or not chunk.roles.image:
         return (np.zeros(chunk.parsed.count, np.uint64),) * 2
-    return _lists(paths, b"path"), _whole_records(chunk, without=chunk.roles.image)
+    return _lists(paths, b"path"), _whole_records(chunk, without=[chunk.roles.image])
 
 
 def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:
@@ -50,12 +65,12 @@ def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:
     return np.where(lengths > 0, labels.view(np.int64), NO_LABEL)
 
 
-def _whole_records(chunk: DecodedChunk, without: str | None = None) -> Hashes:
+def _whole_records(chunk: DecodedChunk, without: Collection[str]) -> Hashes:
     """A sum over the features, since protobuf writes them in no fixed order."""
     parsed = chunk.parsed
     digests = np.zeros(parsed.count, np.uint64)
     for name, kinds in parsed.features.items():
-        for kind, column in kinds.items() if name != without else ():
+        for kind, column in kinds.items() if name not in without else ():
             digests += _lists(column, f"{kind} {name}".encode("utf-8", "backslashreplace"))
     # The columns don't hold all of these: a feature list's steps are joined there.
     by_bytes = np.zeros(parsed.count, bool)

@@ -12,6 +12,7 @@ from shardmill.validation.duplicates.digests import (
     NO_LABEL,
     label_digests,
     origin_digests,
+    placing_features,
     record_digests,
 )
 from shardmill.validation.duplicates.looks import BANDS, LOOK, describe
@@ -43,7 +44,7 @@ class Place(NamedTuple):
 def write_fingerprints(chunk: DecodedChunk, criteria: Criteria) -> list[tuple[int, Place]]:
     if not len(chunk):
         return []
-    exact, chunk_rows = _exact_rows(chunk)
+    exact, chunk_rows = _exact_rows(chunk, criteria)
     parts = _by_partition(exact, _partition_count(criteria, EXACT.itemsize), 0)
     if chunk.pictures:
         near = _near_rows(chunk, exact, chunk_rows.tolist())
@@ -62,10 +63,10 @@ def _partition_count(criteria: Criteria, bytes_per_record: int) -> int:
     return min(MOST_PARTITIONS, 1 + int(1.2 * records * bytes_per_record / spill.PIECE_BYTES))
 
 
-def _exact_rows(chunk: DecodedChunk) -> tuple[Rows, Rows]:
+def _exact_rows(chunk: DecodedChunk, criteria: Criteria) -> tuple[Rows, Rows]:
     """In record order, and with each one's row in the chunk."""
     rows = np.zeros(len(chunk), EXACT)
-    keys, has_image = record_digests(chunk)
+    keys, has_image = record_digests(chunk, placing_features(criteria))
     rows["key"], rows["image"] = keys, has_image
     rows["number"], rows["offset"] = chunk.numbers, chunk.offsets
     rows["label"] = (

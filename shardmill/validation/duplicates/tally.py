@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardmill.messages import counted
+from shardmill.messages import counted, listed
 from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
+from shardmill.validation.duplicates.digests import placing_features
 from shardmill.validation.duplicates.spill import SpilledRange, read_pieces
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import MOST_EXAMPLES, Example, Finding
@@ -61,12 +62,14 @@ class Duplicates(Accumulator):
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         """Reads the working files, so it comes before they are deleted."""
+        aside = listed(map(repr, placing_features(criteria)))
+        values = f"values, apart from {aside}," if aside else "values"
         for code, message in _MESSAGES.items():
             if tally := self.tallies.get(code):
                 count = tally.total(criteria.scratch)
                 text = message.format(
                     records=counted(count, "record has", "records have"),
-                    content="image" if criteria.roles.image else "values",
+                    content="image" if criteria.roles.image else values,
                     or_near=", or nearly," if criteria.roles.image else "",
                 )
                 yield Finding(code, count, text, tuple(tally.examples))
