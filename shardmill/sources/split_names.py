@@ -28,7 +28,10 @@ def check_splits(own: Collection[str], options: ConvertOptions) -> None:
     if "train" not in existing:
         raise UsageError(f"--splits divides train, but the source has only {listed(sorted(own))}.")
     if taken := [name for name in options.splits if name in existing - {"train"}]:
+        advice = "Leave --splits out, or give the new split another name."
+        if options.like:
+            advice = f"--like {options.like} repeats its --splits, so leave out --like."
         raise UsageError(
             f"The source already has the split {listed(taken)}, and --splits only divides train. "
-            "Leave --splits out, or give the new split another name."
+            + advice
         )

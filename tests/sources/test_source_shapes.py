@@ -128,6 +128,7 @@ def test_from_adds_a_split_and_reads_it_once(tmp_path, place):
     ("options", "message"),
     [
         ({"splits": "train=0.5,val=0.5"}, "already has the split val"),
+        ({"splits": "train=0.5,val=0.5", "like": "monday"}, "so leave out --like"),
         ({"from": "val=pets/train"}, "exists too"),
         ({"from": "extra=pets"}, "already comes from"),
         ({"from": "extra=nowhere"}, "nowhere: no such file"),

@@ -9,7 +9,7 @@ from statistics_inputs import figures, from_columns, from_rows, with_roles
 from shardmill.errors import UsageError
 from shardmill.records.schema import Feature, Schema
 from shardmill.validation.checks.baseline_file import read_baseline
-from shardmill.validation.checks.drift import Drift, drifted
+from shardmill.validation.checks.drift import Drift, drift_finding, drifted
 from shardmill.validation.pictures import Picture
 
 CRITERIA = with_roles(label="label", images=("image",))
@@ -125,6 +125,11 @@ def test_an_ignored_name_that_matches_nothing_is_told():
     (finding,) = Drift().findings(figures(chunk, criteria=CRITERIA), criteria)
     assert (finding.code, finding.count) == ("unknown_feature", 1)
     assert "names 'huor'," in finding.message
+
+
+def test_the_advice_names_a_copy_since_publishing_deletes_a_failed_report():
+    old, new = (figures(from_rows([{name: 1}] * 50)) for name in "ab")
+    assert "a copy of this report" in drift_finding(drifted(old, new, CRITERIA)).message
 
 
 def test_a_partition_column_drifts_only_by_turning_null():

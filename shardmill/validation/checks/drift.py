@@ -51,7 +51,9 @@ def drift_finding(changes: Sequence[Change], place: str | None = None) -> Findin
         len(changes),
         f"{counted(len(changes), 'feature')}{f' of {place}' if place else ''} drifted from the "
         f"baseline: {listed((f'{change.feature!r} {change.how}' for change in changes), 10)}. "
-        "Find out what changed at the source, or if it is meant, make this report the baseline.",
+        # A copy, since the report of a failed --validate is deleted once a run publishes.
+        "Find out what changed at the source, or if it is meant, make a copy of this report's "
+        "folder the baseline.",
         changes=tuple(replace(change, place=place) for change in changes),
     )
 
