@@ -29,8 +29,10 @@ def calls(tmp_path):
 def running(stand_in, photos, out, calls, **variables):
     with subprocess.Popen(
         [sys.executable, "-c", LAUNCH, stand_in, "convert", photos, out, "--workers", "2"],
-        cwd=Path(__file__).parent,
-        env=os.environ | {"CALLS": str(calls)} | variables,
+        cwd=calls.parent,
+        env=os.environ
+        | {"CALLS": str(calls), "PYTHONPATH": str(Path(__file__).parent)}
+        | variables,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
