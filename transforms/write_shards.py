@@ -91,7 +91,7 @@ def _together(streams: list[Stream], destination: Destination) -> Any:
         batch = classes.renumbered(batch, own.labels, whole.labels)
         return placing.placed(batch, history, destination)
 
-    earlier = destination.continues.schema.labels if destination.continues else ()
+    earlier = destination.own_labels
     pipeline = streams[0].batches.pipeline  # type: ignore[union-attr]
     schemas = [stream.schema for stream in streams]
     whole = side(schema_of_all(pipeline, schemas, Schema(labels=earlier) if earlier else None))
@@ -163,8 +163,7 @@ class _Label(beam.PTransform[Any, Any]):
         self._destination = destination
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        options, before = self._destination.options, self._destination.continues
-        earlier = before.schema.labels if before else ()
+        options, earlier = self._destination.options, self._destination.own_labels
         label = (
             batches
             | "Survey" >> map_each(classes.LabelSurvey.of, options.label_column, gives=Any)

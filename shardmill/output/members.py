@@ -1,6 +1,5 @@
 """Which records each split holds, as hashes, so that a rerun can tell when some have moved."""
 
-import hashlib
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
@@ -58,7 +57,7 @@ def count_moves(before: Members, after: Members) -> dict[tuple[str, str], int]:
 
 def save(area: StagingArea, manifest: Manifest, members: Members) -> None:
     splits = {name: b64encode(h.astype("<u8").tobytes()).decode() for name, h in members.items()}
-    saved = _Saved(versions.READER_VERSION, _hash(manifest), splits)
+    saved = _Saved(versions.READER_VERSION, manifest.sha256(), splits)
     staged = area.fresh_path("json")  # So that a kill leaves nothing outside the staging.
     storage.write(staged, [json.dumps(asdict(saved)).encode()])
     storage.rename(staged, storage.join(area.folder, names.MEMBERS))
@@ -73,9 +72,5 @@ def recall(folder: str, manifest: Manifest) -> tuple[Members | None, bool]:
         return None, True
     except ValueError:
         return None, False
-    is_current = saved.manifest == _hash(manifest)
+    is_current = saved.manifest == manifest.sha256()
     return members if is_current else None, saved.reader != versions.READER_VERSION
-
-
-def _hash(manifest: Manifest) -> str:
-    return hashlib.sha256(manifest.to_bytes()).hexdigest()

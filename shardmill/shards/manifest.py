@@ -1,5 +1,6 @@
 """manifest.json: while it is there, all that it lists is whole."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -78,6 +79,10 @@ class Manifest:
         """The SHA-256 of each shard and side file."""
         shards = (shard for split in self.splits.values() for shard in split.shards)
         return {**(self.side_files or {}), **{shard.file: shard.sha256 for shard in shards}}
+
+    def sha256(self) -> str:
+        """By which another of our files says which manifest it describes."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def to_bytes(self) -> bytes:
         found = {

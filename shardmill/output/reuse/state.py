@@ -98,7 +98,7 @@ def save(
     folder = destination.folder
     stamps = _stamps(folder, manifest)
     rejects = _hash_rejects(folder) if names.REJECTS in stamps else ""
-    state = State(inputs, _hash(manifest), stamps, outcome, rejects, _hash_outcome(outcome))
+    state = State(inputs, manifest.sha256(), stamps, outcome, rejects, _hash_outcome(outcome))
     staged = destination.fresh_path("json")  # So that a kill leaves nothing outside the staging.
     storage.write(staged, [json.dumps(asdict(state)).encode()])
     storage.rename(staged, storage.join(folder, names.STATE))
@@ -109,7 +109,7 @@ def _read(folder: str, manifest: Manifest) -> State | None:
         state = typed_json.parse(storage.read(storage.join(folder, names.STATE)), State)
     except (FileNotFoundError, typed_json.Malformed):
         return None
-    if state.manifest != _hash(manifest):
+    if state.manifest != manifest.sha256():
         return None
     is_intact = state.outcome_hash == _hash_outcome(state.outcome)
     return state if is_intact else replace(state, inputs=None)
@@ -117,10 +117,6 @@ def _read(folder: str, manifest: Manifest) -> State | None:
 
 def _hash_outcome(outcome: Outcome) -> str:
     return hashlib.sha256(json.dumps(asdict(outcome)).encode()).hexdigest()
-
-
-def _hash(manifest: Manifest) -> str:
-    return hashlib.sha256(manifest.to_bytes()).hexdigest()
 
 
 def _stamps(folder: str, manifest: Manifest) -> dict[str, str]:
