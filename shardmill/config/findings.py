@@ -9,3 +9,6 @@ WARNINGS = (
     *("duplicate", "near_duplicate", "leakage", "label_conflict"),
     *("class_imbalance", "missing_class", "non_finite", "drift", "unknown_feature"),
 )
+# Matters of judgement, which fail a run only when they are named.
+NOTICES = ("blank", "dark", "overexposed", "blurry", "odd_size", "suspect_label", "outlier")
+CODES = (*ERRORS, *WARNINGS, *NOTICES)

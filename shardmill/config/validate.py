@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill.config import values
-from shardmill.config.findings import ERRORS, WARNINGS
+from shardmill.config.findings import CODES, WARNINGS
 from shardmill.config.option import option
 from shardmill.config.run import RunOptions
 from shardmill.errors import UsageError
 
 
 def finding_codes(value: Any) -> frozenset[str]:
-    known = values.choice("error", "warning", *ERRORS, *WARNINGS)
+    known = values.choice("error", "warning", *CODES)
     words = {known(word.strip()) for item in values.texts(value) for word in item.split(",")}
-    return frozenset(WARNINGS if "warning" in words else words - {"error"})
+    return frozenset(words - {"error", "warning"}).union(WARNINGS if "warning" in words else ())
 
 
 # fmt: off

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from shardmill import storage, typed_json
-from shardmill.config.findings import ERRORS, WARNINGS
+from shardmill.config.findings import CODES
 from shardmill.errors import SurroundingsError
 from shardmill.result import ValidateResult
 from shardmill.shards.model import FaultCode
@@ -48,7 +48,7 @@ def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) ->
     splits = summary.statistics.figures(criteria)
     findings = [*summary.findings(splits, criteria), *duplicates.findings(splits, criteria)]
     findings = [*task.findings, *findings]
-    findings.sort(key=lambda finding: (ERRORS + WARNINGS).index(finding.code))
+    findings.sort(key=lambda finding: CODES.index(finding.code))
     shown = [example for finding in findings for example in finding.examples]
     samples = Samples.fetch(
         dataset, criteria, [*shown, *(summary.gallery.examples if criteria.report else ())]

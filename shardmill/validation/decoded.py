@@ -13,6 +13,7 @@ from shardmill.records.schema import WireType
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.numbers import unpack_numbers
+from shardmill.shards.origins import ORIGINS
 from shardmill.shards.parse import parse_examples
 from shardmill.validation.annotations import Boxes, Mask, find_boxes
 from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example
@@ -40,6 +41,16 @@ class DecodedChunk(Chunk):
     @cached_property
     def boxes(self) -> Boxes | None:
         return find_boxes(self.parsed, self.roles.boxes)
+
+    @cached_property
+    def origins(self) -> pa.RecordBatch:
+        """A row of ORIGINS for each record."""
+        ids = [
+            self.example(row).path or f"{self.shard.name}#{number}"
+            for row, number in enumerate(self.numbers)
+        ]
+        unknown = [pa.nulls(len(self), field.type) for field in list(ORIGINS)[1:]]
+        return pa.record_batch([pa.array(ids, pa.string()), *unknown], schema=ORIGINS)
 
     def is_annotated(self, row: int) -> bool:
         has_box = self.boxes is not None and row in self.boxes.rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
-from shardmill.config.findings import ERRORS
+from shardmill.config.findings import ERRORS, NOTICES
 from shardmill.validation.figures import SplitFigures
 
 MOST_EXAMPLES = 10
@@ -55,10 +55,11 @@ class Finding:
     message: str  # How many, what is wrong, and what to do.
     examples: tuple[Example, ...] = ()
     changes: tuple[Change, ...] = field(default=(), compare=False)  # For the page's charts.
+    flags: tuple[str, ...] = field(default=(), compare=False)  # See `flags.read_flags`.
 
     @property
     def severity(self) -> str:
-        return "error" if self.code in ERRORS else "warning"
+        return "error" if self.code in ERRORS else "notice" if self.code in NOTICES else "warning"
 
     def to_json(self) -> dict[str, Any]:
         return {
