@@ -13,6 +13,7 @@ from shardmill.records.batch import ON_PURPOSE
 from shardmill.shards import names
 
 _MOST_CLASSES = 12
+_LISTED = ("fixes", "dedupe")  # The options that name each record they leave out.
 
 
 def convert_summary(outcome: Outcome, output: str, dry_run: bool) -> str:
@@ -47,7 +48,9 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     for option, count in unwanted.items():
         yield f"{flag_for(option)} left out {counted(count, 'box', 'boxes')}."
     for option, count in outcome.filtered.items():
-        yield f"{flag_for(option)} left out {counted(count, 'record')}."
+        is_listed = option in _LISTED and not dry_run
+        where = f", listed in {storage.join(output, names.LEFT_OUT)}" if is_listed else ""
+        yield f"{flag_for(option)} left out {counted(count, 'record')}{where}."
     if outcome.added:
         yield f"--map added {counted(outcome.added, 'record')}."
     if outcome.rejected or outcome.skipped or outcome.reencoded or faults:

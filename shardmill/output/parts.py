@@ -17,17 +17,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardmill import storage
-from shardmill.output import rejects
+from shardmill.output import lists
 from shardmill.output.destination import Destination
 from shardmill.output.image_formats import note_formats
 from shardmill.output.tally import BUCKET_BITS, Tally, buckets_of
 from shardmill.records import binary, framing
-from shardmill.records.batch import Batch, Rejection, rows_by_value
+from shardmill.records.batch import Batch, rows_by_value
 from shardmill.records.hashing import Hashes, reseed
 from shardmill.steps import catalog
 
 PART_BYTES = 16 * 2**20
-_REJECTION_BYTES = 400  # Roughly, in memory.
+_ENTRY_BYTES = 400  # Of a line of a list, roughly, in memory.
 
 # The size includes the cache entry's.
 INDEX = np.dtype([("rank", "<u8"), ("checksum", "<u4"), ("size", "<u4"), ("cache_entry", "<u2")])
@@ -63,8 +63,8 @@ class PartBuffer:
         self._destination = destination
         self._records: dict[str, list[pa.Array]] = {}
         self._indexes: dict[str, list[Index]] = {}
-        self._rejections: list[Rejection] = []
-        self._dropped: list[Rejection] = []
+        self._lists: dict[str, list[lists.Entry]] = {}
+        self._unfit: list[bytes] = []  # The cache entries of rejected images.
         self._tally = Tally()
         self._size = 0
 
@@ -74,9 +74,10 @@ class PartBuffer:
 
     def add(self, batch: Batch) -> None:
         self._tally.add(batch, bool(self._destination.options.group_by))
-        self._rejections += batch.rejections
-        self._dropped += (dropped := batch.dropped_boxes())
-        self._size += _REJECTION_BYTES * (len(batch.rejections) + len(dropped))
+        self._unfit += (r.cache_entry for r in batch.rejections if r.cache_entry)
+        for name, entries in lists.entries_of(batch).items():
+            self._lists.setdefault(name, []).extend(entries)
+            self._size += _ENTRY_BYTES * len(entries)
         if not len(batch):
             return
         self._tally.notes.update(note_formats(batch))
@@ -97,13 +98,11 @@ class PartBuffer:
 
     def write(self) -> tuple[str | None, Tally]:
         """Stage what was collected. Gives the part's path, if there were records, and its tally."""
-        if self._rejections:
-            self._tally.reject_files.append(self._destination.fresh_path("rejects"))
-            rejects.write(self._tally.reject_files[-1], self._rejections)
-        if self._dropped:
-            self._tally.dropped_files.append(self._destination.fresh_path("dropped"))
-            rejects.write(self._tally.dropped_files[-1], self._dropped)
-        if unfit := catalog.pack((0, r.cache_entry) for r in self._rejections if r.cache_entry):
+        for name, entries in self._lists.items():
+            if entries:
+                self._tally.lists[name] = [self._destination.fresh_path("list")]
+                lists.write(self._tally.lists[name][0], entries)
+        if unfit := catalog.pack((0, entry) for entry in self._unfit):
             self._tally.reject_catalogs.append(self._destination.fresh_path("catalog"))
             storage.write(self._tally.reject_catalogs[-1], [unfit])
         for split in self._tally.splits.values():

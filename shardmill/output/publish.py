@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.messages import listed
-from shardmill.output import differences, journal, lock, members, outcome, rejects, staging
+from shardmill.output import differences, journal, lists, lock, members, outcome, staging
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
@@ -84,7 +84,8 @@ def _publish_or_refuse(
     result = outcome.summarize(tally, plan, destination.options)
     result = replace(result, findings=gate_result.warnings)
     if failure := failed_check(destination, tally, plan) or gate_result.failure:
-        rejects.merge(tally.reject_files, storage.join(destination.folder, names.FAILED_REJECTS))
+        rejects = tally.lists.get(names.REJECTS, ())
+        lists.merge(rejects, storage.join(destination.folder, names.FAILED_REJECTS))
         return replace(result, failure=f"{failure} Nothing was published.")
     result = outcome.warning_of_rejects(result, f"listed in OUTPUT's {names.REJECTS}")
     manifest = _manifest(destination, staged)
@@ -94,7 +95,7 @@ def _publish_or_refuse(
         present = {name for split in tally.splits.values() for name in +split.present}
         news += destination.like.warnings(tally.schema, tally.schema.features.keys() - present)
     journal.finish(destination.folder)
-    staged = _with_dropped_boxes(destination, staged)
+    staged = _with_lists(destination, staged)
     # Read again, since a pipeline of one's own holds no lock and may have been built long ago.
     current = read_manifest(destination.folder)
     ours = (current and current.side_files) or {}
@@ -116,12 +117,13 @@ def _publish_or_refuse(
     return replace(result, warnings=[*result.warnings, *news])
 
 
-def _with_dropped_boxes(destination: Destination, staged: Staged) -> Staged:
-    if not staged.tally.dropped_files:
-        return staged
-    path = destination.fresh_path("jsonl")
-    rejects.merge(staged.tally.dropped_files, path)
-    added = {names.DROPPED_BOXES: StagedFile(path, digest_of(path))}
+def _with_lists(destination: Destination, staged: Staged) -> Staged:
+    """Those that exist only if they have entries. The list of rejects always does."""
+    added = {}
+    for name in staged.tally.lists.keys() - {names.REJECTS}:
+        path = destination.fresh_path("jsonl")
+        lists.merge(staged.tally.lists[name], path)
+        added[name] = StagedFile(path, digest_of(path))
     return replace(staged, sidecars={**staged.sidecars, **added})
 
 
@@ -181,7 +183,7 @@ def _already_there(destination: Destination, staged: Staged) -> set[str]:
 
 def _stage_rejects(destination: Destination, tally: Tally) -> dict[str, str]:
     new = {names.REJECTS: destination.fresh_path("jsonl")}
-    rejects.merge(tally.reject_files, new[names.REJECTS])
+    lists.merge(tally.lists.get(names.REJECTS, ()), new[names.REJECTS])
     if tally.reject_catalogs:
         path = new[names.catalog_of(names.REJECTS)] = destination.fresh_path("catalog")
         storage.write(path, storage.overlapped(path, storage.read, tally.reject_catalogs))

@@ -67,11 +67,10 @@ class Tally:
     splits: dict[str, SplitTally] = field(default_factory=dict)
     rejected: Counter[str] = field(default_factory=Counter)  # By reason.
     first_rejections: dict[str, Rejection] = field(default_factory=dict)  # One for each reason.
-    reject_files: list[str] = field(default_factory=list)
+    lists: dict[str, list[str]] = field(default_factory=dict)  # The staged pieces of each.
     reject_catalogs: list[str] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)  # Boxes, by reason.
     first_dropped: list[Rejection] = field(default_factory=list)  # For the summary.
-    dropped_files: list[str] = field(default_factory=list)
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
@@ -95,7 +94,7 @@ class Tally:
     def add(self, batch: Batch, is_grouped: bool = False) -> "Tally":
         self.schema = self.schema.merge(batch.schema)
         self.notes.update(batch.notes)
-        self.dropped.update(batch.dropped["reason"].to_pylist() if batch.dropped else ())
+        self.dropped.update(box.reason for box in batch.dropped_boxes())
         self._keep_first_dropped(batch.faulty_boxes())
         for rejection in batch.rejections:
             self.rejected[rejection.reason] += 1
@@ -126,9 +125,9 @@ class Tally:
         self.notes.update(other.notes)
         self.rejected.update(other.rejected)
         self.dropped.update(other.dropped)
-        self.dropped_files += other.dropped_files
         self._keep_first_dropped(other.first_dropped)
-        self.reject_files += other.reject_files
+        for name, paths in other.lists.items():
+            self.lists.setdefault(name, []).extend(paths)
         self.reject_catalogs += other.reject_catalogs
         for rejection in other.first_rejections.values():
             self._keep_if_first(rejection)

@@ -28,8 +28,10 @@ ORIGIN = pa.schema(
         "cache_entry": pa.binary(),  # What a rerun needs to reuse its image.
     }
 )
-# Parts of records that were left out, such as boxes, while the records themselves are kept.
-DROPPED = pa.schema({"source": pa.string(), "reason": pa.string(), "message": pa.string()})
+# What was left out and is listed: a box, which has a message, or a record, which has an option.
+DROPPED = pa.schema(
+    dict.fromkeys(("source", "reason", "message", "option", "same_as"), pa.string())
+)
 ON_PURPOSE = ("keep_classes", "drop_classes", "min_box")  # The reasons that are no fault.
 # Topics of a batch's notes, by option: records left out on purpose, and those beyond one an item.
 FILTERED, ADDED = "filtered", "added"
@@ -106,19 +108,29 @@ class Batch:
         kept = {name: self.origin[name] for name in ORIGIN.names}
         return replace(self, origin=origins(len(self), **(kept | columns)))
 
-    def with_dropped(self, rows: Sequence[Mapping[str, str]]) -> "Batch":
+    def with_dropped(self, rows: Sequence[Mapping[str, str | None]]) -> "Batch":
         if not rows:
             return self
         tables = (self.dropped, pa.Table.from_pylist(rows, DROPPED))
         return replace(self, dropped=pa.concat_tables(filter(None, tables)))
 
     def dropped_boxes(self) -> list[Rejection]:
-        return [Rejection(**row) for row in self.dropped.to_pylist()] if self.dropped else []
+        rows = self.dropped.to_pylist() if self.dropped else []
+        return [Rejection(r["source"], r["reason"], r["message"]) for r in rows if not r["option"]]
 
     def faulty_boxes(self) -> list[Rejection]:
         """Those that no option asked to drop."""
+        return [box for box in self.dropped_boxes() if box.reason not in ON_PURPOSE]
+
+    def with_left_out(self, option: str, records: Iterable[tuple[str, str, str | None]]) -> "Batch":
+        """List what `keep` leaves out: each record's id, the reason, and the id that it repeats."""
+        keys = ("source", "reason", "same_as", "option")
+        return self.with_dropped([dict(zip(keys, (*r, option), strict=True)) for r in records])
+
+    def left_out(self) -> list[dict[str, str | None]]:
         rows = self.dropped.to_pylist() if self.dropped else []
-        return [Rejection(**row) for row in rows if row["reason"] not in ON_PURPOSE]
+        keys = ("option", "reason", "same_as")
+        return [{"id": r["source"]} | {key: r[key] for key in keys} for r in rows if r["option"]]
 
     def reject(
         self, problems: Mapping[int, tuple[str, str]], *, for_image: bool = False

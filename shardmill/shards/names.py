@@ -3,6 +3,8 @@
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
 DROPPED_BOXES = "dropped_boxes.jsonl"
+LEFT_OUT = "left_out.jsonl"
+LISTS = (REJECTS, DROPPED_BOXES, LEFT_OUT)
 INDEXES = "index"
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"
@@ -24,7 +26,7 @@ STAGING = f"{PRIVATE}/staging"
 SHARD_PATTERN = r"\w+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?"
 SIDE_FILE_PATTERN = (
     r"index/\w+-\d{5,}-of-\d{5,}\.idx|dataset_info\.json|features\.json|label_map\.pbtxt"
-    r"|dropped_boxes\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
+    r"|dropped_boxes\.jsonl|left_out\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
 )
 
 

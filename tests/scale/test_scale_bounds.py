@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardmill import storage
-from shardmill.output import rejects, sharding
+from shardmill.output import lists, sharding
 from shardmill.output.parts import Slice
 from shardmill.output.tally import SplitTally
 from shardmill.records.batch import Rejection, rows_by_value
@@ -78,21 +78,23 @@ def test_a_slice_survives_packing_at_the_largest_sizes():
 
 @pytest.mark.parametrize("block_bytes", [1, 61, 10_000])
 def test_rejects_merge_in_passes_and_blocks(tmp_path, monkeypatch, block_bytes):
-    monkeypatch.setattr(rejects, "FILES_PER_MERGE", 3)
-    monkeypatch.setattr(rejects, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(lists, "FILES_PER_MERGE", 3)
+    monkeypatch.setattr(lists, "BLOCK_BYTES", block_bytes)
     names = [f"é\u2028\r{n:03}.jpg" for n in range(50)]
     paths = [str(tmp_path / f"{n}.rejects") for n in range(11)]
     for number, path in enumerate(paths):
-        rejects.write(path, [Rejection(name, "empty", "no bytes") for name in names[number::11]])
+        lists.write(
+            path, [Rejection(name, "empty", "no bytes").to_json() for name in names[number::11]]
+        )
     for target in ("first.jsonl", "retry.jsonl"):
-        rejects.merge(paths, str(tmp_path / target))
+        lists.merge(paths, str(tmp_path / target))
         lines = (tmp_path / target).read_bytes().splitlines()
         assert [json.loads(line)["source"] for line in lines] == names
 
 
 def test_a_staged_rejects_file_that_was_cut_short_is_a_failure(tmp_path):
     path = str(tmp_path / "0.rejects")
-    rejects.write(path, [Rejection("a.jpg", "empty", "no bytes")])
+    lists.write(path, [Rejection("a.jpg", "empty", "no bytes").to_json()])
     storage.write(path, [storage.read(path)[:-5]])
     with pytest.raises(OSError, match="shorter"):
-        rejects.merge([path], str(tmp_path / "rejects.jsonl"))
+        lists.merge([path], str(tmp_path / "rejects.jsonl"))

@@ -19,7 +19,7 @@ from shardmill.records.plan import Plan
 from shardmill.shards import naming
 from shardmill.shards.compare import new_ids
 from shardmill.shards.model import Chunk, Fault, ShardFile
-from shardmill.shards.names import DROPPED_BOXES, REJECTS
+from shardmill.shards.names import LISTS
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
@@ -78,9 +78,7 @@ class TFRecords(Source):
             return found
         tables = found.get("table", [])
         data = [
-            f
-            for f in tables
-            if f.extension != ".json" and posixpath.basename(f.key) not in (REJECTS, DROPPED_BOXES)
+            f for f in tables if f.extension != ".json" and posixpath.basename(f.key) not in LISTS
         ]
         rest = found | {"table": data}
         folders = {posixpath.dirname(tree.locate(file.key)) for file in found["tfrecord"]}
