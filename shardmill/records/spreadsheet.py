@@ -1,0 +1,22 @@
+"""Text that must come back from a spreadsheet as it went in."""
+
+import re
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_REINTERPRETED = re.compile(
+    r"[=+\-@'#\s\uff1d\uff0b\uff0d\uff20]"  # A formula or an error, also in full-width signs.
+    r"|(?:true|false|wahr|falsch|vrai|faux|verdadero|falso)\s*\Z"
+    # A number, an amount, a time or a date: digits, with no words but those that they may hold.
+    rf"|(?=\D*\d)(?:[\W\d]|(?<=\d)[etz](?![a-z])|(?<![a-z])(?:[ap]m?|{_MONTH})(?![a-z]))*+\Z",
+    re.IGNORECASE,
+)
+
+
+def to_cell(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run, or take for a number or a date."""
+    return f"'{text}" if _REINTERPRETED.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """The reverse. Some spreadsheets take the apostrophe off, so a name's own one is left."""
+    return cell[1:] if cell.startswith("'") and _REINTERPRETED.match(cell[1:]) else cell
