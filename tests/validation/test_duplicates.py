@@ -144,5 +144,5 @@ def test_thousands_in_one_band_take_few_comparisons(noise, groups, monkeypatch):
     crowd, compared, are_alike = np.zeros(2000, looks.LOOK), [], looks.are_alike
     crowd["grey"] = np.random.default_rng(0).integers(100, 100 + noise, (2000, 256), endpoint=True)
     monkeypatch.setattr(looks, "are_alike", lambda a, b: compared.append(len(a)) or are_alike(a, b))
-    assert len(set(looks.group_alike(np.zeros(2000, np.uint64), crowd).tolist())) == groups
+    assert len(set(looks.group_alike(np.zeros(2000, np.uint64), crowd)[0].tolist())) == groups
     assert sum(compared) <= 24 * 2000

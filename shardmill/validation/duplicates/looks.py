@@ -81,8 +81,8 @@ def _slack(texture: NDArray[Any], pixel: NDArray[Any] | float) -> NDArray[Any]:
     return np.asarray(texture * (0.1 + 0.5 * pixel))
 
 
-def group_alike(keys: Hashes, looks: Rows) -> NDArray[np.intp]:
-    """A group number for each look. Only those with one key are compared.
+def group_alike(keys: Hashes, looks: Rows) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """A group number and a score for each look. Only those with one key are compared.
 
     They are lined up by brightness, which re-encoding hardly moves, and each meets only its
     nearest neighbours. So the work stays linear when thousands of images are similar.
@@ -92,7 +92,7 @@ def group_alike(keys: Hashes, looks: Rows) -> NDArray[np.intp]:
     buckets, brightness = run_starts(keys[order]), brightness[order]
     reach = (_MEAN_GAP + _slack(looks["texture"][order], 1.0)) * SIDE * SIDE
     groups = np.arange(len(keys))
-    later = np.arange(len(keys))
+    later, scores = np.arange(len(keys)), np.zeros(len(keys), np.float32)
     for distance in range(1, _NEIGHBOURS + 1):
         later = later[later - distance >= buckets[later]]
         later = later[brightness[later] - brightness[later - distance] <= reach[later]]
@@ -100,8 +100,12 @@ def group_alike(keys: Hashes, looks: Rows) -> NDArray[np.intp]:
         apart = groups[ones] != groups[others]
         ones, others = ones[apart], others[apart]
         alike = are_alike(looks[ones], looks[others])
-        groups = _join(groups, ones[alike], others[alike])
-    return groups
+        ones, others = ones[alike], others[alike]
+        gaps = np.abs(looks["grey"][ones].astype(np.int16) - looks["grey"][others]).mean(axis=1)
+        for side in (ones, others):
+            np.maximum.at(scores, side, 1 - gaps / 255)
+        groups = _join(groups, ones, others)
+    return groups, scores
 
 
 def _join(

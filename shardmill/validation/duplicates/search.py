@@ -11,7 +11,8 @@ from shardmill.records.hashing import reseed
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates.digests import NO_LABEL
 from shardmill.validation.duplicates.fingerprints import EXACT, MOST_PARTITIONS, NEAR, Place
-from shardmill.validation.duplicates.looks import BANDS, group_alike
+from shardmill.validation.duplicates.looks import BANDS
+from shardmill.validation.duplicates.near import near_groups
 from shardmill.validation.duplicates.spill import Rows, read_pieces, run_starts, write_spans
 from shardmill.validation.duplicates.tally import COUNTED, CopyCounts, Duplicates
 from shardmill.validation.findings import MOST_EXAMPLES, Example
@@ -38,7 +39,7 @@ def search_partition(partition: int, places: Iterable[Place], criteria: Criteria
 
 def _matches(rows: Rows, splits: Indices, is_near: bool) -> Iterator[tuple[str, Indices, Indices]]:
     """For each code: the rows at fault, and for each the earlier row that shows it."""
-    groups = _near_groups(rows) if is_near else np.ascontiguousarray(rows["key"])
+    groups = near_groups(rows).groups if is_near else np.ascontiguousarray(rows["key"])
     order = np.argsort(groups, kind="stable")
     groups, splits = groups[order], splits[order]
     first, first_in_split = order[run_starts(groups)], order[run_starts(groups, splits)]
@@ -67,16 +68,6 @@ def _matches(rows: Rows, splits: Indices, is_near: bool) -> Iterator[tuple[str, 
     first_labelled = labelled[run_starts(groups[has_label])]
     differs = labels[labelled] != labels[first_labelled]
     yield "label_conflict", labelled[differs], first_labelled[differs]
-
-
-def _near_groups(rows: Rows) -> Indices:
-    """Exact copies are compared once, lest they crowd out each other's neighbours."""
-    order = np.lexsort((rows["digest"], rows["key"]))
-    starts = run_starts(rows["key"][order], rows["digest"][order])
-    firsts, which = np.unique(starts, return_inverse=True)
-    groups = np.empty(len(rows), np.intp)
-    groups[order] = group_alike(rows["key"][order[firsts]], rows["look"][order[firsts]])[which]
-    return groups
 
 
 @dataclass(frozen=True)
