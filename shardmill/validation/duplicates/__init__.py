@@ -4,7 +4,7 @@ chunk ─ write_fingerprints → files, by partition ─ search_partition → Du
 """
 
 from shardmill.validation.duplicates.fingerprints import write_fingerprints
-from shardmill.validation.duplicates.search import search_partition
+from shardmill.validation.duplicates.search import find_drops, search_partition
 from shardmill.validation.duplicates.tally import Duplicates
 
-__all__ = ["Duplicates", "search_partition", "write_fingerprints"]
+__all__ = ["Duplicates", "find_drops", "search_partition", "write_fingerprints"]

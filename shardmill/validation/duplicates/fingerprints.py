@@ -41,10 +41,13 @@ class Place(NamedTuple):
     span: SpilledRange
 
 
-def write_fingerprints(chunk: DecodedChunk, criteria: Criteria) -> list[tuple[int, Place]]:
+def write_fingerprints(
+    chunk: DecodedChunk, criteria: Criteria, named: bool = False
+) -> list[tuple[int, Place]]:
+    """`named` gives every record a row of its own, as `find_drops` needs."""
     if not len(chunk):
         return []
-    exact, chunk_rows = _exact_rows(chunk, criteria)
+    exact, chunk_rows = _exact_rows(chunk, criteria, named)
     parts = _by_partition(exact, _partition_count(criteria, EXACT.itemsize), 0)
     if chunk.pictures:
         near = _near_rows(chunk, exact, chunk_rows.tolist())
@@ -63,7 +66,7 @@ def _partition_count(criteria: Criteria, bytes_per_record: int) -> int:
     return min(MOST_PARTITIONS, 1 + int(1.2 * records * bytes_per_record / spill.PIECE_BYTES))
 
 
-def _exact_rows(chunk: DecodedChunk, criteria: Criteria) -> tuple[Rows, Rows]:
+def _exact_rows(chunk: DecodedChunk, criteria: Criteria, named: bool) -> tuple[Rows, Rows]:
     """In record order, and with each one's row in the chunk."""
     rows = np.zeros(len(chunk), EXACT)
     keys, has_image = record_digests(chunk, placing_features(criteria))
@@ -80,7 +83,7 @@ def _exact_rows(chunk: DecodedChunk, criteria: Criteria) -> tuple[Rows, Rows]:
     ):  # Records of one file differ in whether they repeat, so none stands for another.
         _, which, counts = np.unique(files, return_inverse=True, return_counts=True)
         alike = keys + rests * ((counts[which] > 1) & (files > 0) & has_image)
-    rows["copies"] = _copies(alike, rows["label"])
+    rows["copies"] = 1 if named else _copies(alike, rows["label"])
     kept = np.flatnonzero(rows["copies"])
     return rows.take(kept), kept
 

@@ -16,6 +16,7 @@ from shardmill.validation.duplicates.near import near_groups
 from shardmill.validation.duplicates.spill import Rows, read_pieces, run_starts, write_spans
 from shardmill.validation.duplicates.tally import COUNTED, CopyCounts, Duplicates
 from shardmill.validation.findings import MOST_EXAMPLES, Example
+from shardmill.validation.flags import write_flags
 
 Indices = NDArray[np.intp]
 _LARGEST_ID = 2**31  # A label beyond it is a hash.
@@ -35,6 +36,27 @@ def search_partition(partition: int, places: Iterable[Place], criteria: Criteria
             if len(later):
                 found.merge(Duplicates({code: piece.tally(code, later, earlier)}))
     return found
+
+
+def find_drops(places: Iterable[tuple[int, Place]], criteria: Criteria) -> list[str]:
+    """Files of flags, with one row for each record to leave out so that no copies remain.
+
+    Takes all that `write_fingerprints(..., named=True)` gave. A row's twin is what it repeats.
+    """
+    partitions: dict[int, list[Place]] = {}
+    for partition, place in places:
+        partitions.setdefault(partition, []).append(place)
+    twins = {}
+    for partition, some in sorted(partitions.items()):
+        some.sort(key=lambda place: (place.split.startswith("train"), place))
+        is_near, spans = partition >= MOST_PARTITIONS, [place.span for place in some]
+        for rows, sources in read_pieces(criteria.scratch, spans, NEAR if is_near else EXACT):
+            at = [(some[s].shard, int(n)) for s, n in zip(sources, rows["number"], strict=True)]
+            _, later, earlier = next(_matches(rows, np.zeros(len(rows), np.intp), is_near))
+            twins |= {at[one]: at[other] for one, other in zip(later, earlier, strict=True)}
+    rows_of = zip(*((*one, *other) for one, other in twins.items()), strict=True)
+    columns = dict(zip(("shard", "record", "twin_shard", "twin_record"), rows_of, strict=False))
+    return [write_flags(criteria.scratch, len(twins), action="drop", **columns)] if twins else []
 
 
 def _matches(rows: Rows, splits: Indices, is_near: bool) -> Iterator[tuple[str, Indices, Indices]]:
