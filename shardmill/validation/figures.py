@@ -87,12 +87,20 @@ class MaskFigures(TypedDict):
     ids: dict[str, MaskIdFigures]
 
 
+class SourceSizeFigures(TypedDict):
+    count: Count  # Of the records whose source image's size is known.
+    height: Spread
+    width: Spread
+    shorter_side: Histogram  # In pixels. Its edges are a run of 1, 2, 3, 4, 6, 8, 12 and so on.
+
+
 class SplitFigures(TypedDict):
     records: Count
     features: dict[str, FeatureFigures]
     classes: NotRequired[dict[str, Count]]  # By name, or by id where there are no names.
     boxes: NotRequired[BoxFigures]
     masks: NotRequired[MaskFigures]
+    source_sizes: NotRequired[SourceSizeFigures]
 
 
 Splits = dict[str, SplitFigures]

@@ -11,6 +11,7 @@ from shardmill.validation.statistics.annotation_counts import BoxCounts, MaskCou
 from shardmill.validation.statistics.class_counts import Classes, class_counts
 from shardmill.validation.statistics.feature import FeatureStatistics
 from shardmill.validation.statistics.numbers import Numbers, shared_edges
+from shardmill.validation.statistics.source_sizes import SourceSizes
 
 
 @dataclass
@@ -20,6 +21,7 @@ class _Split(Accumulator):
     classes: Classes = field(default_factory=Classes)
     boxes: BoxCounts = field(default_factory=BoxCounts)
     masks: MaskCounts = field(default_factory=MaskCounts)
+    sources: SourceSizes = field(default_factory=SourceSizes)
 
     def figures(self, edges: dict[str, list[float]]) -> SplitFigures:
         features = {
@@ -38,6 +40,7 @@ class Statistics(Accumulator):
         features = {name: FeatureStatistics.of(name, chunk, criteria) for name in names}
         annotations = BoxCounts.of(chunk), MaskCounts.of(chunk)
         seen = _Split(len(chunk), features, Classes.of(chunk, criteria), *annotations)
+        seen.sources = SourceSizes.of(chunk)
         self._splits.setdefault(chunk.split, _Split()).merge(seen)
 
     def figures(self, criteria: Criteria) -> Splits:
@@ -55,6 +58,8 @@ class Statistics(Accumulator):
                 found[name]["boxes"] = boxes[name]
             if splits[name].masks.count:
                 found[name]["masks"] = splits[name].masks.figures(criteria)
+            if splits[name].sources.bins:
+                found[name]["source_sizes"] = splits[name].sources.figures()
         return found
 
     def together(self) -> SplitFigures:
