@@ -50,7 +50,7 @@ PROMISED = {
     "WriteShards()": "(output, **options)",
     "convert flags": """
         --add --array-encoding --baseline --classes --color --color-map --column --compression
-        --config --date-format --decimal --delimiter --derive --drop-classes --dry-run
+        --config --date-format --decimal --dedupe --delimiter --derive --drop-classes --dry-run
         --encoding --exclude --fail-on --fit --format --from --group-by --header --help
         --ignore-drift --image-column --image-encoding --image-root --include --instance-masks
         --json --keep-classes --label-column --label-from --layout --like --list-gaps
@@ -60,7 +60,7 @@ PROMISED = {
         --split-seed --splits --stratify --validate --where --workers --worksheet -h""",
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
-        date_format decimal delimiter derive drop_classes dry_run encoding exclude fail_on
+        date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude fail_on
         features fit format from_ group_by header ignore_drift image_column image_encoding
         image_root include instance_masks keep_classes label_column label_from layout like
         list_gaps list_separator map masks max_drop max_per_class max_rejects min_box missing

@@ -1,6 +1,7 @@
 """Write records as a data set: stage, lay out the shards, write them, and publish."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -70,7 +71,15 @@ class WriteDataset(beam.PTransform[Any, Any]):
                 judged.save(destination.folder, seen)
             return outcome
 
+        copies = None
+        if destination.options.dedupe:
+            from shardmill.transforms.dedupe import DropCopies  # Late, as the gate's checks are.
+
+            batches, copies = batches | DropCopies(destination)
         parts, tally = batches | StageRecords(destination)
+        if copies is not None:
+            add = map_each(_with_copies, beam.pvalue.AsList(copies), gives=Tally)
+            tally = tally | "AddCopies" >> add
         if self._revise:
             tally = tally | "Revise" >> map_each(self._revise, gives=Tally)
         layout = tally | "LayOut" >> map_each(plan_shards, one_of(self._plan), gives=Any)
@@ -92,6 +101,10 @@ class WriteDataset(beam.PTransform[Any, Any]):
             vetted = would_be | VetStagedShards(destination, self._gate, new)
         of_gate = one_of(vetted.get("result")), one_of(vetted.get("seen"))
         return tally | "Publish" >> map_each(finish, *of_gate, *side_inputs, gives=Outcome)
+
+
+def _with_copies(tally: Tally, paths: list[str]) -> Tally:
+    return replace(tally, copies=list(paths))
 
 
 def _staged(tally: Tally, receipts: list[str], plan: Plan | None, cuts: Strata | None) -> Staged:

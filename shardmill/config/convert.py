@@ -135,6 +135,9 @@ class ConvertOptions(RunOptions):
     map: UserFunction | None = option(
         None, user_function, "reshaping",
         "your function, which takes a record and gives a record, a list or None", "FILE.py:NAME")
+    dedupe: bool = option(
+        False, values.switch, "reshaping",
+        "keep one of each set of copies, and none where their labels differ", flag="switch")
 
     splits: Mapping[str, float] | None = option(
         None, values.ratios, "splits",

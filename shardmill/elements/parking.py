@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.output.destination import Destination
+from shardmill.output.reuse import copies
 from shardmill.records.batch import ORIGIN, Batch, origins
+from shardmill.steps import catalog
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,32 @@ def park(batch: Batch, destination: Destination) -> Parked:
     table = pa.record_batch(columns, names=["", *ORIGIN.names, *batch.fields])
     with pa.ipc.new_stream(data := pa.BufferOutputStream(), table.schema) as writer:
         writer.write_batch(table)
-    path = destination.fresh_path("batch")
-    storage.write(path, [memoryview(data.getvalue()).cast("B")])
+    content = data.getvalue()
+    tail = _catalog(batch, content)
+    # With a catalog it serves as a part does, so the next run resumes one that is cut short.
+    path = destination.fresh_path("part" if tail else "batch")
+    storage.write(path, [memoryview(content).cast("B"), tail])
     return Parked(path, replace(batch, origin=origins(0), fields={}, examples=None))
+
+
+def _catalog(batch: Batch, content: pa.Buffer) -> bytes:
+    if batch.examples is None:
+        return b""
+    examples = pa.ipc.open_stream(content).read_next_batch().column(0)  # It points into `content`.
+    entries = copies.catalog_of(batch, examples.buffers()[2].address - content.address)
+    entries += catalog.pack((0, r.cache_entry) for r in batch.rejections if r.cache_entry)
+    return entries and catalog.as_tail(entries)
+
+
+def read(path: str) -> pa.RecordBatch:
+    """The Examples are its first column."""
+    return pa.ipc.open_stream(storage.read(path)).read_next_batch()
 
 
 def fetch(parked: Parked) -> Batch:
     if parked.path is None:
         return parked.rest
-    table = pa.ipc.open_stream(storage.read(parked.path)).read_next_batch()
+    table = read(parked.path)
     first = 1 + len(ORIGIN)
     return replace(
         parked.rest,

@@ -62,7 +62,12 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
     warnings += filter(
         None, [shared_groups(tally), missing_classes(tally, options, plan is not None)]
     )
-    if tally.records and (empty := [name for name in options.splits or () if name not in splits]):
+    emptied = tally.emptied()
+    for kind, lost in emptied.items():
+        if lost and tally.records:
+            warnings.append(f"--dedupe left no record of the {kind} {listed(sorted(lost))}.")
+    had_records = {*splits, *emptied["split"]}
+    if tally.records and (empty := [n for n in options.splits or () if n not in had_records]):
         advice = "" if options.stratify or not plan else " --stratify meets the shares exactly."
         warnings.append(f"No record fell into the split {listed(empty)}.{advice}")
     shards = options.shards if isinstance(options.shards, Mapping) else {}
@@ -82,7 +87,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         first_dropped=list(map(str, tally.first_dropped)),
         source_bytes=plan.bytes if plan else 0,
         warnings=warnings,
-        reused=tally.notes[REUSED],
+        reused=min(tally.notes[REUSED], tally.records),  # --dedupe may drop --map's results.
         stackable=all(f.has_one_shape for f in tally.schema.features.values()),
         supervised=bool(
             tally.schema.name_of("image")
@@ -96,8 +101,8 @@ def steps_taken(tally: Tally, options: ConvertOptions) -> tuple[dict[str, Any], 
     """For the manifest: each reshaping option in the order in which it ran, and what it did."""
     given, steps = options.recorded(), []
     counts = {"added": tally.noted(ADDED), "dropped_boxes": dict(tally.dropped)}
-    # A box is measured in the stored image, so after every other step.
-    for name in sorted(options_in("reshaping"), key=lambda name: name == "min_box"):
+    # Boxes are measured in the stored image, and copies are found among the stored records.
+    for name in sorted(options_in("reshaping"), key=lambda n: (n == "dedupe", n == "min_box")):
         if name in given:
             step = {"step": name, "argument": given[name], "filtered": tally.notes[FILTERED, name]}
             steps.append(step | {key: each[name] for key, each in counts.items() if name in each})

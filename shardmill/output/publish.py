@@ -11,7 +11,7 @@ from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish_checks import failed_check
-from shardmill.output.reuse import results, state
+from shardmill.output.reuse import copies, results, state
 from shardmill.output.side_files import SideFiles, plan_side_files
 from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
@@ -24,6 +24,7 @@ from shardmill.steps.images import MAY_PASS
 from shardmill.steps.splits import Strata
 
 _NOT_CALLED = "A dry run doesn't call --map's function, so these are the records that it would get."
+_NOT_COMPARED = "A dry run doesn't look for copies, so --dedupe may leave fewer records."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def preview(destination: Destination, tally: Tally, plan: Plan) -> Outcome:
     result = outcome.summarize(tally, plan, destination.options)
     if destination.options.map:
         result = replace(result, warnings=[*result.warnings, _NOT_CALLED])
+    if destination.options.dedupe:
+        result = replace(result, warnings=[*result.warnings, _NOT_COMPARED])
     if not tally.records:
         return replace(result, failure=failed_check(destination, tally, plan))
     return outcome.warning_of_rejects(result, "which a real run would list")
@@ -154,6 +157,9 @@ def _swap_in(
     kept = _already_there(destination, staged)
     new = {shard.file: path for path, shard in staged.shards.items() if shard.file not in kept}
     new |= {**sidecars, **_stage_rejects(destination, staged.tally)}
+    if staged.tally.copies:
+        new[names.COPIES] = destination.fresh_path("images")
+        copies.join(staged.tally.copies, new[names.COPIES])
     for name, data in {**side_files.unstaged, names.MANIFEST: content}.items():
         new[name] = destination.fresh_path(name.rpartition(".")[2])
         storage.write(new[name], [data])
@@ -166,6 +172,8 @@ def _swap_in(
         )
     old = current.files() if current else []
     old += [*map(names.catalog_of, old), *((current and current.side_files) or ())]
+    if current and current.options.get("dedupe"):
+        old.append(names.COPIES)
     if destination.lease:
         destination.lease.confirm()
     journal.swap(folder, [name for name in old if name not in kept], new)

@@ -86,13 +86,14 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     if max_drop.share >= 1:
         return
     remedy = "Check the source, or pass --max-drop 100% if that is meant."
-    if left_out := {*tally.noted(FILTERED), *tally.dropped.keys() & ON_PURPOSE}:
+    if left_out := {*tally.noted(FILTERED), *tally.dropped.keys() & ON_PURPOSE} - {"dedupe"}:
         flags = listed(map(flag_for, sorted(left_out)))
         remedy = f"If {flags} is meant to do that, pass --max-drop 100%, or else check the source."
-    if splits := [name for name in previous.splits if name not in tally.splits]:
+    emptied = tally.emptied()
+    if splits := [n for n in previous.splits if n not in {*tally.splits, *emptied["split"]}]:
         yield f"{destination.folder} would lose the split {listed(splits)}. {remedy}"
     before = {name for split in previous.splits.values() for name in split.classes}
-    now = {name for split in tally.splits.values() for name in split.classes}
+    now = {name for split in tally.splits.values() for name in split.classes} | emptied["class"]
     # An id that had to name itself may have been given its name since.
     named = enumerate(zip(previous.schema.labels, tally.schema.labels, strict=False))
     before = before - {old for n, (old, new) in named if old == str(n) and new in now}
@@ -100,7 +101,12 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     before = {name for name in before if renames.get(name) not in now}
     if before - now:
         yield f"{destination.folder} would lose the class {listed(sorted(before - now))}. {remedy}"
-    if previous.records - tally.records > max_drop.of(previous.records):
+    # Only the copies beyond the last run's explain a loss, or they would hide a real one.
+    earlier = sum(
+        step.get("filtered", 0) for step in previous.steps if step.get("step") == "dedupe"
+    )
+    copies = max(tally.notes[FILTERED, "dedupe"] - earlier, 0)
+    if previous.records - tally.records - copies > max_drop.of(previous.records):
         yield (
             f"{destination.folder} would shrink from {previous.records:,} records to "
             f"{tally.records:,}, and --max-drop allows {max_drop}. {remedy}"

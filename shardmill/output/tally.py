@@ -19,6 +19,8 @@ from shardmill.records.schema import Schema
 
 BUCKET_BITS = 16
 _DROPPED_TO_SHOW = 5
+# Topics of notes: the splits and classes that --dedupe took records from.
+HAD_COPIES = {"split": "split with copies", "class": "class with copies"}
 
 
 def buckets_of(ranks: Hashes) -> NDArray[np.int64]:
@@ -69,6 +71,7 @@ class Tally:
     first_rejections: dict[str, Rejection] = field(default_factory=dict)  # One for each reason.
     lists: dict[str, list[str]] = field(default_factory=dict)  # The staged pieces of each.
     reject_catalogs: list[str] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)  # Files of the images that --dedupe left out.
     dropped: Counter[str] = field(default_factory=Counter)  # Boxes, by reason.
     first_dropped: list[Rejection] = field(default_factory=list)  # For the summary.
     notes: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -79,6 +82,12 @@ class Tally:
 
     def noted(self, topic: str) -> dict[str, int]:
         return {text: n for (about, text), n in sorted(self.notes.items()) if about == topic}
+
+    def emptied(self) -> dict[str, set[str]]:
+        """The splits, and the classes, of which --dedupe left no record."""
+        classes = {name for split in self.splits.values() for name in split.classes}
+        present = {"split": set(self.splits), "class": classes}
+        return {kind: set(self.noted(HAD_COPIES[kind])) - present[kind] for kind in present}
 
     def split(self, name: str) -> SplitTally:
         if name not in self.splits:
@@ -129,6 +138,7 @@ class Tally:
         for name, paths in other.lists.items():
             self.lists.setdefault(name, []).extend(paths)
         self.reject_catalogs += other.reject_catalogs
+        self.copies += other.copies
         for rejection in other.first_rejections.values():
             self._keep_if_first(rejection)
         for name, split in other.splits.items():

@@ -19,6 +19,7 @@ FAILED_REPORT = f"{PRIVATE}/report"  # Of a run that --validate stopped.
 CATALOGS = f"{PRIVATE}/reuse"
 STATE = f"{CATALOGS}/state.json"
 MEMBERS = f"{CATALOGS}/members.json"
+COPIES = f"{CATALOGS}/copies.images"  # Those that --dedupe left out.
 JUDGED = f"{PRIVATE}/judged.hashes"  # Of what was compared with a baseline, and published.
 MAPPED = f"{PRIVATE}/mapped"
 STAGING = f"{PRIVATE}/staging"

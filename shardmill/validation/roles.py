@@ -114,7 +114,7 @@ class Roles:
 
 
 def roles_in(dataset: Dataset) -> Roles:
-    needs_sample = not dataset.manifest or _plain_bytes(dataset.manifest)
+    needs_sample = not dataset.manifest or plain_bytes(dataset.manifest)
     return find_roles(list(_sample(dataset)) if needs_sample else [], dataset.manifest)
 
 
@@ -125,7 +125,7 @@ def _sample(dataset: Dataset) -> Iterator[Parsed]:
             yield parse_examples(first_records(shard, SAMPLED_RECORDS).records)
 
 
-def _plain_bytes(manifest: Manifest) -> list[str]:
+def plain_bytes(manifest: Manifest) -> list[str]:
     """A pipeline's own bytes are stored unseen, so the manifest can't say if they are images."""
     features = manifest.schema.features
     return [name for name, f in features.items() if f.type == "bytes" and f.encoding is None]
@@ -134,7 +134,7 @@ def _plain_bytes(manifest: Manifest) -> list[str]:
 def find_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles:
     """From the manifest, and what it leaves open from the first records of some shards."""
     if manifest:
-        unseen = [name for name in _plain_bytes(manifest) if _are_images(name, sample)]
+        unseen = [name for name in plain_bytes(manifest) if _are_images(name, sample)]
         return _from_manifest(manifest, sorted(unseen, key=lambda n: n.lower() not in USUAL_IMAGES))
     typed = {
         (name, kind)

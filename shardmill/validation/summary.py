@@ -1,9 +1,9 @@
 """Everything learnt from some chunks. Summaries merge, in any order, to the same findings."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from shardmill.errors import SurroundingsError
 from shardmill.shards.model import Chunk, Parsed
@@ -32,6 +32,8 @@ from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.shapes import each_value
 from shardmill.validation.statistics import Statistics
 from shardmill.workers import helpers, suspects
+
+T = TypeVar("T")
 
 CHECKS: tuple[type[Check], ...] = (
     integrity.ShardDamage,
@@ -87,8 +89,13 @@ def summarize_chunk(
 
 
 def summarize_in_helper(chunk: Chunk, criteria: Criteria) -> tuple[Summary, list[tuple[int, Any]]]:
+    return in_helper(summarize_chunk, chunk, criteria)
+
+
+def in_helper(function: Callable[..., T], chunk: Chunk, criteria: Criteria) -> T:
+    """After a crash, `function` also gets the images that caused it, for `decode_chunk`."""
     with contextlib.suppress(helpers.HelperCrashed):
-        return helpers.call(summarize_chunk, chunk, criteria)
+        return helpers.call(function, chunk, criteria)
     seconds = suspects.seconds_for(chunk.records.nbytes)
     try:
         refused = {}
@@ -98,7 +105,7 @@ def summarize_in_helper(chunk: Chunk, criteria: Criteria) -> tuple[Summary, list
             name = f"{chunk.shard.path}, record {chunk.numbers[row]}"
             if data not in refused and (problem := _problem(name, data)):
                 refused[data] = problem
-        return helpers.call_fresh(seconds, summarize_chunk, chunk, criteria, refused)
+        return helpers.call_fresh(seconds, function, chunk, criteria, refused)
     except helpers.HelperCrashed as crash:
         first = f", from record {chunk.numbers[0]}" if len(chunk) else ""
         raise SurroundingsError(f"{chunk.shard.path}{first}: {crash}") from None

@@ -16,4 +16,6 @@ def find_holders(destination: Destination) -> list[Holder]:
         for name in manifest.files():
             if (path := storage.join(folder, names.catalog_of(name))) in present:
                 holders.append(Holder(storage.join(folder, name), path))
+        if (path := storage.join(folder, names.COPIES)) in present:
+            holders.append(Holder(path))
     return holders + [Holder(path) for path in reversed(staging.earlier_parts(destination))]
