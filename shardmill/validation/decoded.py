@@ -1,12 +1,11 @@
 """A chunk of records, parsed and with its images decoded: what every statistic and check sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from shardmill.messages import as_text
 from shardmill.records.schema import WireType
@@ -16,7 +15,7 @@ from shardmill.shards.numbers import unpack_numbers
 from shardmill.shards.origins import ORIGINS
 from shardmill.shards.parse import parse_examples
 from shardmill.validation.annotations import Boxes, Mask, find_boxes
-from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example
+from shardmill.validation.findings import MOST_EXAMPLES, Detail, Evidence, Example, Rows
 from shardmill.validation.pictures import Picture
 from shardmill.validation.roles import Roles
 
@@ -89,18 +88,13 @@ class DecodedChunk(Chunk):
             feature,
         )
 
-    def evidence(
-        self,
-        rows: Sequence[int] | NDArray[Any],
-        detail: str | None = None,
-        most: int = MOST_EXAMPLES,
-    ) -> Evidence:
-        """`rows` are in rising order."""
-        examples = (self.example(int(row), detail, self.roles.image) for row in rows[:most])
-        return Evidence().add(len(rows), examples)
+    def evidence(self, rows: Rows, detail: Detail = None, most: int = MOST_EXAMPLES) -> Evidence:
+        examples = [
+            self.example(row, detail(row) if callable(detail) else detail, self.roles.image)
+            for row in map(int, rows[:most])
+        ]
+        return Evidence(len(rows), examples, [(rows, detail)] if len(rows) else [])
 
     def evidence_of(self, details: Mapping[int, str]) -> Evidence:
         """For rows that each have a detail of their own."""
-        first = sorted(details)[:MOST_EXAMPLES]
-        examples = (self.example(row, details[row], self.roles.image) for row in first)
-        return Evidence().add(len(details), examples)
+        return self.evidence(sorted(details), details.__getitem__)

@@ -1,14 +1,27 @@
 """Findings, and the bounded evidence that checks gather for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from shardmill.config.findings import ERRORS, NOTICES
 from shardmill.validation.figures import SplitFigures
 
 MOST_EXAMPLES = 10
+
+Rows = Sequence[int] | NDArray[Any]  # Of one chunk, in rising order.
+Detail = str | Callable[[int], str] | None  # What is wrong with them all, or with a given row.
+
+
+class Mark(NamedTuple):
+    """Stands for all the records of one Evidence. See `marks`."""
+
+    place: str
+    detail: str | None = None  # In place of each record's own.
+    action: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,7 @@ class Finding:
     examples: tuple[Example, ...] = ()
     changes: tuple[Change, ...] = field(default=(), compare=False)  # For the page's charts.
     flags: tuple[str, ...] = field(default=(), compare=False)  # See `flags.read_flags`.
+    marks: frozenset[Mark] = field(default=frozenset(), compare=False)  # Flags to be.
 
     @property
     def severity(self) -> str:
@@ -78,10 +92,18 @@ class Finding:
 
 @dataclass
 class Evidence:
-    """A count, and the first few examples in shard order: the same however it is merged."""
+    """A count, and the first few examples in shard order: the same however it is merged.
+
+    Make it with `DecodedChunk.evidence`, and all of its records reach fixes.csv.
+    """
 
     count: int = 0
     examples: list[Example] = field(default_factory=list)
+    rows: list[tuple[Rows, Detail]] = field(default_factory=list, compare=False)
+    marks: set[Mark] = field(default_factory=set, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"rows": []}  # They mean nothing away from their chunk.
 
     def add(self, count: int, examples: Iterable[Example]) -> "Evidence":
         self.count += count
@@ -93,15 +115,23 @@ class Evidence:
         return reduce(cls.merge, parts, cls())
 
     def merge(self, other: "Evidence") -> "Evidence":
+        self.rows += other.rows
+        self.marks |= other.marks
         return self.add(other.count, other.examples)
 
     def with_detail(self, detail: str, feature: str | None = None) -> "Evidence":
         """For a fault that shows only once all the records are in."""
         examples = (replace(e, detail=detail, feature=feature or e.feature) for e in self.examples)
-        return Evidence(self.count, list(examples))
+        marks = {mark._replace(detail=detail) for mark in self.marks}
+        return Evidence(self.count, list(examples), marks=marks)
+
+    def proposing(self, action: str) -> "Evidence":
+        """Only for a fix that is certain: fixes.csv may be applied unread."""
+        marks = {mark._replace(action=action) for mark in self.marks}
+        return Evidence(self.count, list(self.examples), marks=marks)
 
     def finding(self, code: str, message: str) -> Finding:
-        return Finding(code, self.count, message, tuple(self.examples))
+        return Finding(code, self.count, message, tuple(self.examples), marks=frozenset(self.marks))
 
 
 def merge_evidence(mine: dict[Any, Evidence], others: Mapping[Any, Evidence]) -> None:

@@ -31,6 +31,7 @@ class Picture:
     squares: tuple[int, ...] = ()
     full_scale: int = 255
     miniature: bytes = b""  # See `pixels.measure`.
+    is_damaged: bool = False  # The problem is one that no other encoding or size would mend.
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -75,7 +76,8 @@ def decode_picture(row: int, data: bytes) -> _Decoded | Picture:
         if source.format == "gif":
             source.verify()  # The later frames, which TensorFlow decodes too.
     except BadImage as bad:
-        return Picture(row, bad.message)
+        is_whole = bad.reason in ("unsupported_format", "too_large")
+        return Picture(row, bad.message, is_damaged=not is_whole)
     channels = source.tensorflow_channels
     if channels is None:
         kind = source.format.upper()

@@ -27,6 +27,7 @@ from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import write_fingerprints
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
+from shardmill.validation.marks import with_flags, write_marks
 from shardmill.validation.pictures import decode_picture, decode_pictures
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.shapes import each_value
@@ -57,6 +58,7 @@ class Summary(Accumulator):
     statistics: Statistics = field(default_factory=Statistics)
     checks: list[Check] = field(default_factory=lambda: [check() for check in CHECKS])
     gallery: Gallery = field(default_factory=Gallery)
+    mark_files: set[str] = field(default_factory=set)
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         self.statistics.observe(chunk, criteria)
@@ -65,7 +67,8 @@ class Summary(Accumulator):
             check.observe(chunk, criteria)
 
     def findings(self, splits: Splits, criteria: Criteria) -> list[Finding]:
-        return [finding for check in self.checks for finding in check.findings(splits, criteria)]
+        found = [finding for check in self.checks for finding in check.findings(splits, criteria)]
+        return with_flags(found, self.mark_files, criteria.scratch)
 
 
 def decode_chunk(
@@ -85,6 +88,8 @@ def summarize_chunk(
     """One chunk's summary, and where its fingerprints went. Runs in a helper process."""
     chunk, summary = decode_chunk(chunk, criteria, refused), Summary()
     summary.observe(chunk, criteria)
+    if criteria.report:
+        summary.mark_files = write_marks(summary.checks, chunk, criteria.scratch)
     return summary, [] if criteria.quick else write_fingerprints(chunk, criteria)
 
 

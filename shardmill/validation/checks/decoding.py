@@ -1,7 +1,7 @@
 """Images and masks that don't decode as they should, or haven't the shape stated for them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shardmill.messages import counted, listed
 from shardmill.validation.accumulator import Accumulator
@@ -11,7 +11,7 @@ from shardmill.validation.checks.misfits import Misfit, misfits
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding, merge_evidence
 from shardmill.validation.pictures import Picture
 from shardmill.validation.shapes import raw_images
 
@@ -28,11 +28,12 @@ class _Faults(Accumulator):
         for name, row, clause in sorted(faults):
             self.features.add(name)
             by_row.setdefault(row, (name, clause))
-        examples = (
-            chunk.example(row, f"{name}{clause}", _shown_beside(name, chunk))
-            for row, (name, clause) in sorted(by_row.items())[:MOST_EXAMPLES]
-        )
-        self.evidence.add(len(by_row), examples)
+        found = chunk.evidence_of({row: "".join(words) for row, words in by_row.items()})
+        found.examples = [
+            replace(example, feature=_shown_beside(by_row[row][0], chunk))
+            for row, example in zip(sorted(by_row), found.examples, strict=False)
+        ]
+        self.evidence.merge(found)
         return set(by_row)
 
     def names(self) -> str:
@@ -47,7 +48,8 @@ def _shown_beside(name: str, chunk: DecodedChunk) -> str | None:
 
 @dataclass
 class UndecodableImage(Check):
-    faults: _Faults = field(default_factory=_Faults)
+    lost: _Faults = field(default_factory=_Faults)
+    faults: _Faults = field(default_factory=_Faults)  # Those that another encoding may mend.
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         decoded: dict[str, Sequence[Picture | Mask]] = {
@@ -60,14 +62,22 @@ class UndecodableImage(Check):
             for picture in pictures
             if picture.problem
         )
-        self.faults.add(chunk, broken)
+        damaged = (
+            (name, picture.row, f": {picture.problem}")
+            for name, pictures in chunk.pictures.items()
+            for picture in pictures
+            if picture.is_damaged
+        )
+        lost = self.lost.add(chunk, damaged)
+        self.faults.add(chunk, (fault for fault in broken if fault[1] not in lost))
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
-        if count := self.faults.evidence.count:
-            yield self.faults.evidence.finding(
+        faults = _Faults(self.lost.evidence.proposing("drop"), set(self.lost.features))
+        if count := faults.merge(self.faults).evidence.count:
+            yield faults.evidence.finding(
                 "undecodable_image",
                 f"{counted(count, 'record has', 'records have')} an image in "
-                f"{self.faults.names()} that is damaged, or that TensorFlow can't decode. Training "
+                f"{faults.names()} that is damaged, or that TensorFlow can't decode. Training "
                 "would stop there, or see wrong pixels: replace or remove the source files, and "
                 "write the shards again.",
             )

@@ -63,6 +63,9 @@ class ShardDamage(Check):
         self.damaged |= {fault.shard for fault in damage}
         self.records += len(chunk)
         merge_evidence(self.evidence, _by_code(damage))
+        for row, fault in enumerate(faults, len(chunk)):  # See `marks`.
+            if fault.code != "manifest_mismatch" and fault.record is not None:
+                self.evidence[fault.code].rows.append(([row], fault.cause))
         if criteria.folders and len(chunk) and not criteria.quick:
             splits = self.contents.setdefault(chunk.shard.name.rpartition("/")[0] + "/", {})
             splits.setdefault(chunk.split, _Contents()).observe(chunk, criteria)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding, merge_evidence
 from shardmill.validation.roles import EDGES, BoxRoles
 
 # By fault: what the records have, and what to do.
@@ -54,11 +55,9 @@ class InvalidBox(Check):
             for index, fault in enumerate(FAULTS):
                 found = np.flatnonzero((faults == index) & ~(in_pixels & (fault == "outside")))
                 rows, firsts = np.unique(boxes.rows[found], return_index=True)
-                examples = (
-                    chunk.example(int(boxes.rows[box]), _told(boxes, box), chunk.roles.image)
-                    for box in found[firsts[:MOST_EXAMPLES]].tolist()
-                )
-                merge_evidence(self.by_fault, {fault: Evidence().add(len(rows), examples)})
+                first_boxes = dict(zip(rows.tolist(), found[firsts].tolist(), strict=True))
+                evidence = chunk.evidence(rows, partial(_told, boxes, first_boxes))
+                merge_evidence(self.by_fault, {fault: evidence})
 
     def _compare_lengths(self, chunk: DecodedChunk, roles: BoxRoles) -> None:
         lengths = {name: list_lengths(chunk.parsed, name) for name in roles.features}
@@ -70,12 +69,12 @@ class InvalidBox(Check):
             for name, found in lengths.items()
         }
         is_odd = np.any(list(odd.values()), axis=0)
-        examples = []
-        for row in np.flatnonzero(is_odd)[:MOST_EXAMPLES].tolist():
+
+        def detail(row: int) -> str:
             others = (f"{name} has {lengths[name][row]:,}" for name in odd if odd[name][row])
-            detail = f"{roles.edges[0]} has {counted(counts[row], 'value')}, but {listed(others)}"
-            examples.append(chunk.example(row, detail, chunk.roles.image))
-        merge_evidence(self.by_fault, {"lengths": Evidence().add(int(is_odd.sum()), examples)})
+            return f"{roles.edges[0]} has {counted(counts[row], 'value')}, but {listed(others)}"
+
+        merge_evidence(self.by_fault, {"lengths": chunk.evidence(np.flatnonzero(is_odd), detail)})
 
         needed = list(filter(None, (roles.label, roles.masks)))
         self.filled |= {(chunk.split, name) for name in needed if lengths[name].any()}
@@ -101,7 +100,8 @@ class InvalidBox(Check):
                 yield found.finding("invalid_box", message)
 
 
-def _told(boxes: Boxes, box: int) -> str:
+def _told(boxes: Boxes, first_boxes: dict[int, int], row: int) -> str:
+    box = first_boxes[row]
     edges = ", ".join(f"{name} {n:.6g}" for name, n in zip(EDGES, boxes.edges[box], strict=True))
     name = f" ({boxes.names[box]!r})" if boxes.names[box] else ""
     return f"box {boxes.places[box]}{name} has {edges}"

@@ -41,9 +41,11 @@ class PairCounts:
 
     def add(self, pair: Any, chunk: DecodedChunk, rows: list[int]) -> None:
         # Few examples, and without their paths, since nearly all will prove to be right.
-        first = sorted(set(rows))[:_EXAMPLES_PER_PAIR]
+        distinct = sorted(set(rows))
+        first = distinct[:_EXAMPLES_PER_PAIR]
         places = ((int(chunk.numbers[row]), int(chunk.offsets[row])) for row in first)
-        evidence = Evidence(len(rows), [Example(chunk.shard.name, *at) for at in places])
+        examples = [Example(chunk.shard.name, *at) for at in places]
+        evidence = Evidence(len(rows), examples, [(distinct, None)])
         self.merge(PairCounts(self.limit, {pair: evidence}))
 
     def merge(self, other: "PairCounts") -> None:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shardmill.messages import as_text, counted
 from shardmill.validation.checks.base import Check
@@ -49,7 +49,7 @@ class LayoutLabels(Check):
                 if name and not criteria.labels:
                     self.pairs.add((label, name), chunk, found)
                 continue
-            evidence.add(len(found), chunk.evidence(sorted(set(found)), detail).examples)
+            evidence.merge(replace(chunk.evidence(sorted(set(found)), detail), count=len(found)))
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         words = ("box has", "boxes have") if self.has_boxes else ("record has", "records have")

@@ -17,7 +17,7 @@ from shardmill.validation.checks.schema_file import Range, Rule, Rules, parse_ru
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding, merge_evidence
 from shardmill.validation.statistics import top
 
 _ADVICE = "Mend the data, or the schema if the change is meant."
@@ -46,8 +46,7 @@ class SchemaViolation(Check):
                 evidence = chunk.evidence(np.flatnonzero(lacks), f"{name} is missing")
                 merge_evidence(self.absent, {(name, chunk.split): evidence})
             for key, rows, detail in self._broken(name, rule, chunk) if rule.is_checked else ():
-                first = (chunk.example(row, detail(row)) for row in rows[:MOST_EXAMPLES].tolist())
-                merge_evidence(self.broken, {(name, key): Evidence().add(len(rows), first)})
+                merge_evidence(self.broken, {(name, key): chunk.evidence(rows, detail)})
 
     def _broken(self, name: str, rule: Rule, chunk: DecodedChunk) -> Iterator[_Broken]:
         if (steps := chunk.parsed.step_lengths.get(name)) is not None:
@@ -157,9 +156,10 @@ def _wrong_steps(name: str, steps: pa.Array, rule: Rule) -> _Broken:
 def _holding(name: str, column: pa.Array, places: NDArray[np.intp]) -> _Broken:
     """The rows that hold the values at these places of the flattened column."""
     rows, firsts = np.unique(pc.list_parent_indices(column).to_numpy()[places], return_index=True)
+    values = column.flatten()
 
     def detail(row: int) -> str:
-        value = column.flatten()[int(places[firsts[np.searchsorted(rows, row)]])].as_py()
+        value = values[int(places[firsts[np.searchsorted(rows, row)]])].as_py()
         return f"{name} holds {top.spelled(value) if isinstance(value, bytes) else value!r}"
 
     return "domain", rows, detail

@@ -23,7 +23,9 @@ class NotAnExample(Check):
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         if self.evidence.count:
-            yield self.evidence.finding(
+            # Where most records are something else, that is more likely meant than a fault.
+            is_stray = 2 * self.evidence.count < sum(s["records"] for s in splits.values())
+            yield (self.evidence.proposing("drop") if is_stray else self.evidence).finding(
                 "not_an_example",
                 f"{counted(self.evidence.count, 'record')} can't be parsed as a tf.train.Example "
                 "or SequenceExample, although the checksums hold. Mend the writer, or if the "
@@ -36,8 +38,11 @@ class TypeMismatch(Check):
     seen: dict[tuple[str, str], Evidence] = field(default_factory=dict)  # By feature and type.
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        stated = criteria.manifest.schema.features if criteria.manifest else {}
         for name, kinds in chunk.parsed.features.items():
             for kind, column in kinds.items():
+                if name in stated and stated[name].type == kind:
+                    continue
                 # An empty list counts too: TensorFlow refuses one of the wrong type.
                 rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
                 evidence = chunk.evidence(rows, f"{name} is {kind}", most=3)
