@@ -11,6 +11,7 @@ from shardmill.imaging.source import Pixels, SourceImage
 from shardmill.shards.model import Parsed
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.pixels import Strips, add_rows, measure
+from shardmill.validation.quality.measures import Measures, Sample, measures_of, sample
 from shardmill.validation.shapes import each_value, raw_images
 
 _MOST_JPEG_SAMPLES = 2**29 - 1  # That TensorFlow decodes.
@@ -32,6 +33,7 @@ class Picture:
     full_scale: int = 255
     miniature: bytes = b""  # See `pixels.measure`.
     is_damaged: bool = False  # The problem is one that no other encoding or size would mend.
+    measures: Measures | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -42,6 +44,7 @@ class _Decoded(NamedTuple):
     row: int
     format: str
     strips: Strips
+    sample: Sample
 
 
 def decode_pictures(
@@ -62,7 +65,7 @@ def decode_pictures(
     }
     if name := criteria.roles.raw_image:
         pictures[name] = _measured(
-            _Decoded(raw.row, "raw", add_rows(raw.pixels))
+            _Decoded(raw.row, "raw", add_rows(raw.pixels), sample(raw.pixels))
             for raw in raw_images(parsed, criteria)
             if raw.pixels is not None
         )
@@ -84,7 +87,8 @@ def decode_picture(row: int, data: bytes) -> _Decoded | Picture:
         return Picture(row, f"TensorFlow refuses or misreads this {kind} file; use JPEG or PNG")
     if source.format == "jpeg" and len(pixels) * source.size.width * channels > _MOST_JPEG_SAMPLES:
         return Picture(row, "it is too large for TensorFlow to decode; shrink it")
-    return _Decoded(row, source.format, add_rows(_with_channels(pixels, source, channels)))
+    pixels = _with_channels(pixels, source, channels)
+    return _Decoded(row, source.format, add_rows(pixels), sample(pixels))
 
 
 def _with_channels(pixels: Pixels, source: SourceImage, channels: int) -> Pixels:
@@ -105,7 +109,8 @@ def _measured(images: Iterator[_Decoded | Picture]) -> list[Picture]:
     return pictures
 
 
-def _picture(row: int, format: str, strips: Strips) -> Picture:
+def _picture(row: int, format: str, strips: Strips, taken: Sample) -> Picture:
     sums, squares, miniature = measure(strips)
     (height, width, channels), full_scale = strips.shape, strips.full_scale
-    return Picture(row, None, format, height, width, channels, sums, squares, full_scale, miniature)
+    kept = sums, squares, full_scale, miniature
+    return Picture(row, None, format, height, width, channels, *kept, measures=measures_of(taken))

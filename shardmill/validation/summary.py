@@ -14,6 +14,7 @@ from shardmill.validation.checks import (
     class_balance,
     decoding,
     drift,
+    image_quality,
     integrity,
     invalid_boxes,
     labels,
@@ -50,6 +51,7 @@ CHECKS: tuple[type[Check], ...] = (
     class_balance.ClassBalance,
     schema_violation.SchemaViolation,
     drift.Drift,
+    image_quality.ImageQuality,
 )
 
 
