@@ -91,6 +91,13 @@ def test_what_all_images_share_is_no_fault_but_a_black_frame_is(findings, change
     assert named(findings([*images, Image.new("RGB", images[0].size)])) == {"blank": [30]}
 
 
+def test_motion_is_blur_and_a_white_ground_is_no_overexposure(findings):
+    product = Image.new("RGB", (120, 80), "white")
+    product.paste(lit(scene(60, (40, 30)), 0.5), (40, 25))
+    smeared = scene(61).filter(ImageFilter.GaussianBlur((5, 0)))
+    assert named(findings([*SOUND, product, smeared])) == {"blurry": [31]}
+
+
 def test_a_small_set_has_only_blanks(findings):
     assert named(findings(SOUND[:5] + SPOILED)) == {"blank": [5]}
 

@@ -26,7 +26,7 @@ SMALL = Rule("odd_size", "shorter_side", 1 / 3, share_if_uniform=0.6)
 LARGE = Rule("odd_size", "inverse_longer_side", 1 / 6, share_if_uniform=0.6)
 DARK = Rule("dark", "highlights", 0.55, ceiling=0.45)
 OVEREXPOSED = Rule("overexposed", "headroom", 1 / 3, ceiling=0.15)
-BLURRY = Rule("blurry", "sharpness", 0.5, ceiling=0.45)
+BLURRY = Rule("blurry", "sharpness", 0.45, ceiling=0.45)
 # An image gets only the first notice that fits: a tiny one is blurry too, once it is enlarged.
 RULES = (BLANK, SMALL, DARK, OVEREXPOSED, BLURRY, LARGE)
 

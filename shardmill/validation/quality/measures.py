@@ -25,7 +25,7 @@ class Measures(NamedTuple):
 class Sample(NamedTuple):
     """Small enough to keep for a while."""
 
-    grid: NDArray[Any]  # Channel, point.
+    grid: NDArray[Any]  # Channel, row, column.
     lines: tuple[NDArray[Any], NDArray[Any]]  # Each is point, line.
     full_scale: int
     contrast: float
@@ -36,8 +36,8 @@ def sample(pixels: Pixels) -> Sample:
     pixels = _without_padding(_over_white(pixels, full_scale))
     height, width, channels = pixels.shape
     grid = pixels[_evenly(height, _GRID), _evenly(width, _GRID)]
-    grid = grid.transpose(2, 0, 1).copy().reshape(channels, -1)
-    ranges = (grid.max(axis=1) - grid.min(axis=1)).tolist()
+    grid = grid.transpose(2, 0, 1).copy()
+    ranges = (grid.max(axis=(1, 2)) - grid.min(axis=(1, 2))).tolist()
     widest = max(ranges)
     # Green is the sharpest in a JPEG, whose colours are stored at half size.
     plane = pixels[..., 1 if channels > 1 and 2 * ranges[1] >= widest else ranges.index(widest)]
@@ -48,11 +48,16 @@ def sample(pixels: Pixels) -> Sample:
 
 
 def measures_of(taken: Sample) -> Measures:
-    tones = np.sort(taken.grid.max(axis=0), kind="stable")
+    tones = taken.grid.max(axis=0)
+    top, left = len(tones) // 4, tones.shape[1] // 4
+    # A product on a white ground is bright on the whole, but not in the middle.
+    middle = tones[top : -top or None, left : -left or None]
+    brightness = min(int(part.sum()) / part.size for part in (tones, middle))
+    highlights = int(np.sort(tones, axis=None, kind="stable")[-1 - tones.size // 100])
     return Measures(
         taken.contrast,
-        int(tones[-1 - len(tones) // 100]) / taken.full_scale,
-        1 - int(tones.sum()) / len(tones) / taken.full_scale,
+        highlights / taken.full_scale,
+        1 - brightness / taken.full_scale,
         _sharpness(taken.lines),
     )
 
@@ -61,15 +66,16 @@ def _sharpness(both_ways: tuple[NDArray[Any], ...]) -> float:
     """How sharply the brightness bends, against how far it rises.
 
     Fourth powers let the strongest edges decide, so a sharp subject on a soft ground is sharp.
+    The softer direction counts, since a moving camera smears only one.
     """
-    bends = rises = 0.0
+    found = []
     for lines in both_ways:
         if len(lines) > 2 * _EDGE_WIDTH:
             values = lines.astype(np.float32)
             slopes = values[1:] - values[:-1]
-            bends += _fourth_powers(slopes[1:] - slopes[:-1])
-            rises += _fourth_powers(values[_EDGE_WIDTH:] - values[:-_EDGE_WIDTH])
-    return (bends / rises) ** 0.25 if rises else np.nan
+            if rises := _fourth_powers(values[_EDGE_WIDTH:] - values[:-_EDGE_WIDTH]):
+                found.append((_fourth_powers(slopes[1:] - slopes[:-1]) / rises) ** 0.25)
+    return min(found, default=np.nan)
 
 
 def _fourth_powers(values: NDArray[np.float32]) -> float:
