@@ -14,7 +14,7 @@ from shardmill.errors import SurroundingsError, UsageError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.messages import byte_size, counted
 from shardmill.result import Launched
-from shardmill.storage import s3_flags
+from shardmill.storage import editable, s3_flags
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
 
@@ -75,7 +75,7 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.validation.conclude import handed_over
     from shardmill.validation.criteria import ValidationTask
     from shardmill.validation.preparation import make_criteria
-    from shardmill.validation.report.files import JSON
+    from shardmill.validation.report.files import FIXES, JSON
     from shardmill.validation.report.model import Report
 
     dataset = find_dataset(call.dataset)
@@ -95,8 +95,14 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     build = partial(
         validate.build, dataset=dataset, criteria=criteria, may_run_later=target.may_run_later
     )
+    # What a worker elsewhere says of an edited fixes.csv reaches only its log.
+    is_unheard = criteria.report and not target.is_in_process
+    fixes = storage.join(criteria.report or "", FIXES)
+    kept = editable.kept_versions(fixes) if is_unheard else set()
     with blaming_changes(dataset, criteria.stamps):
         launched = run.run(build, target, call.options, monitor)
+    for path in editable.kept_versions(fixes) - kept if is_unheard else ():
+        messages.warn(editable.moved(fixes, path))
     if launched:
         written = (
             f"\nThe job writes {storage.join(criteria.report, JSON)} last."

@@ -33,6 +33,18 @@ def clear(path: str, keep: bool = False) -> None:
     storage.delete(_digest_path(path))
 
 
+def delete_folder_of(path: str, keep: bool = False) -> None:
+    """But for what the user has edited, and with `keep` the file as it is."""
+    folder, spared = posixpath.dirname(path), kept_versions(path)
+    if storage.exists(path) and (keep or is_edited(path)):
+        spared |= {path, _digest_path(path)}
+    if not spared:
+        storage.delete_folder(folder)
+        return
+    for other in {storage.join(folder, e.name) for e in storage.list_folder(folder)[1]} - spared:
+        storage.delete(other)
+
+
 def moved(path: str, kept: str) -> str:
     return f"Your earlier {path} is now {kept}, to make room for a new one."
 

@@ -25,10 +25,10 @@ def test_a_quick_run_removes_the_statistics_of_an_earlier_one(tmp_path):
     def write(features, quick):
         report = report_of({"all": {"records": 4, "features": features}}, quick=quick)
         write_report(str(tmp_path), report, Gallery(), Samples({}), criteria_of(quick=quick))
-        return {path.name for path in tmp_path.iterdir()} - {"notes.txt"}
+        return {path.name for path in tmp_path.glob("[!.]*")} - {"notes.txt"}
 
     (tmp_path / "notes.txt").write_text("mine")
-    pages = {"report.html", "report.json"}
+    pages = {"report.html", "report.json", "fixes.csv"}
     assert write({"word": texts({"a": 4})}, quick=False) == {*pages, "schema.pbtxt", "stats.pb"}
     assert write({}, quick=True) == pages
     assert (tmp_path / "notes.txt").read_text() == "mine"
@@ -92,6 +92,8 @@ def test_the_summary_gives_the_verdict_three_examples_and_the_channels():
         "  std = [0.2290, 0.2240, 0.2250]",
         "",
         "Report: out/report.html",
+        "Failed with 1 error and 1 warning. Review out/fixes.csv, then run your convert command "
+        "again with --fixes out/fixes.csv",
     ]
 
 
@@ -101,4 +103,5 @@ def test_the_summary_stays_short_and_spells_out_control_characters():
     lines = validation_summary(report_of({}, findings), None).splitlines()
     assert len(lines) < 25
     assert "  \\x1b[2J\\nPassed (a)" in lines
-    assert lines[-1] == "And 495 more drift findings, which --json lists."
+    assert lines[-3] == "And 495 more drift findings, which --json lists."
+    assert lines[-1] == "Passed with 500 warnings."

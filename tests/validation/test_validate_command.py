@@ -37,7 +37,8 @@ def test_clean_data_passes_and_is_only_read(cli, tmp_path):
     assert done.json["findings"] == []
     assert done.json == json.loads((tmp_path / "report/report.json").read_text())
     written = {path.name for path in (tmp_path / "report").iterdir()}
-    assert written == {"report.json", "report.html", "stats.pb", "schema.pbtxt"}
+    written = {name for name in written if not name.startswith(".")}
+    assert written == {"report.json", "report.html", "stats.pb", "schema.pbtxt", "fixes.csv"}
     assert before == {path: path.stat().st_mtime_ns for path in shards.rglob("*")}
     repeat = ["--direct_runner_bundle_repeat=1"]
     assert vars(shardmill.validate(shards, workers=1, beam_args=repeat)) == done.json

@@ -8,10 +8,10 @@ from typing import Any
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted
-from shardmill.shards.find import as_argument
 from shardmill.shards.model import Fault
 from shardmill.shards.names import MANIFEST
 from shardmill.validation.accumulator import Accumulator
+from shardmill.validation.advice import copy_command
 from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
@@ -99,10 +99,7 @@ class ShardDamage(Check):
         """The command comes last, with no full stop, so that it can be copied."""
         if not self.records:
             return "."
-        source = "FOLDER" if criteria.is_list else as_argument(criteria.location)
-        command = f"shardmill convert {source} NEW"
-        if not criteria.manifest:  # Other files may lie beside anyone's shards.
-            command += " --format tfrecord"
+        command = copy_command(criteria)
         if faults > ConvertOptions.max_rejects.of(self.records):
             command += f" --max-rejects {faults}"
         return f", or keep every whole record with: {command}"

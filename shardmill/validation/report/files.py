@@ -3,8 +3,10 @@
 import json
 
 from shardmill import storage
+from shardmill.storage import editable
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import SplitFigures
+from shardmill.validation.report.fixes_file import fixes_csv
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.samples import Samples
@@ -13,6 +15,7 @@ JSON = "report.json"
 PAGE = "report.html"
 STATISTICS = "stats.pb"
 SCHEMA = "schema.pbtxt"
+FIXES = "fixes.csv"
 
 
 def write_report(
@@ -34,7 +37,9 @@ def write_report(
     contents[JSON] = json.dumps(report.to_json(), indent=1, allow_nan=False).encode() + b"\n"
 
     # An earlier run's files go first, so that the folder never holds a mix of two runs.
+    editable.clear(fixes := storage.join(folder, FIXES))
     for name in (JSON, PAGE, STATISTICS, SCHEMA):
         storage.delete(storage.join(folder, name))
+    editable.write(fixes, fixes_csv(report.findings, criteria.scratch))
     for name, content in contents.items():
         storage.write(storage.join(folder, name), [content])

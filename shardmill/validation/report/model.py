@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from shardmill.result import ValidateResult
+from shardmill.validation.advice import copy_command
 from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.figures import Splits
 from shardmill.validation.findings import Finding
@@ -20,13 +21,24 @@ class Report:
     findings: list[Finding]  # Errors first.
     fail_on: frozenset[str]  # The codes that fail it: every error, and those asked for.
     quick: bool
+    # For the advice that ends a summary.
+    copy_command: str | None = None  # Where the shards have no convert command to run again.
+    had_fixes: bool = False
 
     @classmethod
     def of(cls, result: ValidateResult, task: ValidationTask) -> Self:
         criteria, shards = task.criteria, len(task.dataset.shards)
         findings = list(map(Finding.from_json, result.findings))
+        manifest = None if criteria.folders else criteria.manifest
         return cls(
-            criteria.location, shards, result.splits, findings, criteria.fail_on, criteria.quick
+            criteria.location,
+            shards,
+            result.splits,
+            findings,
+            criteria.fail_on,
+            criteria.quick,
+            copy_command=None if manifest else copy_command(criteria),
+            had_fixes=bool(manifest and manifest.options.get("fixes")),
         )
 
     def result(self) -> ValidateResult:

@@ -1,12 +1,16 @@
 """The closing summary of `validate`, and the findings of `convert --validate`."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from shardmill import storage
 from shardmill.messages import as_lines, counted, listed
+from shardmill.shards.find import as_argument
+from shardmill.shards.model import FaultCode
 from shardmill.validation.findings import Example, Finding
 from shardmill.validation.report import charts, wording
-from shardmill.validation.report.files import PAGE
+from shardmill.validation.report.files import FIXES, PAGE
 from shardmill.validation.report.model import Report
 
 _MOST_EXAMPLES = 3
@@ -24,7 +28,7 @@ def validation_summary(report: Report, report_folder: str | None) -> str:
 def finding_texts(findings: Sequence[Finding], listed_by: str) -> Iterator[str]:
     """A paragraph for each, for `convert --validate`. It leaves out the severity."""
     for first, *examples in _paragraphs(findings, listed_by):
-        yield as_lines([first.removeprefix("warning ").removeprefix("error "), *examples])
+        yield as_lines([re.sub("^(error|warning|notice) ", "", first), *examples])
 
 
 def _lines(report: Report, report_folder: str | None) -> Iterator[str]:
@@ -45,9 +49,35 @@ def _lines(report: Report, report_folder: str | None) -> Iterator[str]:
     if channels := list(_channels(report)):
         yield ""
         yield from channels
-    if report_folder:
+    if report_folder or report.findings:
         yield ""
+    if report_folder:
         yield f"Report: {storage.join(report_folder, PAGE)}"
+    if report.findings:  # The first line has often scrolled away.
+        verdict = f"{wording.headline(report)} with {wording.tally(report)}."
+        yield verdict + _next_step(report, report_folder)
+
+
+def names_records(findings: Sequence[Finding]) -> bool:
+    """Whether fixes.csv has a row that convert can act on. Damage has advice of its own."""
+    whole = (finding for finding in findings if finding.code not in get_args(FaultCode))
+    return any(example.record is not None for finding in whole for example in finding.examples)
+
+
+def _next_step(report: Report, report_folder: str | None) -> str:
+    """A command comes last, with no full stop, so that it can be copied."""
+    if not names_records(report.findings):
+        return ""
+    if not report_folder:
+        return f" To list every record in {FIXES}, run this again with --report DIR"
+    path = storage.join(report_folder, FIXES)
+    if report.had_fixes:  # By itself, the new file would undo them.
+        step = "add its rows to the --fixes file that made these shards, and convert again."
+    elif report.copy_command:
+        step = f"run: {report.copy_command} --fixes {as_argument(path)}"
+    else:
+        step = f"run your convert command again with --fixes {as_argument(path)}"
+    return f" Review {path}, then {step}"
 
 
 def _paragraphs(findings: Sequence[Finding], listed_by: str) -> Iterator[list[str]]:

@@ -19,8 +19,8 @@ def headline(report: Report) -> str:
 def tally(report: Report) -> str:
     """Such as "1 error and 2 warnings"."""
     counts = Counter(finding.severity for finding in report.findings)
-    parts = [counted(counts[kind], kind) for kind in ("error", "warning") if counts[kind]]
-    return " and ".join(parts) or "no findings"
+    parts = [counted(counts[kind], kind) for kind in ("error", "warning", "notice") if counts[kind]]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "no findings"
 
 
 def place(example: Example) -> str:
