@@ -20,6 +20,7 @@ class Samples:
     _found: dict[_Place, tuple[DecodedChunk, int]]
     _paths: dict[_Place, str | None] = field(default_factory=dict)
     _class_names: dict[_Place, str] = field(default_factory=dict)
+    dataset: Dataset = field(default=Dataset("", (), None, ()))  # That they are from.
 
     @classmethod
     def fetch(cls, dataset: Dataset, criteria: Criteria, examples: Iterable[Example]) -> "Samples":
@@ -27,7 +28,7 @@ class Samples:
         for example in (e for first in examples for e in (first, first.same_as) if e):
             if example.record is not None and example.offset is not None and not criteria.quick:
                 wanted.setdefault(example.shard, {})[example.record] = example.offset
-        samples, room = cls({}), MOST_BYTES if criteria.report else 0
+        samples, room = cls({}, dataset=dataset), MOST_BYTES if criteria.report else 0
         for shard in (shard for shard in dataset.shards if shard.name in wanted):
             for record in fetch_records(shard, wanted[shard.name]):
                 chunk = DecodedChunk.of(record, criteria.roles)

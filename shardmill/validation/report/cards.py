@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shardmill.messages import byte_size
-from shardmill.validation.figures import ImageFigures, Splits
+from shardmill.validation.figures import FeatureFigures, ImageFigures, Splits
 from shardmill.validation.report import charts
 from shardmill.validation.report.charts import BySplit, Chart
 from shardmill.validation.report.wording import number, percent, spread
@@ -27,6 +27,7 @@ _TITLES = {
 }
 # A line is left out when it says only this.
 _UNREMARKABLE = {"lengths": "1", "zeros": "0", "nan": "0", "infinite": "0"}
+_OF_PRESENCE = ("present", _TITLES["lengths"], _TITLES["steps"])
 
 
 class Line(NamedTuple):
@@ -44,6 +45,7 @@ class Card:
     lines: list[Line]
     images: list[ImageFigures | None]  # By split.
     sizes_are_estimated: bool
+    constant: str | None = None  # Its only value. It then has lines only if records differ in size.
 
 
 def feature_cards(splits: Splits) -> list[Card]:
@@ -56,6 +58,13 @@ def feature_cards(splits: Splits) -> list[Card]:
 def _card(name: str, figures: BySplit) -> Card:
     found = [f for f in figures if f]
     images = [f.get("image") if f else None for f in figures]
+    types = "image" if any(images) else " or ".join(sorted({f["type"] for f in found}))
+    if not any(images) and (constant := _only_value(found)) is not None:
+        lines = [line for line in figure_lines(figures) if line.title in _OF_PRESENCE]
+        is_plain = [set(line.cells) for line in lines] == [{"100%"}]
+        return Card(
+            name, types, None, None, False, [] if is_plain else lines, images, False, constant
+        )
     is_few = all(f.get("distinct", 0) <= _FEW_VALUES for f in found)
     # Of ids and paths, no value is more common than another.
     repeats = any(count > 1 for f in found for _, count in f.get("top", ()))
@@ -63,7 +72,7 @@ def _card(name: str, figures: BySplit) -> Card:
     histogram = None if top and is_few else charts.histogram(figures)
     return Card(
         name,
-        "image" if any(images) else " or ".join(sorted({f["type"] for f in found})),
+        types,
         histogram,
         None if histogram else top,
         any(("histogram" if histogram else "top") in f.get("estimated", ()) for f in found),
@@ -71,6 +80,23 @@ def _card(name: str, figures: BySplit) -> Card:
         images,
         any("image.sizes" in f.get("estimated", ()) for f in found),
     )
+
+
+def _only_value(found: list[FeatureFigures]) -> str | None:
+    filled = [f for f in found if f["present"]]
+    values = {value for f in filled for value, _ in f.get("top", ())}
+    values |= {
+        end
+        for f in filled
+        if not f.get("top")
+        for end in (f.get("min"), f.get("max"))
+        if end is not None
+    }
+    varies = any(f.get("distinct") != 1 or f.get("nan") or f.get("infinite") for f in filled)
+    if varies or len(values) != 1:
+        return None
+    (value,) = values
+    return f"{value:.7g}" if type(value) is float else str(value)
 
 
 def figure_lines(figures: BySplit) -> Iterator[Line]:

@@ -1,5 +1,8 @@
-"""report.html: one file, with no script, that asks the network for nothing."""
+"""report.html: one file, that asks the network for nothing."""
 
+import base64
+import hashlib
+from importlib import resources
 from typing import Any
 
 import jinja2
@@ -13,6 +16,8 @@ from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.overlays import mask_color
 from shardmill.validation.report.photos import Photos
+from shardmill.validation.report.rejects import first_rejects
+from shardmill.validation.report.review import review_of
 from shardmill.validation.samples import Samples
 
 MOST_CARDS = 1000
@@ -28,6 +33,7 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Cr
     splits = {name: report.splits[name] for name in charted}
     cards = feature_cards(splits)
     changes = [change for finding in report.findings for change in finding.changes]
+    script = resources.files(__package__).joinpath("templates/review.js").read_text("utf-8")
     return (
         _environment()
         .get_template("report.html")
@@ -47,6 +53,11 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Cr
             uncharted=len(changes[_MOST_COMPARISONS:]),
             cards=cards,
             most_cards=MOST_CARDS,
+            rejected=criteria.manifest.rejected if criteria.manifest else 0,
+            rejects=first_rejects(samples.dataset),
+            review=review_of(report, samples.dataset, criteria),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             photos=Photos(samples, criteria.manifest),
         )
     )
@@ -65,6 +76,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     for phrase in (
         *(messages.byte_size, messages.counted, wording.channel_values, wording.number),
         *(wording.percent, wording.shortened, wording.spread, wording.tally, wording.headline),

@@ -36,17 +36,23 @@ class Photos:
 
     def _make(self, example: Example) -> Photo | None:
         found = self.samples.record(example)
-        try:
-            return found and helpers.call(_photo, *found, example.feature, self.manifest)
-        except helpers.HelperCrashed:  # The report may be about an image that does just that.
-            return None
+        return found and photo_of(*found, example.feature, self.manifest)
+
+
+def photo_of(
+    chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None, side: int = _SIDE
+) -> Photo | None:
+    try:
+        return helpers.call(_photo, chunk, row, feature, manifest, side)
+    except helpers.HelperCrashed:  # The report may be about an image that does just that.
+        return None
 
 
 def _photo(
-    chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None
+    chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None, side: int
 ) -> Photo | None:
     is_annotated = feature == chunk.roles.image and chunk.is_annotated(row)
-    side = _ANNOTATED_SIDE if is_annotated else _SIDE
+    side = max(side, _ANNOTATED_SIDE) if is_annotated else side
     image = thumbnail(chunk, row, feature, side, manifest)
     if not image:
         return None

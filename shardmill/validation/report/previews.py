@@ -1,0 +1,127 @@
+"""What a reviewer sees of a record: its class, and its picture or else its values."""
+
+import json
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from shardmill import storage
+from shardmill.messages import as_text, byte_size, printable
+from shardmill.shards.content import sniff
+from shardmill.shards.model import Dataset, ShardFile
+from shardmill.shards.read import fetch_records
+from shardmill.validation.criteria import Criteria
+from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.findings import Example
+from shardmill.validation.report.photos import photo_of
+from shardmill.validation.report.wording import shortened
+
+MOST_RECORDS = 500
+MOST_BYTES = 16_000_000
+# A compressed shard is read from its start, so a late record costs all that comes before it.
+MOST_INFLATED = 1_000_000_000
+_SIDE = 320
+_RECORDS_PER_READER = 8  # On a store, readers wait side by side.
+_MOST_FEATURES, _MOST_VALUES, _LONGEST_TEXT = 40, 8, 300
+
+_Place = tuple[str, int | None]  # A shard, and a record's number.
+_Share = tuple[ShardFile, list[Example]]
+
+
+def previews(
+    dataset: Dataset, criteria: Criteria, wanted: Iterable[Example]
+) -> dict[_Place, dict[str, Any]]:
+    """Of as many as there is room for, from the first."""
+    first: dict[_Place, Example] = {}
+    for example in () if criteria.quick else wanted:
+        if len(first) == MOST_RECORDS:
+            break
+        first.setdefault((example.shard, example.record), example)
+    decoding = threading.Lock()  # Or each reader would start a helper process.
+
+    def read(share: _Share) -> dict[_Place, dict[str, Any]]:
+        shard, examples = share
+        found: dict[_Place, dict[str, Any]] = {}
+        for record in fetch_records(shard, {e.record or 0: e.offset or 0 for e in examples}):
+            place = shard.name, int(record.numbers[0])
+            with decoding:
+                chunk = DecodedChunk.of(record, criteria.roles)
+                found[place] = _preview(chunk, first[place], criteria)
+        return found
+
+    shares = list(_shares(dataset, list(first.values())))
+    parts = storage.overlapped(shares[0][0].path, read, shares) if shares else ()
+    made = {place: preview for part in parts for place, preview in part.items()}
+    kept, room = {}, MOST_BYTES
+    for place in filter(made.__contains__, first):
+        if (room := room - len(json.dumps(made[place]))) >= 0:
+            kept[place] = made[place]
+    return kept
+
+
+def _shares(dataset: Dataset, examples: list[Example]) -> Iterator[_Share]:
+    """What each reader fetches."""
+    named = {example.shard for example in examples}
+    shards = [shard for shard in dataset.shards if shard.name in named]
+    kinds = storage.overlapped(shards[0].path, sniff, shards) if shards else ()
+    reach = {shard.name: 0 for shard, kind in zip(shards, kinds, strict=True) if kind != "none"}
+    chosen: dict[str, list[Example]] = {name: [] for name in named}
+    room = MOST_INFLATED
+    for example in examples:
+        if example.shard in reach:
+            further = max((example.offset or 0) - reach[example.shard], 0)
+            if further > room:
+                continue
+            room -= further
+            reach[example.shard] += further
+        chosen[example.shard].append(example)
+    for shard in shards:
+        its = chosen[shard.name]
+        step = MOST_RECORDS if shard.name in reach else _RECORDS_PER_READER
+        yield from ((shard, its[start : start + step]) for start in range(0, len(its), step))
+
+
+def _preview(chunk: DecodedChunk, example: Example, criteria: Criteria) -> dict[str, Any]:
+    preview: dict[str, Any] = {}
+    if (name := _class_of(chunk, criteria.labels)) is not None:
+        preview["label"] = shortened(printable(name), 200)
+    if example.feature and (photo := photo_of(chunk, 0, example.feature, criteria.manifest, _SIDE)):
+        return preview | {"picture": photo.url, "tiny": photo.is_tiny}
+    # In a wide table, the feature at fault must be among those shown.
+    names = sorted(chunk.parsed.features, key=lambda n: (n not in (example.detail or ""), n))
+    values = [
+        (shortened(printable(name), 60), _values(chunk, name, criteria))
+        for name in names[:_MOST_FEATURES]
+    ]
+    more = [("…", f"{len(names) - _MOST_FEATURES:,} more")] if names[_MOST_FEATURES:] else []
+    return preview | {"values": values + more}
+
+
+def _class_of(chunk: DecodedChunk, labels: tuple[str | None, ...]) -> str | None:
+    label = chunk.first_value(chunk.roles.label, "int64", 0)
+    if label is not None and 0 <= label < len(labels) and labels[label]:
+        return str(labels[label])
+    name = chunk.first_value(chunk.roles.class_name, "bytes", 0)
+    return as_text(name) if name else None if label is None else str(label)
+
+
+def _values(chunk: DecodedChunk, name: str, criteria: Criteria) -> str:
+    lists = chunk.number_lists(name, criteria.manifest)
+    lists = chunk.column(name, "bytes") if lists is None else lists
+    values = pa.array([]) if lists is None else lists.flatten()
+    if pa.types.is_floating(values.type):  # NumPy gives the fewest digits that tell it apart.
+        texts = list(map(str, values[:_MOST_VALUES].to_numpy(zero_copy_only=False)))
+    else:
+        texts = list(map(_text, values[:_MOST_VALUES].to_pylist()))
+    more = f", … ({len(values):,} values)" if len(values) > _MOST_VALUES else ""
+    return shortened(", ".join(texts), _LONGEST_TEXT) + more
+
+
+def _text(value: bytes | int) -> str:
+    try:
+        text = value.decode() if isinstance(value, bytes) else str(value)
+    except UnicodeDecodeError as error:
+        return byte_size(len(error.object))
+    return printable(shortened(text, _LONGEST_TEXT))
