@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from shardmill.validation.figures import BoxClassFigures, FeatureFigures, Splits
-from shardmill.validation.report.wording import number
+from shardmill.validation.report.wording import number, spread
 
 _MOST_TOP_VALUES = 8
 
@@ -61,6 +62,27 @@ def histogram(figures: BySplit) -> Chart | None:
         for low, high, *in_bin in zip(edges, edges[1:], *counts, strict=False)
     ]
     return Chart(rows, (number(edges[0]), number(edges[-1])))
+
+
+def source_sides(splits: Splits) -> Chart | None:
+    """The source images' shorter sides. Each split has its own run of the same edges."""
+    found = [
+        split["source_sizes"]["shorter_side"] if "source_sizes" in split else None
+        for split in splits.values()
+    ]
+    edges = sorted({edge for each in found if each for edge in each["edges"]})
+    counts = [
+        dict(zip(each["edges"], each["counts"], strict=False)) if each else {} for each in found
+    ]
+    totals = [sum(each.values()) for each in counts]
+    rows = [
+        ChartRow(
+            spread({"min": low, "max": high - 1, "mean": low}),
+            _bars((each.get(low, 0) for each in counts), totals),
+        )
+        for low, high in pairwise(edges)
+    ]
+    return Chart(rows) if rows else None
 
 
 def top_values(figures: BySplit) -> Chart | None:

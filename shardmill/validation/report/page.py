@@ -45,6 +45,7 @@ def render_page(report: Report, gallery: Gallery, samples: Samples, criteria: Cr
             classes=charts.class_balance(splits),
             box_classes=charts.box_balance(splits),
             box_sizes=charts.box_sizes(splits),
+            source_sides=charts.source_sides(splits),
             mask_ids=charts.mask_ids(splits),
             mask_color=mask_color,
             most_classes=MOST_CLASSES,

@@ -99,9 +99,9 @@ def _counts(paths: Iterable[str]) -> tuple[int, int]:
     return total, proposed
 
 
-def _named(text: str) -> dict[str, str]:
+def _named(text: str, most: int = 200) -> dict[str, str]:
     """As fixes.csv spells it, and as the page does where that differs."""
-    cell, name = to_cell(text), shortened(printable(text), 200)
+    cell, name = to_cell(text), shortened(printable(text), most)
     return {"cell": cell} if name == cell else {"cell": cell, "name": name}
 
 
@@ -113,8 +113,8 @@ def _row(flag: _Flag, record: int | None, twin: int | None) -> dict[str, Any]:
     row = {
         "record": record,
         "twin": twin,
-        "score": None if flag["score"] is None else round(flag["score"], 4),
-        "detail": flag["detail"] and shortened(printable(flag["detail"]), 400),
+        "score": None if flag["score"] is None else f"{flag['score']:.3f}",
+        "detail": flag["detail"] and _named(shortened(flag["detail"], 500), 500),
         "action": flag["action"] or "keep",
         "value": flag["value"] and to_cell(flag["value"]),
     }

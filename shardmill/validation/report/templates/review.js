@@ -2,7 +2,7 @@
 // The data's text reaches the page only as text nodes. Cells come already spelled for fixes.csv.
 const $ = selector => document.querySelector(selector);
 const review = JSON.parse($("#review").textContent);
-const COLUMNS = ["id", "code", "score", "same_as", "action", "value"];
+const COLUMNS = ["id", "code", "score", "same_as", "action", "value", "detail"];
 const ACTIONS = ["keep", "drop", "relabel", "move"];
 const FORCE = {keep: 0, move: 1, relabel: 2, drop: 3}; // Which of a record's proposals counts.
 const KEEP = {action: "keep", value: ""};
@@ -196,10 +196,10 @@ function pager(finding) {
 
   function item(row) {
     const [record, twin] = [review.records[row.record], review.records[row.twin]];
-    const score = row.score < 1 && make("span", {className: "soft"}, ` · score ${row.score.toFixed(2)}`);
+    const score = row.score < 1 && make("span", {className: "soft"}, ` · score ${row.score}`);
     return make("li", {},
       make("div", {className: "sides"}, card(record, row, twin), twin && card(twin, row, record)),
-      row.detail && make("p", {className: "detail"}, row.detail, score));
+      row.detail && make("p", {className: "detail"}, nameOf(row.detail), score));
   }
 
   function turn(by) {
@@ -279,7 +279,11 @@ onstorage = () => {
 };
 
 propose(review.findings.flatMap(({code, rows}) => rows.map(row => ({
-  ...row, code, id: review.records[row.record].cell, same_as: review.records[row.twin]?.cell,
+  ...row,
+  code,
+  id: review.records[row.record].cell,
+  same_as: review.records[row.twin]?.cell,
+  detail: row.detail?.cell,
 }))));
 restore();
 review.findings.forEach(pager);
