@@ -1,6 +1,9 @@
 """Duplicates, near-duplicates, leakage and conflicting labels, in bounded memory.
 
 chunk ─ write_fingerprints → files, by partition ─ search_partition → Duplicates
+
+Records with one digest are a set of copies, and the near search's `links` join such sets. `sets`
+reads them whole, `members` says which records count, and `policy` which to keep.
 """
 
 from shardmill.validation.duplicates.fingerprints import write_fingerprints

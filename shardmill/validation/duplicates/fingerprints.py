@@ -4,7 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from shardmill.records.binary import offsets_of
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.duplicates import spill
@@ -22,14 +24,17 @@ from shardmill.validation.findings import MOST_EXAMPLES
 # `copies` is how many records the row stands for: itself, and later ones just like it.
 _RECORD = [("number", "i8"), ("offset", "i8"), ("label", "i8"), ("copies", "u4"), ("image", "?")]
 # `file` and `rest` are compared only among the records of one image, so few bits will do.
-EXACT = np.dtype([("key", "u8"), *_RECORD, ("file", "u4"), ("rest", "u4")])
+# `shard` is filled in when the rows are read.
+EXACT = np.dtype([("key", "u8"), *_RECORD, ("file", "u4"), ("rest", "u4"), ("shard", "u4")])
+# With the size of the source, and then an id, to choose among copies and to list them.
+NAMED = np.dtype([*EXACT.descr, ("pixels", "i8"), ("bytes", "i8")])
 NEAR = np.dtype([("key", "u8"), *_RECORD, ("digest", "u8"), ("look", LOOK)])
 
 # Of each kind; those of NEAR rows are numbered from here. Every chunk reports a place in every
 # partition, so beyond this it is cheaper to read a partition in several passes.
 MOST_PARTITIONS = 64
 # Guesses, for shards without a manifest. A wrong one costs passes, and no memory.
-_USUAL_ROW_BYTES, _USUAL_IMAGE_BYTES = 200, 20_000
+_USUAL_ROW_BYTES, _USUAL_IMAGE_BYTES, _USUAL_ID_BYTES = 200, 20_000, 40
 
 
 class Place(NamedTuple):
@@ -44,13 +49,18 @@ class Place(NamedTuple):
 def write_fingerprints(
     chunk: DecodedChunk, criteria: Criteria, named: bool = False
 ) -> list[tuple[int, Place]]:
-    """`named` gives every record a row of its own, as `find_drops` needs."""
+    """`named` gives every record a row of its own, as `find_drops` and a report need."""
     if not len(chunk):
         return []
+    named = named or bool(criteria.report)
     exact, chunk_rows = _exact_rows(chunk, criteria, named)
-    parts = _by_partition(exact, _partition_count(criteria, EXACT.itemsize), 0)
+    size = NAMED.itemsize + _USUAL_ID_BYTES if named else EXACT.itemsize
+    # Images are divided only once their sets are known.
+    count = 1 if criteria.roles.image else _partition_count(criteria, size)
+    parts = _by_partition(_with_names(exact, chunk) if named else exact, count, 0)
     if chunk.pictures:
-        near = _near_rows(chunk, exact, chunk_rows.tolist())
+        distinct = np.sort(np.unique(exact["key"], return_index=True)[1])
+        near = _near_rows(chunk, exact[distinct], chunk_rows[distinct].tolist())
         parts |= _by_partition(
             near, _partition_count(criteria, BANDS * NEAR.itemsize), MOST_PARTITIONS
         )
@@ -86,6 +96,26 @@ def _exact_rows(chunk: DecodedChunk, criteria: Criteria, named: bool) -> tuple[R
     rows["copies"] = 1 if named else _copies(alike, rows["label"])
     kept = np.flatnonzero(rows["copies"])
     return rows.take(kept), kept
+
+
+def _with_names(exact: Rows, chunk: DecodedChunk) -> Rows:
+    """Where a source's size isn't known, that of the stored image stands in."""
+    origins = chunk.origins
+    ids = np.array(origins["id"].cast(pa.binary()).fill_null(b"").to_numpy(False), bytes)
+    rows = np.zeros(len(exact), spill.with_ids(NAMED, ids.itemsize))
+    rows[list(EXACT.names or ())], rows["id"] = exact, ids
+    if (images := chunk.column(chunk.roles.image, "bytes")) is not None:
+        for picture in chunk.pictures.get(chunk.roles.image or "", []):
+            rows["pixels"][picture.row] = picture.height * picture.width
+        starts = offsets_of(images)
+        rows["bytes"] = np.diff(offsets_of(images.flatten())[starts - starts[0]])
+        height, width, size = (
+            origins[name].fill_null(0).to_numpy().astype(np.int64)
+            for name in ("height", "width", "bytes")
+        )
+        rows["pixels"] = np.where(height * width, height * width, rows["pixels"])
+        rows["bytes"] = np.where(size, size, rows["bytes"])
+    return rows
 
 
 def _copies(keys: Rows, labels: Rows) -> Rows:

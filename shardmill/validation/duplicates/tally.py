@@ -1,7 +1,7 @@
-"""What the partitions found, merged, and put into words."""
+"""What the sets of copies add up to, merged, and put into words."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,11 +9,15 @@ from shardmill.messages import counted, listed
 from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates.digests import placing_features
-from shardmill.validation.duplicates.spill import SpilledRange, read_pieces
+from shardmill.validation.duplicates.fingerprints import Place
+from shardmill.validation.duplicates.links import NearSets
+from shardmill.validation.duplicates.members import Mask, Match, Members
+from shardmill.validation.duplicates.policy import decide
+from shardmill.validation.duplicates.proposals import write_proposals
+from shardmill.validation.duplicates.sets import read_sets
+from shardmill.validation.duplicates.spill import SpilledRange
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import MOST_EXAMPLES, Example, Finding
-
-COUNTED = np.dtype([("key", "u8"), ("copies", "u4")])  # The key stands for a record.
+from shardmill.validation.findings import MOST_EXAMPLES, Evidence, Example, Finding
 
 _MESSAGES = {
     "duplicate": "{records} the same {content} as an earlier one in the same split. Repeats weigh "
@@ -28,48 +32,62 @@ _MESSAGES = {
 
 
 @dataclass
-class CopyCounts:
-    count: int = 0
-    # Records with an image can be found in several partitions. Files list them, to count once.
-    uncounted: list[SpilledRange] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
-
-    def merge(self, other: "CopyCounts") -> "CopyCounts":
-        self.count += other.count
-        self.uncounted += other.uncounted
-        by_record: dict[tuple[str, int | None], Example] = {}
-        for example in sorted([*self.examples, *other.examples], key=_with_twin):
-            by_record.setdefault((example.shard, example.record), example)
-        self.examples = list(by_record.values())[:MOST_EXAMPLES]
-        return self
-
-    def total(self, scratch: str) -> int:
-        return self.count + sum(
-            int(rows["copies"][np.unique(rows["key"], return_index=True)[1]].sum())
-            for rows, _ in read_pieces(scratch, self.uncounted, COUNTED)
-        )
-
-
-def _with_twin(example: Example) -> tuple[object, ...]:
-    return example.sort_key(), example.same_as and example.same_as.sort_key()
-
-
-@dataclass
 class Duplicates(Accumulator):
-    """Bounded, and the same in whatever order it is merged."""
+    """The same in whatever order it is merged."""
 
-    tallies: dict[str, CopyCounts] = field(default_factory=dict)  # By finding code.
+    evidence: dict[str, Evidence] = field(default_factory=dict)  # By finding code.
+    flags: dict[str, set[str]] = field(default_factory=dict)  # Likewise.
+    # A set of images is whole only when the links of every band are in, so their rows wait.
+    links: set[SpilledRange] = field(default_factory=set)
+    waiting: set[Place] = field(default_factory=set)
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
         """Reads the working files, so it comes before they are deleted."""
+        near = NearSets.read(criteria.scratch, sorted(self.links))
+        total = tally_sets(self.waiting, near, criteria).merge(self)
         aside = listed(map(repr, placing_features(criteria)))
         values = f"values, apart from {aside}," if aside else "values"
         for code, message in _MESSAGES.items():
-            if tally := self.tallies.get(code):
-                count = tally.total(criteria.scratch)
+            if evidence := total.evidence.get(code):
                 text = message.format(
-                    records=counted(count, "record has", "records have"),
+                    records=counted(evidence.count, "record has", "records have"),
                     content="image" if criteria.roles.image else values,
                     or_near=", or nearly," if criteria.roles.image else "",
                 )
-                yield Finding(code, count, text, tuple(tally.examples))
+                flags = tuple(sorted(total.flags.get(code, ())))
+                yield Finding(code, evidence.count, text, tuple(evidence.examples), flags=flags)
+
+
+def tally_sets(places: Iterable[Place], near: NearSets, criteria: Criteria) -> Duplicates:
+    """With a report, each code also lists every record among which it counted one."""
+    total = Duplicates()
+    for members, is_new in read_sets(places, near, criteria):
+        matches = list(members.matches())
+        decision = decide(members, matches) if criteria.report else None
+        for match in matches:
+            if (is_counted := match.is_counted & is_new).any():
+                total.merge(Duplicates({match.code: _evidence(members, match, is_counted)}))
+            if decision:
+                is_listed = is_new & np.isin(match.scope, match.scope[match.is_counted])
+                paths = write_proposals(members, decision, is_listed, match.code)
+                total.flags.setdefault(match.code, set()).update(paths)
+    return total
+
+
+def _evidence(members: Members, match: Match, is_counted: Mask) -> Evidence:
+    rows, later = members.rows, np.flatnonzero(is_counted)
+    names = [name for _, name in members.shards]
+
+    def locate(row: int) -> Example:
+        found = rows[row]
+        feature = members.criteria.roles.image if found["image"] else None
+        place = names[found["shard"]], int(found["number"]), int(found["offset"])
+        return Example(*place, feature=feature)
+
+    by_name = np.unique(names, return_inverse=True)[1][rows["shard"][later]]
+    shown = later[np.argsort(by_name, kind="stable")[:MOST_EXAMPLES]]
+    examples = [
+        replace(locate(row), detail=members.detail(match.code, row, twin), same_as=locate(twin))
+        for row, twin in zip(shown, match.earlier[shown], strict=True)
+    ]
+    return Evidence(int(rows["copies"][later].sum()), examples)
