@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from shardmill.imaging.files import read_files
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
 from shardmill.records.annotations import BOXES, MASK
-from shardmill.records.batch import Batch, origins
+from shardmill.records.batch import SOURCE_SIZES, Batch, origins
 from shardmill.records.columns import with_items
 from shardmill.records.dicts import Encoded, Gatherer, as_mapping
 from shardmill.records.schema import IMAGE_FILE, WORKING, Feature
@@ -92,7 +93,8 @@ def map_rows(task: Task, batch: Batch) -> Answer:
             answer.hear(finished)
             working = [n for n, f in finished.schema.features.items() if f.encoding == "working"]
             finished = finished.without(set(working) - {FORMAT, BOX_NAMES})
-            answer.batches.append(Batch(finished.origin, finished.fields, finished.schema))
+            origin = results.with_source_sizes(finished).origin
+            answer.batches.append(Batch(origin, finished.fields, finished.schema))
     answer.problems = {row: p for row, p in answer.problems.items() if row < answer.done}
     answer.dropped = [box for box in answer.dropped if box[0] < answer.done]
     return answer
@@ -136,6 +138,7 @@ class _Results:
         self._columns = Gatherer({}, self._features)
         self._results: list[tuple[int, int, _Result]] = []
         self._image_bytes = 0
+        self._sizes: dict[int, tuple[int, ...]] = {}  # By row, of the image that it came with.
         self._image = "image" if task.settings else _stored_image(given)
 
     @property
@@ -149,6 +152,7 @@ class _Results:
             if self._image and record[self._image]:
                 settings = self._task.settings or ImageSettings(encoding="original", color="keep")
                 opened = OpenImage(record[self._image], settings)
+                self._sizes[row] = *opened.pixels.shape[:2], len(record[self._image])
                 record[self._image] = opened.pixels
             elif self._task.settings:
                 prepare_image(b"", self._task.settings)  # Which says what is wrong.
@@ -175,6 +179,12 @@ class _Results:
             self._image_bytes += result.record.size if result.record else 0
             self._results.append((row, number, result))
         return None
+
+    def with_source_sizes(self, batch: Batch) -> Batch:
+        """Not those of what the function made."""
+        rows = batch.origin["position"].to_pylist() if self._sizes else []
+        sizes = zip(*(self._sizes.get(row, (None,) * 3) for row in rows), strict=True)
+        return batch.with_origin(**dict(zip_longest(SOURCE_SIZES, sizes)))
 
     def _encoded(
         self, result: Any, number: int, before: Mapping[str, Any], opened: OpenImage | None

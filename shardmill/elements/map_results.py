@@ -19,7 +19,7 @@ from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.messages import as_text
 from shardmill.output.reuse.results import CHILD, INDEXED, KEY, Index, Results
 from shardmill.records.annotations import BOXES, MASK
-from shardmill.records.batch import ADDED, FILTERED, Batch
+from shardmill.records.batch import ADDED, FILTERED, SOURCE_SIZES, Batch
 from shardmill.records.columns import as_texts, items_of, values_of
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, reseed
@@ -195,6 +195,7 @@ def _placed(batch: Batch, rows: list[int], results: Results) -> Mapped:
                 position=pc.add(origin["position"], pa.array(child)),
                 class_name=None,
                 cache_entry=None,
+                **{name: pc.coalesce(origin[name], piece.origin[name]) for name in SOURCE_SIZES},
             )
         )
     notes = Counter(("warning", text) for text in results.warnings)

@@ -30,6 +30,7 @@ class StoredImage(NamedTuple):
     source_width: int  # as the file holds its pixels, before any turn
     source_height: int
     orientation: int
+    source_bytes: int = 0  # 0 where it isn't known.
 
 
 class _Target(NamedTuple):
@@ -57,11 +58,12 @@ def prepare_source(data: bytes, source: SourceImage, settings: ImageSettings) ->
     target = _choose_target(source, settings)
     width, height = size = target.placement.output
     _check_storable(target.format, size, target.channels)
+    source_bytes = len(data)
     if reason := _reason_to_reencode(source, target):
         data = encode(_render(source, target), target.format, settings.quality)
     else:
         source.verify()
-    dtype, frame = _dtype(target.bits), (*source.size, source.orientation)
+    dtype, frame = _dtype(target.bits), (*source.size, source.orientation, source_bytes)
     return StoredImage(data, target.format, height, width, target.channels, dtype, reason, *frame)
 
 
@@ -76,7 +78,7 @@ def _original(data: bytes, source: SourceImage) -> StoredImage:
         )
     _check_storable(source.format, source.size, channels)
     width, height = source.size
-    dtype, frame = _dtype(source.bits), (*source.size, source.orientation)
+    dtype, frame = _dtype(source.bits), (*source.size, source.orientation, len(data))
     return StoredImage(data, source.format, height, width, channels, dtype, None, *frame)
 
 

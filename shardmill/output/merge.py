@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill import storage
-from shardmill.output.parts import Slice, in_order, read_exactly, records_and_cache_entries
+from shardmill.output.parts import Slice, in_order, pieces_of, read_exactly
 from shardmill.output.sharding import Span
-from shardmill.output.sidecars import Sidecar
+from shardmill.output.sidecars import Sidecar, Window
 from shardmill.records import binary
 from shardmill.shards.manifest import Shard
+from shardmill.shards.origins import Origins
 
 WINDOW_BYTES = 8 * 2**20
 _GZIP = 31  # zlib's window bits for a gzip wrapper, whose header holds no name or time.
@@ -40,10 +41,10 @@ def write_shard(
             by_span.setdefault(span, []).append(piece)
         offset = 0
         for span in sorted(by_span, key=lambda span: span.number):
-            for records, cache_entries in _windows(span, by_span[span]):
+            for records, about in _windows(span, by_span[span]):
                 ends = offset + np.cumsum(binary.sizes_of(records))
                 for sidecar in sidecars:
-                    sidecar.add(ends, cache_entries)
+                    sidecar.add(ends, about)
                 count += len(records)
                 offset += len(window := binary.contents(records))
                 yield window
@@ -55,8 +56,8 @@ def write_shard(
     return Shard(plan.name, count, size, digest.hexdigest())
 
 
-def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, pa.Array | None]]:
-    """The span's framed records in order, a window at a time, with any cache entries."""
+def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, Window]]:
+    """The span's framed records in order, a window at a time, with what is known of them."""
     place = slices[0].path
     index = np.concatenate(list(storage.overlapped(place, Slice.read_index, slices)))
     sizes = index["size"].astype(np.int64)
@@ -80,11 +81,10 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, pa.Arr
             data += run
         places = np.empty_like(as_stored)
         places[as_stored] = np.arange(len(rows))
-        if index["cache_entry"][stored].any():
-            both = records_and_cache_entries(data, index[stored])
-            yield both.take(2 * places), both.take(2 * places + 1)
-        else:
-            yield binary.from_sizes(data, sizes[stored]).take(places), None
+        pieces, entries = pieces_of(data, index.take(stored)), index.take(rows)
+        cache_entries = pieces.take(3 * places + 1) if entries["cache_entry"].any() else None
+        origins = Origins(entries["key"], pieces.take(3 * places + 2))
+        yield pieces.take(3 * places), Window(entries["checksum"], origins, cache_entries)
 
 
 def _gzipped(chunks: Iterable[memoryview]) -> Iterator[bytes]:

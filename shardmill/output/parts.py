@@ -2,8 +2,9 @@
 
 Records reach their shard through parts, and never through Beam's shuffle, which the local runner
 holds in memory. A part is a header (its splits and their sizes), an index entry for each record,
-and then the framed records, all sorted by split and rank. An image's record is followed by its
-cache entry. Last comes a catalog, by which a later run can use an unpublished part.
+and then the framed records, all sorted by split and rank. A record is followed by an image's
+cache entry, and by its origin's file. Last comes a catalog, by which a later run can use an
+unpublished part.
 """
 
 import json
@@ -24,13 +25,22 @@ from shardmill.output.tally import BUCKET_BITS, Tally, buckets_of
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch, rows_by_value
 from shardmill.records.hashing import Hashes, reseed
+from shardmill.shards.origins import Origins
 from shardmill.steps import catalog
 
 PART_BYTES = 16 * 2**20
 _ENTRY_BYTES = 400  # Of a line of a list, roughly, in memory.
 
-# The size includes the cache entry's.
-INDEX = np.dtype([("rank", "<u8"), ("checksum", "<u4"), ("size", "<u4"), ("cache_entry", "<u2")])
+INDEX = np.dtype(
+    [
+        ("rank", "<u8"),
+        ("key", "<u8"),  # Of its id.
+        ("checksum", "<u4"),
+        ("size", "<u4"),  # With the two that follow.
+        ("cache_entry", "<u4"),
+        ("file", "<u4"),
+    ]
+)
 Index = NDArray[Any]
 
 
@@ -81,20 +91,20 @@ class PartBuffer:
         if not len(batch):
             return
         self._tally.notes.update(note_formats(batch))
-        records, checksums = framing.frame(batch.examples)
-        index = np.empty(len(batch), INDEX)
-        index["rank"], index["checksum"] = self._ranks(batch), checksums
-        index["cache_entry"] = 0
+        index, origins = np.zeros(len(batch), INDEX), Origins.of(batch.origin)
+        after = [origins.files]
         if batch.origin["cache_entry"].null_count < len(batch):
-            entries = batch.origin["cache_entry"].cast(pa.large_binary())
-            records = binary.join([records, entries])
-            index["cache_entry"] = binary.sizes_of(entries)
+            after.insert(0, batch.origin["cache_entry"].cast(pa.large_binary()))
+            index["cache_entry"] = binary.sizes_of(after[0])
+        records, index["checksum"] = framing.frame(batch.examples, *after)
+        index["rank"], index["key"] = self._ranks(batch), origins.keys
+        index["file"] = binary.sizes_of(origins.files)
         index["size"] = binary.sizes_of(records)
         self._size += records.nbytes + index.nbytes
         for split, rows in rows_by_value(batch.origin["split"]):
             chosen = records if len(rows) == len(batch) else records.take(rows)
             self._records.setdefault(split, []).append(chosen)
-            self._indexes.setdefault(split, []).append(index[rows])
+            self._indexes.setdefault(split, []).append(index.take(rows))
 
     def write(self) -> tuple[str | None, Tally]:
         """Stage what was collected. Gives the part's path, if there were records, and its tally."""
@@ -128,30 +138,33 @@ class PartBuffer:
         yield struct.pack("<I", len(header)) + header
         for split, index in indexes.items():
             tally = self._tally.split(split)
-            tally.bytes = int(index["size"].sum()) - int(index["cache_entry"].sum())
+            tally.bytes = int(_framed_sizes(index).sum())
             tally.histogram += np.bincount(buckets_of(index["rank"]), minlength=2**BUCKET_BITS)
-            yield index[orders[split]].tobytes()
+            yield index.take(orders[split]).tobytes()
         offset = 4 + len(header) + sum(index.nbytes for index in indexes.values())
         entries: list[tuple[int, bytes]] = []
         for split, order in orders.items():
             records = pa.concat_arrays(self._records.pop(split))
             # A piece at a time, so that the sorted copy never doubles the buffer.
             for rows in np.array_split(order, 8):
-                data, index = binary.contents(records.take(rows)), indexes[split][rows]
+                data, index = binary.contents(records.take(rows)), indexes[split].take(rows)
                 if index["cache_entry"].any():
-                    ends = offset + np.cumsum(index["size"], dtype=np.int64) - index["cache_entry"]
-                    marks = records_and_cache_entries(data, index).take(
-                        2 * np.arange(len(rows)) + 1
-                    )
+                    starts = offset + np.cumsum(index["size"], dtype=np.int64) - index["size"]
+                    ends = starts + _framed_sizes(index)
+                    marks = pieces_of(data, index).take(3 * np.arange(len(rows)) + 1)
                     entries += catalog.placed(ends.tolist(), marks.to_pylist())
                 offset += len(data)
                 yield data
         yield catalog.as_tail(catalog.pack(entries) + unfit)
 
 
-def records_and_cache_entries(data: Any, index: Index) -> pa.Array:
-    """Each framed record at an even place, and its cache entry at the next."""
-    sizes = np.column_stack([index["size"] - index["cache_entry"], index["cache_entry"]])
+def _framed_sizes(index: Index) -> NDArray[np.uint32]:
+    return np.asarray(index["size"] - index["cache_entry"] - index["file"])
+
+
+def pieces_of(data: Any, index: Index) -> pa.Array:
+    """Three for each record: itself as framed, its cache entry, and its origin's file."""
+    sizes = np.column_stack([_framed_sizes(index), index["cache_entry"], index["file"]])
     return binary.from_sizes(data, sizes.reshape(-1))
 
 

@@ -19,6 +19,7 @@ from shardmill.records.plan import Plan
 from shardmill.result import GateResult
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
+from shardmill.shards.model import ShardFile
 from shardmill.steps import versions
 from shardmill.steps.images import MAY_PASS
 from shardmill.steps.splits import Strata
@@ -38,11 +39,18 @@ class Staged:
     strata: Strata | None
 
 
-def draft(destination: Destination, staged: Staged) -> tuple[Manifest, Mapping[str, Shard]] | None:
+def draft(destination: Destination, staged: Staged) -> tuple[Manifest, list[ShardFile]] | None:
     """What would be published, or None where that is refused already or there is nothing new."""
     if failed_check(destination, staged.tally, staged.plan):
         return None
-    return _manifest(destination, staged), staged.shards
+    manifest = _manifest(destination, staged)
+    paths = {shard.file: path for path, shard in staged.shards.items()}
+    origins = {name: staged.sidecars[names.origins_of(name)].path for name in paths}
+    return manifest, [  # Each goes by the name that it would be published under.
+        ShardFile(paths[shard.file], shard.file, name, shard.bytes, shard, origins[shard.file])
+        for name, split in manifest.splits.items()
+        for shard in split.shards
+    ]
 
 
 def preview(destination: Destination, tally: Tally, plan: Plan) -> Outcome:
@@ -171,7 +179,8 @@ def _swap_in(
             "published here. This one has published nothing. Run it again."
         )
     old = current.files() if current else []
-    old += [*map(names.catalog_of, old), *((current and current.side_files) or ())]
+    old += [*map(names.catalog_of, old), *map(names.origins_of, old)]
+    old += (current and current.side_files) or ()
     if current and current.options.get("dedupe"):
         old.append(names.COPIES)
     if destination.lease:

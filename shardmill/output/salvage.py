@@ -70,7 +70,8 @@ def _old_files(folder: str, manifest: Manifest) -> list[str]:
     files = (file.name for file in _listing(folder, "")[1])
     shards = [n for n in files if re.fullmatch(names.SHARD_PATTERN, n) and n not in known]
     indexes = set(map(names.index_of, shards)).difference(manifest.side_files or ())
-    return [*shards, *map(names.catalog_of, shards), *sorted(indexes)]
+    private = [*map(names.catalog_of, shards), *map(names.origins_of, shards)]
+    return [*shards, *private, *sorted(indexes)]
 
 
 def _listing(folder: str, below: str) -> tuple[list[str], list[storage.Entry]]:

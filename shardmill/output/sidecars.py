@@ -9,14 +9,25 @@ from numpy.typing import NDArray
 
 from shardmill.records import binary
 from shardmill.shards import names
+from shardmill.shards.origins import Origins, OriginsFile
 from shardmill.steps import catalog
 
 
-class Sidecar(Protocol):
-    chunks: list[bytes]  # Its content. Without any, there is no file.
+class Window(NamedTuple):
+    """What is known of some neighbouring records."""
 
-    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
-        """Hear of the next records: where each ends before compression, and its cache entry."""
+    checksums: NDArray[np.uint32]
+    origins: Origins
+    cache_entries: pa.Array | None
+
+
+class Sidecar(Protocol):
+    @property
+    def chunks(self) -> list[bytes]:
+        """Its content. Without any, there is no file."""
+
+    def add(self, ends: NDArray[np.int64], window: Window) -> None:
+        """Hear of the next records, and where each ends before compression."""
 
 
 class StagedFile(NamedTuple):
@@ -28,11 +39,16 @@ class _Catalog:
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
 
-    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
-        if cache_entries is not None:
+    def add(self, ends: NDArray[np.int64], window: Window) -> None:
+        if (cache_entries := window.cache_entries) is not None:
             self.chunks.append(
                 catalog.pack(catalog.placed(ends.tolist(), cache_entries.to_pylist()))
             )
+
+
+class _Origins(OriginsFile):
+    def add(self, ends: NDArray[np.int64], window: Window) -> None:
+        self.append(window.origins, window.checksums)
 
 
 class _Index:
@@ -42,7 +58,7 @@ class _Index:
         self.chunks: list[bytes] = []
         self._end = 0
 
-    def add(self, ends: NDArray[np.int64], cache_entries: pa.Array | None) -> None:
+    def add(self, ends: NDArray[np.int64], window: Window) -> None:
         lengths = np.diff(ends, prepend=self._end)
         self._end += int(lengths.sum())
         offset, length = (pa.array(n).cast(pa.string()) for n in (ends - lengths, lengths))
@@ -53,6 +69,7 @@ class _Index:
 def open_sidecars(shard: str) -> dict[str, Sidecar]:
     """By their paths below the output folder."""
     found: dict[str, Sidecar] = {names.catalog_of(shard): _Catalog()}
+    found[names.origins_of(shard)] = _Origins()
     if shard.endswith(".tfrecord"):  # Nobody can seek in a compressed one.
         found[names.index_of(shard)] = _Index()
     return found

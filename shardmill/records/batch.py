@@ -13,6 +13,7 @@ from shardmill.messages import as_text, redacted
 from shardmill.records.schema import Feature, Schema
 
 _FEW_VALUES = 32  # Beyond it, one sort is cheaper than a pass for each.
+SOURCE_SIZES = ("height", "width", "bytes")
 
 # What is known about a record, apart from what it stores.
 ORIGIN = pa.schema(
@@ -26,6 +27,13 @@ ORIGIN = pa.schema(
         "class_name": pa.string(),
         "stamp": pa.uint64(),  # Of its image file, as listed.
         "cache_entry": pa.binary(),  # What a rerun needs to reuse its image.
+        # Its id, as `records/ids.py` has it. The name is null where it is the source.
+        "name": pa.binary(),
+        "key": pa.uint64(),
+        # Of its source image, upright, and of that file.
+        "height": pa.int32(),
+        "width": pa.int32(),
+        "bytes": pa.int64(),
     }
 )
 # What was left out and is listed: a box, which has a message, or a record, which has an option.

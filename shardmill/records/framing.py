@@ -26,12 +26,17 @@ def header(size: int) -> bytes:
     return length + struct.pack("<I", mask(google_crc32c.value(length)))
 
 
-def frame(records: pa.Array) -> tuple[pa.Array, NDArray[np.uint32]]:
-    """Each record as it stands in a shard, and its checksum."""
+def checksums_of(records: pa.Array) -> NDArray[np.uint32]:
     payloads = itertools.chain.from_iterable(
         records.slice(start, _COPIED_AT_ONCE).to_numpy(zero_copy_only=False)
         for start in range(0, len(records), _COPIED_AT_ONCE)
     )
-    checksums = mask(np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(records)))
+    crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(records))
+    return np.asarray(mask(crcs))
+
+
+def frame(records: pa.Array, *after: pa.Array) -> tuple[pa.Array, NDArray[np.uint32]]:
+    """Each record as it stands in a shard, followed by its pieces of `after`, and its checksum."""
+    checksums = checksums_of(records)
     headers = binary.by_size(binary.sizes_of(records), header)
-    return binary.join([headers, records, binary.from_rows(checksums)]), checksums
+    return binary.join([headers, records, binary.from_rows(checksums), *after]), checksums

@@ -75,12 +75,13 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
     """A stray is reported and not read, since `load` wouldn't read it either."""
     files = {file.key: file for file in tree.walk(Folder("", recursive=False))}
     listed = {s.file: (name, s) for name, split in manifest.splits.items() for s in split.shards}
-    shards, faults = [], []
+    shards, faults, paths = [], [], _path_feature(manifest)
     for name, (split, shard) in listed.items():
         if not tree.wants(name):
             continue
         if name in files and files[name].kind == "file":
-            shards.append(ShardFile(tree.locate(name), name, split, files[name].size, shard))
+            size = files[name].size
+            shards.append(ShardFile(tree.locate(name), name, split, size, shard, None, paths))
         else:
             cause = f"the manifest lists it, with {shard.records:,} records"
             faults.append(Fault("missing_shard", name, cause))
@@ -89,6 +90,14 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
     # A shard can also be lost together with its entry.
     gaps = (fault for fault in naming.series_faults(listed) if fault.code == "missing_shard")
     return shards, faults + [f for f in gaps if f.shard not in files and tree.wants(f.shard)]
+
+
+def _path_feature(manifest: Manifest) -> str | None:
+    """Only where each record was an image file. Several rows of a table may name one image."""
+    image = manifest.schema.features.get(manifest.schema.name_of("image") or "")
+    is_of_files = image and image.encoding in ("image", "raw")
+    has_rows = "image_column" in manifest.options
+    return manifest.schema.name_of("path") if is_of_files and not has_rows else None
 
 
 def _unlisted(tree: Tree, is_ours: bool) -> tuple[list[ShardFile], list[Fault]]:

@@ -43,6 +43,8 @@ class ShardFile:
     split: str
     size: int
     listed: Shard | None = None  # What the manifest says of it.
+    origins: str | None = None  # The path of that file, while it is only staged.
+    path_feature: str | None = None  # Holds each record's id, where no origins were kept.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ STATE = f"{CATALOGS}/state.json"
 MEMBERS = f"{CATALOGS}/members.json"
 COPIES = f"{CATALOGS}/copies.images"  # Those that --dedupe left out.
 JUDGED = f"{PRIVATE}/judged.hashes"  # Of what was compared with a baseline, and published.
+ORIGINS = f"{PRIVATE}/origins"
 MAPPED = f"{PRIVATE}/mapped"
 STAGING = f"{PRIVATE}/staging"
 
@@ -34,6 +35,10 @@ SIDE_FILE_PATTERN = (
 def catalog_of(name: str) -> str:
     """For a shard, or for the list of rejects."""
     return f"{CATALOGS}/{name.partition('.')[0]}.catalog"
+
+
+def origins_of(shard: str) -> str:
+    return f"{ORIGINS}/{shard.partition('.')[0]}.origins"
 
 
 def index_of(shard: str) -> str:

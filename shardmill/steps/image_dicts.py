@@ -305,6 +305,7 @@ def _with_records(batch: Batch, records: Sequence[ImageRecord], labels: Labels) 
     hashes = hash_each(record.path or record.image for record in records)
     batch = batch.with_origin(
         source=[record.path or b"A record with no path" for record in records],
+        name=[record.path or b"" for record in records],
         identity=hashes,
         group=hashes,
         split=[record.split for record in records],

@@ -12,7 +12,7 @@ import xxhash
 from shardmill import storage
 from shardmill.imaging.files import Prepared, prepare_files
 from shardmill.imaging.prepare import StoredImage
-from shardmill.imaging.settings import ImageSettings
+from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.messages import as_text
 from shardmill.records.annotations import BOXES, GEOMETRY, GEOMETRY_TYPE, MASK
 from shardmill.records.batch import Batch
@@ -105,6 +105,12 @@ def with_images(batch: Batch, prepared: list[Prepared], step: ResizeStep) -> Bat
         "format": (TEXT, pa.array([image.format for image in images])),
         "sha256": (TEXT, pa.array(digests)),
     }
+    sizes = [Size(i.source_width, i.source_height).turned(i.orientation) for i in images]
+    batch = batch.with_origin(
+        height=[size.height for size in sizes],
+        width=[size.width for size in sizes],
+        bytes=[image.source_bytes or None for image in images],
+    )
     batch, misfits = carried.follow(batch, images, settings)
     batch = batch.with_fields({n: f for n, f in fields.items() if wanted or n not in _ON_REQUEST})
     if BOXES in batch.fields or MASK in batch.fields:

@@ -1,6 +1,6 @@
 """Staged shards as a data set to validate, and what their report means for publishing."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import get_args
 
 from shardmill import storage
@@ -8,7 +8,7 @@ from shardmill.errors import SurroundingsError
 from shardmill.messages import printable
 from shardmill.result import GateResult
 from shardmill.shards import names
-from shardmill.shards.manifest import Manifest, Shard
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, FaultCode, ShardFile
 from shardmill.validation.criteria import Criteria, ValidationTask
 from shardmill.validation.gate import Gate
@@ -17,19 +17,12 @@ from shardmill.validation.report.model import Report
 from shardmill.validation.report.terminal import finding_texts
 from shardmill.validation.roles import roles_in
 
-Draft = tuple[Manifest, Mapping[str, Shard]]  # The would-be manifest, and its shards by path.
+Draft = tuple[Manifest, Sequence[ShardFile]]  # The would-be manifest, and its staged shards.
 
 
 def as_task(draft: Draft, gate: Gate, folder: str, staging: str) -> ValidationTask:
-    """Each shard goes by the name that it would be published under."""
-    manifest, staged = draft
-    paths = {shard.file: path for path, shard in staged.items()}
-    shards = tuple(
-        ShardFile(paths[shard.file], shard.file, name, shard.bytes, shard)
-        for name, split in manifest.splits.items()
-        for shard in split.shards
-    )
-    dataset = Dataset(folder, shards, manifest, ())
+    manifest, shards = draft
+    dataset = Dataset(folder, tuple(shards), manifest, ())
     criteria = Criteria(
         folder,
         manifest,

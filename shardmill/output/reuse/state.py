@@ -8,6 +8,7 @@ import xxhash
 
 from shardmill import storage, typed_json
 from shardmill.errors import SurroundingsError
+from shardmill.output import staging
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
@@ -57,8 +58,16 @@ def settle(plan: Plan, destination: Destination) -> Plan:
         and state.inputs == inputs_of(destination, plan)
         and manifest.rejected <= destination.options.max_rejects.of(plan.items)
         and whole_files(destination.folder, manifest, files) == files
+        and _has_origins(destination.folder, manifest)
     )
     return replace(plan, is_settled=is_settled)
+
+
+def _has_origins(folder: str, manifest: Manifest) -> bool:
+    files = staging.listing(storage.join(folder, names.ORIGINS))[1]
+    found = {f"{names.ORIGINS}/{file.name}" for file in files}
+    shards = (shard for split in manifest.splits.values() for shard in split.shards)
+    return all(names.origins_of(shard.file) in found for shard in shards)
 
 
 def settled_outcome(destination: Destination, plan: Plan) -> Outcome:

@@ -16,6 +16,8 @@ from shardmill.messages import as_text, counted
 from shardmill.records.arrays import Array, Records, encode_arrays, widened
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.hashing import Hashes, hash_each
+from shardmill.records import binary
+from shardmill.records.ids import row_keys
 from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, TEXT, Schema
 from shardmill.sources import digests, units
@@ -151,9 +153,12 @@ class Arrays(Source):
         for stacks in rows.read():
             count = len(next(iter(stacks.values())))
             positions = plan.positions(unit.place, count, done)
+            lines = np.asarray(rows.rows[done : done + count])
+            splits = pa.repeat(pa.scalar(rows.split or ""), count)  # Each counts its own rows.
             batch = self._batch(stacks, [place[1]] * count, plan).with_origin(
                 source=os.fsencode(self.arrangement.name(key)),
-                line=rows.rows[done : done + count],
+                line=lines,
+                key=row_keys(lines, [splits, *map(binary.from_rows, stacks.values())]),
                 identity=positions,  # Not a hash of the values: equal rows must not stay together.
                 position=positions,
                 group=self._row_groups(key, stacks, place[0], positions),

@@ -69,6 +69,7 @@ class Fit:
             fields["source_id"] = pa.array(map(source_id_of, fields["path"].to_pylist()))
         return replace(batch, fields=fields).with_origin(
             source=_prefixed(prefix, batch.origin["source"]),
+            name=_prefixed(prefix, batch.origin["name"]),
             identity=reseed(batch.origin["identity"].to_numpy(), os.fsencode(prefix)),
         )
 

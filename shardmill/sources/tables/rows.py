@@ -1,6 +1,6 @@
 """A few MB of a table as its file gives it, before the columns have their types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from shardmill.records.ids import contents_of
 
 T = TypeVar("T")
 
@@ -70,6 +72,13 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def cells(self) -> Iterator[pa.Array]:
+        """All that the file itself holds of these rows."""
+        own = (column for name, column in self.columns.items() if name not in self.from_folders)
+        yield from (column.values for column in own)
+        for arrays in self.arrays.values():
+            yield contents_of(arrays)
 
     def filter(self, is_kept: NDArray[np.bool_]) -> "Rows":
         if is_kept.all():

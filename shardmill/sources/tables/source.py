@@ -16,6 +16,7 @@ from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, hash_each
+from shardmill.records.ids import row_keys
 from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_FILE
 from shardmill.sources import units
@@ -249,6 +250,7 @@ class Table(Source):
             len(rows),
             source=os.fsencode(name),
             line=rows.lines,
+            key=row_keys(rows.lines, written.cells()),
             identity=positions,  # Not a hash of the values: equal rows must not end up together.
             position=positions,
             split=splits,

@@ -20,6 +20,7 @@ from shardmill.shards import naming
 from shardmill.shards.compare import new_ids
 from shardmill.shards.model import Chunk, Fault, ShardFile
 from shardmill.shards.names import LISTS
+from shardmill.shards.origins import read_origins
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range
 from shardmill.shards.scan import scan_shard
@@ -186,19 +187,21 @@ class TFRecords(Source):
         for chunk in self._chunks(unit):
             positions = plan.positions(self._placed(unit).place, len(chunk), done)
             done += len(chunk)
+            parsed = parse_examples(chunk.records)
             origin = origins(
                 len(chunk),
                 source=chunk.shard.name.encode(),
                 identity=positions,  # Not the bytes: equal records must not end up together.
                 position=positions,
                 split=split_of(chunk.shard),
+                **read_origins(chunk, parsed).columns(),
             )
             batch = Batch(origin, {}, schema, _rejections(chunk), examples=chunk.records)
             records = chunk.records
             if step := self.joined.steps.get(chunk.shard.path):
                 (batch,) = step(batch)
                 records = records.filter(np.isin(positions, batch.origin["position"]))
-            parsed = parse_examples(batch.examples)
+                parsed = parse_examples(batch.examples)
             yield replace(batch, fields=contents.presence(parsed, schema)).with_origin(
                 group=contents.groups(records, parsed, group_by) if self.options.splits else None,
                 class_name=contents.class_names(parsed, schema) if counts_classes else None,
