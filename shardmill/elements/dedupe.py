@@ -102,7 +102,7 @@ def fingerprint(parked: Parked, criteria: Criteria) -> Iterator[tuple[int, Any]]
     for split, rows in rows_by_value(batch.origin["split"]):
         assert parked.path and batch.examples is not None
         shard = ShardFile(parked.path, f"{split}/{name_of(parked)}", split, 0)
-        chunk = Chunk(shard, batch.examples.take(rows), rows, rows)
+        chunk = Chunk(shard, batch.examples.take(rows), rows, rows, (), batch.origin.take(rows))
         if criteria.roles.image:
             yield from in_helper(_fingerprints, chunk, criteria)
         else:

@@ -92,6 +92,7 @@ class Chunk:
     numbers: NDArray[np.int64]  # From 0 in the shard. A damaged record keeps its number.
     offsets: NDArray[np.int64]  # Where each record starts, in the uncompressed bytes.
     faults: Sequence[Fault] = ()
+    batch_origin: "pa.RecordBatch | None" = None  # A Batch's, for records that no shard has yet.
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -68,7 +68,10 @@ class Origins:
         return {
             "name": pc.binary_replace_slice(files, 0, _SIZES_BYTES, b""),
             "key": self.keys,
-            **{n: pa.array(each, mask=each == 0) for n, each in zip(SOURCE_SIZES, sizes, strict=True)},
+            **{
+                n: pa.array(each, mask=each == 0)
+                for n, each in zip(SOURCE_SIZES, sizes, strict=True)
+            },
         }
 
     def as_table(self) -> pa.RecordBatch:
@@ -112,7 +115,10 @@ class OriginsFile:
 
 def read_origins(chunk: Chunk, parsed: Parsed) -> Origins:
     """A record of which nothing is kept goes by its image's path, or else by its place."""
-    stored = _stored(chunk) if len(chunk) else None
+    if chunk.batch_origin is not None:
+        stored: Origins | None = Origins.of(chunk.batch_origin)
+    else:
+        stored = _stored(chunk) if len(chunk) else None
     is_known = stored is not None and binary.sizes_of(stored.files) > _SIZES_BYTES
     if stored is not None and np.all(is_known):
         return stored

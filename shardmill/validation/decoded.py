@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from shardmill.messages import as_text
@@ -12,7 +13,7 @@ from shardmill.records.schema import WireType
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.numbers import unpack_numbers
-from shardmill.shards.origins import ORIGINS
+from shardmill.shards.origins import Origins, read_origins
 from shardmill.shards.parse import parse_examples
 from shardmill.validation.annotations import Boxes, Mask, find_boxes
 from shardmill.validation.findings import MOST_EXAMPLES, Detail, Evidence, Example, Rows
@@ -44,12 +45,15 @@ class DecodedChunk(Chunk):
     @cached_property
     def origins(self) -> pa.RecordBatch:
         """A row of ORIGINS for each record."""
-        ids = [
-            self.example(row).path or f"{self.shard.name}#{number}"
-            for row, number in enumerate(self.numbers)
-        ]
-        unknown = [pa.nulls(len(self), field.type) for field in list(ORIGINS)[1:]]
-        return pa.record_batch([pa.array(ids, pa.string()), *unknown], schema=ORIGINS)
+        return self._origins.as_table()
+
+    def origins_of(self, rows: Rows) -> pa.RecordBatch:
+        """Spares the other records' ids their way into text."""
+        return self._origins.take(np.asarray(rows, np.intp)).as_table()
+
+    @cached_property
+    def _origins(self) -> Origins:
+        return read_origins(self, self.parsed)
 
     def is_annotated(self, row: int) -> bool:
         has_box = self.boxes is not None and row in self.boxes.rows

@@ -114,7 +114,7 @@ def test_the_next_run_finishes_an_interrupted_publish_first(convert, photos, out
     convert()
     assert manifest(out)["labels"] == ["cat", "dog", "ant"]
     assert (len(shard_paths(out)), len(records(out))) == (1, 21)
-    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "reuse"]
+    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "origins", "reuse"]
 
 
 def test_one_run_at_a_time(convert, out):
@@ -125,4 +125,4 @@ def test_one_run_at_a_time(convert, out):
         assert (out / ".shardmill/staging/other/part").exists()
     (out / ".shardmill/lock").write_text("left by a killed run")
     convert()
-    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "reuse"]
+    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "origins", "reuse"]

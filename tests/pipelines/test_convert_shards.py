@@ -47,7 +47,7 @@ def test_the_manifest_describes_even_shards(convert, out, flags, counts):
         assert len(list(found)) == shard["records"]
         assert shard["bytes"] == path.stat().st_size
         assert shard["sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
-    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "reuse"]
+    assert sorted(os.listdir(out / ".shardmill")) == ["last-run.json", "origins", "reuse"]
 
 
 def test_shard_size_sets_the_count(convert, out):

@@ -13,10 +13,10 @@ import pyarrow as pa
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.messages import as_text, counted
+from shardmill.records import binary
 from shardmill.records.arrays import Array, Records, encode_arrays, widened
 from shardmill.records.batch import Batch, Rejection, origins
 from shardmill.records.hashing import Hashes, hash_each
-from shardmill.records import binary
 from shardmill.records.ids import row_keys
 from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, TEXT, Schema

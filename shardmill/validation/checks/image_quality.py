@@ -119,7 +119,7 @@ def _rows_of(chunk: DecodedChunk) -> pa.RecordBatch | None:
     if not pictures:
         return None
     at = np.array([picture.row for picture in pictures])
-    origins = chunk.origins.take(at)
+    origins = chunk.origins_of(at)
     sources = np.array([origins[side].fill_null(0).to_numpy() for side in ("height", "width")])
     stored = np.array([picture.shape[:2] for picture in pictures]).T
     sides = np.where(sources.min(axis=0) > 0, sources, stored)
