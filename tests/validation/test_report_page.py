@@ -2,14 +2,13 @@
 
 import html
 import json
-import os
 import re
-import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from browser import browser_command
 from report_inputs import criteria_of, decoded_of, encoded, images, numbers, samples_of, texts
 
 from shardmill.config.findings import ERRORS
@@ -19,13 +18,8 @@ from shardmill.validation.report.model import Report
 from shardmill.validation.report.page import render_page
 from shardmill.validation.samples import Samples
 
-FLAGS = (
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-)
 PLACES = ("location", "split", "feature", "value", "class", "path", "shard", "detail", "message")
-# The report has no script, so a page around it frames it at a phone's width, and looks inside.
+# A page around the report frames it at a phone's width, and looks inside.
 OBSERVER = """<!doctype html><link rel="icon" href="data:,"><pre></pre>%s<script>
 onload = () => document.querySelector("pre").textContent = JSON.stringify(Object.fromEntries(
   [...document.querySelectorAll("iframe")].map(({name, contentDocument: page}) => {
@@ -82,18 +76,9 @@ def large_page():
     return plain_page({long: split, "empty": {"records": 0, "features": {}}})
 
 
-def find_browser():
-    for name in ("chromium", "chromium-browser", "google-chrome"):
-        if found := shutil.which(name):
-            return found
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
-
-
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
-    command = [find_browser(), *FLAGS, f"--user-data-dir={tmp_path_factory.mktemp('browser')}"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")  # It won't start as root otherwise.
+    command = browser_command(tmp_path_factory.mktemp("browser"))
     pages = {
         "markup": page_with_markup(),
         "large": large_page(),
