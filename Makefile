@@ -58,7 +58,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 endef
 
 .PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test lowest-test
-.PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv constraints
+.PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv cleanvision constraints
 
 demo: $(ENVIRONMENT)
 	$(if $(SOURCE),,$(BIN)/python examples/make_sample.py demo/shapes)
@@ -109,6 +109,11 @@ bench: $(ENVIRONMENT)
 tfdv:
 	$(PYTHON) -m venv .bench/tfdv
 	.bench/tfdv/bin/pip install --quiet tensorflow-data-validation==1.16.1 dill "setuptools<80"
+
+# The peer for `make bench ARGS="planted --photos DIR"`.
+cleanvision:
+	$(PYTHON) -m venv .bench/cleanvision
+	.bench/cleanvision/bin/pip install --quiet cleanvision==0.3.7
 
 # Pins the newest versions that suit every supported Python. UPGRADE= keeps the pins that still fit.
 UPGRADE = --upgrade

@@ -13,6 +13,7 @@ from benchmarks import (
     images,
     loading,
     page,
+    planted,
     report,
     reruns,
     saved,
@@ -40,13 +41,13 @@ _ROWS = [
 ]
 _OTHERS = [
     case
-    for module in (images, coco, reruns, tables, validation, scale, stores)
+    for module in (images, coco, reruns, tables, validation, scale, stores, planted)
     for case in module.CASES
 ]
 CASES = {case.__name__.replace("_", "-"): case for case in _ROWS + _OTHERS}
 MAIN_TABLE = list(CASES)[: len(_ROWS)]
-DEFAULT_PEERS = ["pillow-pool", "pillow-draft", "tutorial", "tfdv"]
-ALL_PEERS = [*image_speed.PEERS, "tutorial", "tfdv"]
+DEFAULT_PEERS = ["pillow-pool", "pillow-draft", "tutorial", "tfdv", "cleanvision"]
+ALL_PEERS = [*image_speed.PEERS, "tutorial", "tfdv", "cleanvision"]
 
 
 def parse_arguments() -> tuple[list[str], Settings]:
@@ -81,7 +82,10 @@ def parse_arguments() -> tuple[list[str], Settings]:
     )
     parser.add_argument("--scale", type=float, default=1, help="multiplies every file count")
     parser.add_argument(
-        "--photos", type=Path, metavar="DIR", help="JPEGs of 6 MP or more to crop the inputs from"
+        "--photos",
+        type=Path,
+        metavar="DIR",
+        help="JPEGs of 6 MP or more to crop the inputs from. For planted, any distinct JPEGs",
     )
     parser.add_argument(
         "--taxi",

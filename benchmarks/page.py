@@ -14,12 +14,20 @@ def refreshed(page: str, results: Mapping[str, Result], hardware: str) -> str:
     """The page with these cases' rows replaced. Other cases keep theirs."""
     for case, result in results.items():
         page = _replace_line(page, f"| `{case}` |", report.row(case, result))
+        if result.details:
+            page = _replace_table(page, result.details)
     return _replace_line(page, "Measured on ", f"Measured on {hardware}")
 
 
 def bars(page: str) -> list[Bar]:
     """The chart is drawn from the page's table, so that the two can't disagree."""
     return [Bar(job, peer, float(ratio)) for job, peer, ratio in _SPEED_ROW.findall(page)]
+
+
+def _replace_table(page: str, table: str) -> str:
+    """It is known by its first two headings."""
+    start = re.escape("|".join(table.split("|")[:3]))
+    return re.sub(rf"^{start}.*(\n\|.*)*", lambda _: table, page, flags=re.MULTILINE)
 
 
 def _replace_line(page: str, start: str, line: str) -> str:

@@ -33,6 +33,7 @@ class Result:
     usages: Mapping[str, Usage]  # the first is the one that the others are compared with
     figure: str = ""  # for a case outside the main table
     speed: Speed | None = None
+    details: str = ""  # a table of its own, which replaces the one with its heading in the page
 
 
 def versus(
@@ -71,7 +72,7 @@ def processor() -> str:
 
 def usage_table(usages: Mapping[str, Usage]) -> str:
     first = next(iter(usages.values()))
-    return _table(
+    return table(
         ["command", "wall time", "against the first", "CPU time", "peak memory"],
         [
             [
@@ -99,7 +100,7 @@ def section(result: Result) -> str:
     parts = [f"### {result.title}", usage_table(result.usages) if result.usages else ""]
     if speed := result.speed:
         parts += [f"{speed.ratio:.2f}× as fast as {speed.peer}.", speed.note]
-    return "\n\n".join(filter(None, [*parts, result.figure]))
+    return "\n\n".join(filter(None, [*parts, result.figure, result.details]))
 
 
 def peaks(usages: Mapping[str, Usage]) -> str:
@@ -111,7 +112,7 @@ def memory(what: str, usages: Mapping[str, Usage]) -> Result:
     return Result(f"memory {what} {' and '.join(usages)}", usages, peaks(usages))
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(map(_row, [header, ["---"] * len(header), *rows]))
 
 

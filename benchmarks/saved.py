@@ -26,6 +26,7 @@ def read(settings: Settings, case: str) -> Result | None:
         {name: Usage(**usage) for name, usage in found["usages"].items()},
         found["figure"],
         found["speed"] and Speed(**found["speed"]),
+        found.get("details", ""),
     )
 
 

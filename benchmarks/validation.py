@@ -14,7 +14,7 @@ def validate_rows(settings: Settings) -> Result:
     count = settings.scaled(1_000_000)
     python = settings.cache / "tfdv/bin/python"
     shards = converted(settings, tables.taxi(settings, count), count, "--shards", 1)
-    contenders = [_validate("shardmill", shards, count)]
+    contenders = [validating("shardmill", shards, count)]
     if "tfdv" in settings.peers and python.exists():
         command = peer("tfdv_statistics.py", shards)
         contenders.append(Contender("tfdv", lambda out: [python, *command(out)[1:]], count, int))
@@ -29,7 +29,7 @@ def validate_rows(settings: Settings) -> Result:
 def validate_photos(settings: Settings) -> Result:
     """10,000 JPEGs of 224×224, against only decoding them."""
     shards, loose, count = loading.resized_photos(settings)
-    usages = race(settings, [_validate("shardmill", shards, count), decoding(loose, count)])
+    usages = race(settings, [validating("shardmill", shards, count), decoding(loose, count)])
     ratio = usages["shardmill"].wall_seconds / usages["decode-only"].wall_seconds
     what = f"validating {count:,} JPEGs, against only decoding them"
     return Result(what, usages, f"{ratio:.2f}× as long")
@@ -40,14 +40,14 @@ def validate_memory(settings: Settings) -> Result:
     few, usages = settings.scaled(1_000_000), {}
     for count in (few, 10 * few):
         shards = converted(settings, tables.taxi(settings, count), count)
-        usages |= race(settings, [_validate(f"{count:,} rows", shards, count, "--workers", 2)])
+        usages |= race(settings, [validating(f"{count:,} rows", shards, count, "--workers", 2)])
     return memory("validating", usages)
 
 
 CASES = [validate_photos, validate_memory]
 
 
-def _validate(name: str, shards: Path, count: int, *options: object) -> Contender:
+def validating(name: str, shards: Path, count: int, *options: object) -> Contender:
     program = Path(sys.executable).with_name("shardmill")
     return Contender(
         name,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from shardmill.imaging.source import Pixels
 
 _GRID = 24  # Points along each side, for the tones.
-_LINES = 14  # Rows, and as many columns, for the edges.
+_LINES = 12  # Rows, and as many columns, for the edges.
 # Points along the longer side. So blur is measured against the picture, however many pixels it has.
 _POINTS = 200
 _EDGE_WIDTH = 6  # Points across which an edge's whole rise is taken.
@@ -35,12 +35,12 @@ def sample(pixels: Pixels) -> Sample:
     full_scale = 256**pixels.itemsize - 1
     pixels = _without_padding(_over_white(pixels, full_scale))
     height, width, channels = pixels.shape
-    grid = pixels[_evenly(height, _GRID), _evenly(width, _GRID)]
-    grid = grid.transpose(2, 0, 1).copy()
-    ranges = (grid.max(axis=(1, 2)) - grid.min(axis=(1, 2))).tolist()
-    widest = max(ranges)
+    grid = pixels[_evenly(height, _GRID), _evenly(width, _GRID)].transpose(2, 0, 1).copy()
     # Green is the sharpest in a JPEG, whose colours are stored at half size.
-    plane = pixels[..., 1 if channels > 1 and 2 * ranges[1] >= widest else ranges.index(widest)]
+    channel = channels // 2
+    if (widest := _range(grid[channel])) <= 2 * _FLAT_RANGE:
+        widest, channel = max((_range(points), at) for at, points in enumerate(grid))
+    plane = pixels[..., channel]
     step = max(1, round(max(height, width) / _POINTS))
     rows, columns = plane[_evenly(height, _LINES), ::step], plane[::step, _evenly(width, _LINES)]
     contrast = widest / 4 if widest > _FLAT_RANGE else _faint_contrast(pixels)
@@ -81,6 +81,10 @@ def _sharpness(both_ways: tuple[NDArray[Any], ...]) -> float:
 def _fourth_powers(values: NDArray[np.float32]) -> float:
     values *= values
     return float(np.vdot(values, values))
+
+
+def _range(points: NDArray[Any]) -> int:
+    return int(points.item(points.argmax()) - points.item(points.argmin()))  # Quicker than ptp.
 
 
 def _evenly(length: int, count: int) -> slice:
