@@ -5,15 +5,17 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
-from apache_beam.transforms.combiners import ToList
 
 from shardmill.elements import dedupe
 from shardmill.elements.parking import Parked
 from shardmill.output.destination import Destination
 from shardmill.records.batch import Batch
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
-from shardmill.validation.duplicates import find_drops
+from shardmill.validation.criteria import Criteria
+from shardmill.validation.duplicates import Duplicates, find_drops, is_near, search_partition
 from shardmill.workers import monitor
+
+Partition = tuple[int, Iterable[Any]]  # Its number, and the places of its fingerprints.
 
 
 class DropCopies(beam.PTransform[Any, Any]):
@@ -51,16 +53,34 @@ class DropCopies(beam.PTransform[Any, Any]):
             | beam.CombineGlobally(Merge(dedupe.Survey))
             | "Describe" >> map_each(dedupe.criteria_for, destination, gives=Any)
         )
-        drops = (
+        partitions = (
             parked
             | beam.Values()
             | "Spread" >> beam.Reshuffle()
             | "Fingerprint" >> flat_map(dedupe.fingerprint, criteria, gives=tuple[int, Any])
-            | ToList()
-            | "FindDrops" >> flat_map(find_drops, criteria, gives=Any)
+            | beam.GroupByKey()
+        )
+        links = (
+            partitions
+            | "FindLinks" >> flat_map(_find_links, criteria, gives=Duplicates)
+            | "MergeLinks" >> beam.CombineGlobally(Merge(Duplicates))
+        )
+        drops = (
+            partitions
+            | "FindDrops" >> flat_map(_find_drops, criteria, one_of(links), gives=Any)
             | "SortOut" >> flat_map(dedupe.sort_out, destination, gives=tuple[str, Any])
         )
         step = flat_map(resume, gives=Any).with_outputs("copies", main="batches")
         resumed = (parked, drops) | beam.CoGroupByKey() | "Resume" >> step
         resumed.batches.element_type = Batch
         return resumed.batches, resumed.copies
+
+
+def _find_links(group: Partition, criteria: Criteria) -> Iterator[Duplicates]:
+    if is_near(group[0]):
+        yield search_partition(*group, criteria)
+
+
+def _find_drops(group: Partition, criteria: Criteria, links: Duplicates) -> list[str]:
+    number, places = group
+    return [] if is_near(number) else find_drops(((number, p) for p in places), criteria, links)

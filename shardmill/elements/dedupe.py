@@ -22,6 +22,7 @@ from shardmill.output.destination import Destination
 from shardmill.output.reuse import copies
 from shardmill.output.tally import HAD_COPIES, Tally
 from shardmill.records.batch import Batch, rows_by_value
+from shardmill.records.ids import names_and_keys
 from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest, Shard, Split
 from shardmill.shards.model import Chunk, Parsed, ShardFile
@@ -98,15 +99,29 @@ def _sample(survey: Survey) -> Iterator[Parsed]:
 
 def fingerprint(parked: Parked, criteria: Criteria) -> Iterator[tuple[int, Any]]:
     """To the search, each split of a batch is a shard, and a record's number is its row."""
-    batch = parking.fetch(parked)
+    batch = _all_named(parking.fetch(parked), criteria.roles.path)
     for split, rows in rows_by_value(batch.origin["split"]):
         assert parked.path and batch.examples is not None
-        shard = ShardFile(parked.path, f"{split}/{name_of(parked)}", split, 0)
+        shard = ShardFile(
+            parked.path, f"{split}/{name_of(parked)}", split, 0, path_feature=criteria.roles.path
+        )
         chunk = Chunk(shard, batch.examples.take(rows), rows, rows, (), batch.origin.take(rows))
         if criteria.roles.image:
             yield from in_helper(_fingerprints, chunk, criteria)
         else:
             yield from _fingerprints(chunk, criteria)
+
+
+def _all_named(batch: Batch, path: str | None) -> Batch:
+    """A pipeline's own record may have no source or path. Its hash is the same in every run."""
+    names, _ = names_and_keys(batch.origin)
+    is_nameless = pc.equal(names, b"")
+    if path in batch.fields:
+        is_nameless = pc.and_(is_nameless, batch.fields[path].is_null())
+    if not is_nameless.true_count:
+        return batch
+    hashes = [b"%016x" % identity for identity in batch.origin["identity"].to_pylist()]
+    return batch.with_origin(name=pc.if_else(is_nameless, pa.array(hashes, names.type), names))
 
 
 def _fingerprints(chunk: Chunk, criteria: Criteria, refused: Any = None) -> list[tuple[int, Any]]:
@@ -139,7 +154,7 @@ def resume(
     gone = batch.keep(is_copy, "")
     notes = batch.notes + Counter(_had_copies(gone))
     notes[REUSED] = max(notes[REUSED] - len(gone), 0)
-    listed = zip(*(flags[name].to_pylist() for name in ("id", "detail", "twin_id")), strict=True)
+    listed = zip(*(flags[name].to_pylist() for name in ("id", "value", "twin_id")), strict=True)
     kept = replace(batch, notes=+notes).keep(~is_copy, "dedupe").with_left_out("dedupe", listed)
     return kept, copies.stage(gone, destination)
 

@@ -7,7 +7,7 @@ reads them whole, `members` says which records count, and `policy` which to keep
 """
 
 from shardmill.validation.duplicates.fingerprints import write_fingerprints
-from shardmill.validation.duplicates.search import find_drops, search_partition
+from shardmill.validation.duplicates.search import find_drops, is_near, search_partition
 from shardmill.validation.duplicates.tally import Duplicates
 
-__all__ = ["Duplicates", "find_drops", "search_partition", "write_fingerprints"]
+__all__ = ["Duplicates", "find_drops", "is_near", "search_partition", "write_fingerprints"]

@@ -21,6 +21,7 @@ class Decision(NamedTuple):
     is_dropped: Mask
     # What is kept in its place, or else what contradicts it. For a kept one, a dropped copy.
     twins: Indices
+    is_disputed: Mask  # Its set's labels differ.
 
 
 def preference(members: Members) -> Indices:
@@ -55,4 +56,4 @@ def decide(members: Members, matches: Sequence[Match]) -> Decision:
     one = ranked.first_where(labels != NO_LABEL, best)
     other = ranked.first_where((labels != NO_LABEL) & (labels != labels[one]), best)
     twins = np.where(is_disputed, np.where(labels == labels[one], other, one), twins)
-    return Decision((is_disputed | ~is_kept)[back], order[twins][back])
+    return Decision((is_disputed | ~is_kept)[back], order[twins][back], is_disputed[back])

@@ -11,7 +11,9 @@ from shardmill.validation.duplicates.spill import Indices, first_alike
 from shardmill.validation.flags import write_flags
 
 
-def write_proposals(members: Members, decision: Decision, is_listed: Mask, code: str) -> list[str]:
+def write_proposals(
+    members: Members, decision: Decision, is_listed: Mask, code: str, value: str | None = None
+) -> list[str]:
     listed = np.flatnonzero(is_listed)
     if not len(listed):
         return []
@@ -26,6 +28,7 @@ def write_proposals(members: Members, decision: Decision, is_listed: Mask, code:
         score=np.where(digests[listed] == digests[twins], 1, scores),
         detail=_details(members, code, listed, twins),
         action=pa.array(["keep", "drop"]).take(decision.is_dropped[listed].astype(np.int8)),
+        value=value,
     )
     return [path]
 
