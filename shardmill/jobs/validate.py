@@ -14,6 +14,7 @@ from shardmill.errors import SurroundingsError, UsageError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.messages import byte_size, counted
 from shardmill.result import Launched
+from shardmill.shards.names import FIXES
 from shardmill.storage import editable, s3_flags
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
@@ -75,7 +76,7 @@ def _validate(call: ValidateCall, target: "Target", folder: str) -> "Report | La
     from shardmill.validation.conclude import handed_over
     from shardmill.validation.criteria import ValidationTask
     from shardmill.validation.preparation import make_criteria
-    from shardmill.validation.report.files import FIXES, JSON
+    from shardmill.validation.report.files import JSON
     from shardmill.validation.report.model import Report
 
     dataset = find_dataset(call.dataset)

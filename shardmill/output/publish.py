@@ -23,6 +23,7 @@ from shardmill.shards.model import ShardFile
 from shardmill.steps import versions
 from shardmill.steps.images import MAY_PASS
 from shardmill.steps.splits import Strata
+from shardmill.storage import editable
 
 _NOT_CALLED = "A dry run doesn't call --map's function, so these are the records that it would get."
 _NOT_COMPARED = "A dry run doesn't look for copies, so --dedupe may leave fewer records."
@@ -81,7 +82,8 @@ def publish(
     staging.tidy(destination, published=not result.failure)
     if result.failure:
         raise DataError(result.failure)
-    storage.delete_folder(storage.join(folder, names.FAILED_REPORT))
+    fixes = storage.join(folder, names.FAILED_REPORT, names.FIXES)
+    editable.delete_folder_of(fixes, keep=bool(destination.options.recorded().get("fixes")))
     had_function = destination.replaces and destination.replaces.options.get("map")
     if (destination.options.map or had_function) and not result.is_unchanged:
         results.forget_earlier(destination)

@@ -16,6 +16,7 @@ JOURNAL = f"{PRIVATE}/journal.json"
 LAST_RUN = f"{PRIVATE}/last-run.json"
 FAILED_REJECTS = f"{PRIVATE}/{REJECTS}"  # Of a run that published nothing.
 FAILED_REPORT = f"{PRIVATE}/report"  # Of a run that --validate stopped.
+FIXES = "fixes.csv"  # In a report's folder.
 CATALOGS = f"{PRIVATE}/reuse"
 STATE = f"{CATALOGS}/state.json"
 MEMBERS = f"{CATALOGS}/members.json"

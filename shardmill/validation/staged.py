@@ -14,7 +14,7 @@ from shardmill.validation.criteria import Criteria, ValidationTask
 from shardmill.validation.gate import Gate
 from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
-from shardmill.validation.report.terminal import finding_texts
+from shardmill.validation.report.terminal import finding_texts, names_records
 from shardmill.validation.roles import roles_in
 
 Draft = tuple[Manifest, Sequence[ShardFile]]  # The would-be manifest, and its staged shards.
@@ -49,10 +49,14 @@ def rule_on(report: Report, folder: str) -> GateResult:
             "Nothing was published. Check the storage, and run it again."
         )
     failing = [finding for finding in report.findings if finding.code in report.fail_on]
-    others = [finding for finding in report.findings if finding.code not in report.fail_on]
+    # Notices are for someone who reviews the data, and would be noise in a scheduled run's log.
+    others = [f for f in report.findings if f.code not in report.fail_on and f.severity != "notice"]
     warnings = list(finding_texts(others, "the report" if failing else "validate --json"))
     if not failing:
         return GateResult(None, warnings)
     texts = finding_texts(failing, "the report")
-    parts = "The new data failed validation.", *texts, printable(f"The full report is {page}.")
+    last = f"The full report is {page}."
+    if names_records(failing):
+        last += f" Copy {names.FIXES} from its folder, review it, and pass the copy as --fixes."
+    parts = "The new data failed validation.", *texts, printable(last)
     return GateResult("\n\n".join(parts), warnings)

@@ -28,9 +28,16 @@ from shardmill.validation.staged import rule_on
 from shardmill.validation.summary import Summary, summarize_chunk
 
 AT_RISK = [
-    *("=1+1.jpg", "+a", "-a", "@a", "\ta", "\ra", " =1", "'a", "''", "'007", "#N/A", "＝1+1"),
+    *("=1+1.jpg", "+a", "-a", "@a", "\ta", " =1", "'a", "''", "'007", "#N/A", "＝1+1"),
     *("007", "1e5", "1.5E-3", "1,000", "5%", "$5", "(5)", "1/2", "12:30", "3 pm", "TRUE", "false"),
-    *("2024-01-02", "2024-01-02T03:04:05Z", "MARCH1", "1-Sep", "12345678901234567890"),
+    *(
+        "2024-01-02",
+        "2024-01-02T03:04:05Z",
+        "MARCH1",
+        "1-Sep",
+        "Mon Jan 5 2020",
+        "12345678901234567890",
+    ),
 ]
 SAFE = ["", "cat", "007.jpg", "cats/1.jpg", "a.csv#7", "may", "été, 1\n2.png", "n01440764", "it's"]
 
@@ -39,6 +46,12 @@ def test_only_what_a_spreadsheet_would_change_is_marked_as_text():
     assert [to_cell(text) for text in AT_RISK] == [f"'{text}" for text in AT_RISK]
     assert [to_cell(text) for text in SAFE] == SAFE
     assert [from_cell(to_cell(text)) for text in AT_RISK + SAFE] == AT_RISK + SAFE
+
+
+def test_a_carriage_return_is_written_as_its_symbol():
+    texts = ["\r=1", "a\r\nb", "a␍b", "␛\r", "=␛␍"]
+    assert not any("\r" in to_cell(text) for text in texts)
+    assert [from_cell(to_cell(text)) for text in texts] == texts
 
 
 def test_a_cell_reads_the_same_after_a_spreadsheet_took_its_apostrophe_off():
@@ -203,4 +216,5 @@ def test_a_notice_fails_only_when_it_is_named():
     lines = validation_summary(report(findings, "error"), None).splitlines()
     assert "notice dark: 2 are dark." in lines
     assert lines[-1] == "Passed with 1 warning and 1 notice."
+    assert rule_on(report(findings, "error"), "out").warnings == ["leakage: It leaks."]
     assert "\ndark: 2 are dark." in rule_on(report(findings, "dark"), "out").failure

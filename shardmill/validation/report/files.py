@@ -3,6 +3,7 @@
 import json
 
 from shardmill import storage
+from shardmill.shards.names import FIXES
 from shardmill.storage import editable
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.figures import SplitFigures
@@ -15,7 +16,6 @@ JSON = "report.json"
 PAGE = "report.html"
 STATISTICS = "stats.pb"
 SCHEMA = "schema.pbtxt"
-FIXES = "fixes.csv"
 
 
 def write_report(

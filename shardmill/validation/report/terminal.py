@@ -8,9 +8,10 @@ from shardmill import storage
 from shardmill.messages import as_lines, counted, listed
 from shardmill.shards.find import as_argument
 from shardmill.shards.model import FaultCode
+from shardmill.shards.names import FIXES
 from shardmill.validation.findings import Example, Finding
 from shardmill.validation.report import charts, wording
-from shardmill.validation.report.files import FIXES, PAGE
+from shardmill.validation.report.files import PAGE
 from shardmill.validation.report.model import Report
 
 _MOST_EXAMPLES = 3

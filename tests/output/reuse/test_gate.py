@@ -47,6 +47,7 @@ def test_bad_data_leaves_the_good_in_place(cli, photos, tmp_path):
         assert text in failed.err
         assert text in failed.json["error"]
     assert (kept / "report.html").is_file()
+    assert "--fixes" in failed.err and "val/cat/leak.jpg" in (kept / "fixes.csv").read_text()
     report = json.loads((kept / "report.json").read_text())
     assert (report["ok"], report["records"]) == (False, 13)
 
