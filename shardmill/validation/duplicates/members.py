@@ -81,7 +81,7 @@ class Members:
         return np.where(firsts[groups] < len(self), firsts[groups], np.arange(len(self)))
 
     def matches(self) -> Iterator[Match]:
-        """The rows are in the order of the shards, which is what "earlier" means."""
+        """Each set is in the order of the shards, which is what "earlier" means."""
         each, digests, labels = np.arange(len(self)), self.rows["key"], self.rows["label"]
         in_set = first_alike(self.sets)
         in_split = same = first_alike(in_set, self.splits)

@@ -34,9 +34,10 @@ def read_sets(
         first = Members(piece[0](), list(shards), near, criteria)
         for members, is_new in _in_blocks(first, piece):
             sets = np.sort(members.sets)
-            if len(repeated := sets[1:][sets[1:] == sets[:-1]]):
-                have_copies = np.flatnonzero(np.isin(members.sets, repeated))
-                yield members.take(have_copies), is_new[have_copies]
+            if (repeats := sets[1:] == sets[:-1]).any():
+                has_copy = np.append(repeats, False) | np.append(False, repeats)
+                by_set = np.argsort(members.sets, kind="stable")[has_copy]
+                yield members.take(by_set), is_new[by_set]
 
 
 def _in_blocks(leaders: Members, piece: Piece) -> Iterator[tuple[Members, Mask]]:

@@ -85,7 +85,9 @@ def _evidence(members: Members, match: Match, is_counted: Mask) -> Evidence:
         return Example(*place, feature=feature)
 
     by_name = np.unique(names, return_inverse=True)[1][rows["shard"][later]]
-    shown = later[np.argsort(by_name, kind="stable")[:MOST_EXAMPLES]]
+    positions = by_name << 40 | rows["number"][later]
+    top = np.argpartition(positions, min(MOST_EXAMPLES, len(later) - 1))[:MOST_EXAMPLES]
+    shown = later[top[np.argsort(positions[top])]]
     examples = [
         replace(locate(row), detail=members.detail(match.code, row, twin), same_as=locate(twin))
         for row, twin in zip(shown, match.earlier[shown], strict=True)
