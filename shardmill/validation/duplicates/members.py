@@ -62,6 +62,8 @@ class Members:
     def is_kin(self, others: Indices) -> Mask:
         """Whether each was made from the same file as another, as captions and --map's are."""
         files, digests = self.rows["file"], self.rows["key"]
+        if not files.any():
+            return np.zeros(len(self), bool)
         manifest = self.criteria.manifest
         # Otherwise two images under one name are two files.
         is_mapped = bool(manifest and manifest.options.get("map"))
@@ -76,6 +78,8 @@ class Members:
 
     def first_where(self, is_wanted: Mask, groups: Indices) -> Indices:
         """For each member, the first wanted one of its group, or else itself."""
+        if not is_wanted.any():
+            return np.arange(len(self))
         firsts = np.full(len(self), len(self))
         np.minimum.at(firsts, groups[is_wanted], np.flatnonzero(is_wanted))
         return np.where(firsts[groups] < len(self), firsts[groups], np.arange(len(self)))
@@ -84,7 +88,7 @@ class Members:
         """Each set is in the order of the shards, which is what "earlier" means."""
         each, digests, labels = np.arange(len(self)), self.rows["key"], self.rows["label"]
         in_set = first_alike(self.sets)
-        in_split = same = first_alike(in_set, self.splits)
+        in_split = same = first_alike(in_set, self.splits) if len(self.split_names) > 1 else in_set
         if (digests != digests[in_split]).any():
             same = first_alike(in_split, digests)
         repeats = (same != each) & ~(self.is_kin(same) & self.is_novel())
