@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from image_inputs import criteria_of, duplicates_in, encoded, photo, places_of, records_of
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 from tensorflow.core.example import example_pb2
 
 from shardmill.records.schema import Feature
-from shardmill.validation.duplicates import looks, spill
+from shardmill.validation.duplicates import looks, near, spill
 from shardmill.validation.duplicates.fingerprints import EXACT
 from shardmill.validation.roles import Roles
 
@@ -137,6 +137,36 @@ def test_flat_images_and_drawn_shapes_are_not_near_duplicates(tmp_path):
         files.add(encoded(image, "bmp"))
     flat = [encoded(Image.new("L", (20 + level, 20), level // 2)) for level in range(40)]
     assert duplicates_in(criteria_of(scratch=tmp_path), train=images(*sorted(files), *flat)) == {}
+
+
+@pytest.mark.parametrize("size", [20, 40])
+def test_a_turned_or_mirrored_character_is_another_character(size, tmp_path):
+    files = []
+    for character in "6b4":
+        image, font = Image.new("L", (28, 28)), ImageFont.load_default(size)
+        ImageDraw.Draw(image).text((14, 14), character, 255, font, "mm", stroke_width=size // 40)
+        files += [encoded(each) for each in (image, *map(image.transpose, Image.Transpose))]
+    assert duplicates_in(criteria_of(scratch=tmp_path), train=images(*files)) == {}
+
+
+def test_frames_in_which_the_camera_or_a_thing_moves_are_not_crops(tmp_path):
+    scene = photo(1, (220, 200))
+    frames = [scene.crop((left, 0, left + 200, 200)) for left in (0, 10, 20)]
+    for left in (40, 90, 140):
+        frames.append(frames[0].copy())
+        frames[-1].paste("black", (left, 90, left + 14, 110))
+    assert duplicates_in(criteria_of(scratch=tmp_path), train=images(*map(encoded, frames))) == {}
+
+
+def test_thousands_of_similar_photos_take_few_fits(tmp_path, monkeypatch):
+    fitted, score_edits = [], near.score_edits
+    monkeypatch.setattr(near, "score_edits", lambda *a: fitted.append(len(a[0])) or score_edits(*a))
+    noise = np.random.default_rng(0).integers(0, 64, (1000, 16, 16, 3), np.uint8)
+    files = [
+        encoded(Image.fromarray(each), "png") for each in noise + np.array(photo(1, (16, 16))) // 2
+    ]
+    assert duplicates_in(criteria_of(scratch=tmp_path), train=images(*files)) == {}
+    assert 0 < sum(fitted) <= 24 * len(files)
 
 
 @pytest.mark.parametrize(("noise", "groups"), [(1, 1), (20, 2000)])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from image_inputs import SIZES, criteria_of, duplicates_in, encoded
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 from shardmill.imaging.decode import decode_image
 from shardmill.validation.roles import Roles
@@ -23,6 +23,18 @@ COPIES = {
     "half size": lambda image: encoded(image.resize((image.width // 2, image.height // 2))),
     "PNG": lambda image: encoded(image, "png", compress_level=0),
 }
+EDITS = {
+    **{turn.name: lambda image, turn=turn: image.transpose(turn) for turn in Image.Transpose},
+    "darker": lambda image: ImageEnhance.Brightness(image).enhance(0.8),
+    "brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.2),
+    "corner": lambda image: cropped(image, 0.1, 0),
+    "off centre": lambda image: cropped(image, 0.03, 0.06),
+    "cropped and turned": lambda image: cropped(image, 0, 0.06).rotate(90, expand=True),
+}
+
+
+def cropped(image, left, top):
+    return image.crop(tuple(np.array([left, top, left + 0.9, top + 0.9]) * (image.size * 2)))
 
 
 def records(files):
@@ -57,12 +69,25 @@ def test_copies_of_real_photos_are_found(kind, least, photos, frames, tmp_path):
         originals = [encoded(image, quality=92) for image in crops(photos, kind)]
     decoded = [Image.open(io.BytesIO(file)) for file in originals]
     criteria = criteria_of(scratch=tmp_path)
-    assert duplicates_in(criteria, train=records(originals)) == {}
+    cycle = len(originals) if kind == "whole" else len(photos)  # Crops of one photo may overlap.
+    for finding in duplicates_in(criteria, train=records(originals)).values():
+        assert finding.count < 10
+        assert all((e.record - e.same_as.record) % cycle == 0 for e in finding.examples)
     for name, copy in COPIES.items():
         found = duplicates_in(criteria, train=records(originals), test=records(map(copy, decoded)))
         print(kind, name, found["leakage"].count, "of", len(originals))
-        assert all(e.record == e.same_as.record for e in found["leakage"].examples)
+        assert all((e.record - e.same_as.record) % cycle == 0 for e in found["leakage"].examples)
         assert found["leakage"].count >= least * len(originals)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edited_photos_are_found(edit, photos, tmp_path):
+    small = [image.reduce(2) for image in photos[:3] + photos[4:]]  # The fourth is a drawing.
+    copies = [encoded(EDITS[edit](image).resize((224, 224))) for image in small]
+    train, test = records(map(encoded, small)), records(copies)
+    found = duplicates_in(criteria_of(scratch=tmp_path), train=train, test=test)["leakage"]
+    assert all(e.record == e.same_as.record for e in found.examples)
+    assert found.count >= len(small) - (not edit.isupper())
 
 
 def test_frames_from_one_microscope_are_told_apart(frames, tmp_path):

@@ -1,4 +1,4 @@
-"""A small row for each record, and one for each band of its image's look, written by partition."""
+"""A small row for each record, and one for each key of its image's look, written by partition."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from shardmill.validation.duplicates.digests import (
     placing_features,
     record_digests,
 )
-from shardmill.validation.duplicates.looks import BANDS, LOOK, describe
+from shardmill.validation.duplicates.near import MOST_ROWS, NEAR_FIELDS, look_rows
 from shardmill.validation.duplicates.spill import Rows, SpilledRange, run_starts, write_spans
 from shardmill.validation.findings import MOST_EXAMPLES
 
@@ -28,7 +28,7 @@ _RECORD = [("number", "i8"), ("offset", "i8"), ("label", "i8"), ("copies", "u4")
 EXACT = np.dtype([("key", "u8"), *_RECORD, ("file", "u4"), ("rest", "u4"), ("shard", "u4")])
 # With the size of the source, and then an id, to choose among copies and to list them.
 NAMED = np.dtype([*EXACT.descr, ("pixels", "i8"), ("bytes", "i8")])
-NEAR = np.dtype([("key", "u8"), *_RECORD, ("digest", "u8"), ("look", LOOK)])
+NEAR = np.dtype([("key", "u8"), *_RECORD, ("digest", "u8"), *NEAR_FIELDS])
 
 # Of each kind; those of NEAR rows are numbered from here. Every chunk reports a place in every
 # partition, so beyond this it is cheaper to read a partition in several passes.
@@ -62,7 +62,7 @@ def write_fingerprints(
         distinct = np.sort(np.unique(exact["key"], return_index=True)[1])
         near = _near_rows(chunk, exact[distinct], chunk_rows[distinct].tolist())
         parts |= _by_partition(
-            near, _partition_count(criteria, BANDS * NEAR.itemsize), MOST_PARTITIONS
+            near, _partition_count(criteria, MOST_ROWS * NEAR.itemsize), MOST_PARTITIONS
         )
     spans = write_spans(criteria.scratch, list(parts.values()))
     origin = chunk.split, chunk.shard.name, int(chunk.numbers[0])
@@ -139,13 +139,11 @@ def _near_rows(chunk: DecodedChunk, exact: Rows, chunk_rows: list[int]) -> Rows:
     # Two clips may well share a frame, so a list of images is compared only by its bytes.
     lone = {p.row: p for p in pictures if not p.problem and counts[p.row] == 1}
     chosen = np.flatnonzero([row in lone for row in chunk_rows])
-    looks, keys, is_telling = describe([lone[chunk_rows[index]] for index in chosen])
-    near = np.zeros(len(chosen), NEAR)
+    near, owners = look_rows([lone[chunk_rows[index]] for index in chosen], NEAR)
+    records = exact.take(chosen[owners])
     for name, _ in _RECORD:
-        near[name] = exact[name][chosen]
-    near["digest"], near["look"] = exact["key"][chosen], looks
-    near = near[is_telling].repeat(BANDS)
-    near["key"] = keys[is_telling].reshape(-1)
+        near[name] = records[name]
+    near["digest"] = records["key"]
     return near
 
 

@@ -32,7 +32,8 @@ LOOK = np.dtype(
 _LEAST_CONTRAST = 3.0
 _MEAN_GAP, _WIDEST_GAP = 1.0, 5.0  # Each grows with the `_slack`.
 _TINT_GAP = 4
-_NEIGHBOURS = 24  # Each image's comparisons in a band, however many share it.
+_GROUND_GAP = 3
+NEIGHBOURS = 24  # Each image's comparisons in a band, however many share it.
 
 _COSINES = np.cos(np.pi * np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) / SIDE, dtype=np.float64)
 _COARSEST = np.argsort(np.hypot(*np.indices((SIDE, SIDE))), axis=None, kind="stable")
@@ -54,6 +55,32 @@ def describe(pictures: Sequence[Picture]) -> tuple[Rows, Hashes, NDArray[np.bool
     looks["texture"] = np.median(np.hstack(steps), axis=1)
     looks["pixel"] = [SIDE / max(SIDE, min(p.height, p.width)) for p in pictures]
     return looks, _band_keys(grey), grey.std(axis=(1, 2)) >= _LEAST_CONTRAST
+
+
+def find_drawings(
+    pictures: Sequence[Picture], looks: Rows
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Digits, signs and diagrams, which mean something else when turned: a 6 becomes a 9.
+
+    Which are mostly plain ground, and which have some ground and only two tones.
+    """
+    grey = looks["grey"].astype(np.float32)
+    low, mean, high = grey.min(axis=1), grey.mean(axis=1), grey.max(axis=1)
+    ground = np.maximum(
+        *((np.abs(grey - level[:, None]) <= _GROUND_GAP).mean(axis=1) for level in (low, high))
+    )
+    is_plain, is_two_tone = ground > 0.55, np.zeros(len(looks), bool)
+    for at in np.flatnonzero((ground > 0.1) & ~is_plain):
+        # Between two levels, only pixels that are all at one or the other can vary this much.
+        most = (mean[at] - low[at]) * (high[at] - mean[at])
+        is_two_tone[at] = _variance(pictures[at]) > 0.85 * most
+    return is_plain, is_two_tone
+
+
+def _variance(picture: Picture) -> float:
+    count = picture.height * picture.width
+    total = sum(picture.squares) / count - sum((each / count) ** 2 for each in picture.sums)
+    return total / picture.channels * (255 / picture.full_scale) ** 2
 
 
 def _band_keys(grey: NDArray[Any]) -> Hashes:
@@ -93,7 +120,7 @@ def group_alike(keys: Hashes, looks: Rows) -> tuple[NDArray[np.intp], NDArray[np
     reach = (_MEAN_GAP + _slack(looks["texture"][order], 1.0)) * SIDE * SIDE
     groups = np.arange(len(keys))
     later, scores = np.arange(len(keys)), np.zeros(len(keys), np.float32)
-    for distance in range(1, _NEIGHBOURS + 1):
+    for distance in range(1, NEIGHBOURS + 1):
         later = later[later - distance >= buckets[later]]
         later = later[brightness[later] - brightness[later - distance] <= reach[later]]
         ones, others = order[later], order[later - distance]
