@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shardmill.records.hashing import Hashes
 from shardmill.validation.duplicates import spill
 from shardmill.validation.duplicates.fingerprints import NEAR
-from shardmill.validation.duplicates.looks import _join
+from shardmill.validation.duplicates.looks import join
 from shardmill.validation.duplicates.near import near_groups
 from shardmill.validation.duplicates.spill import Rows, SpilledRange
 
@@ -40,7 +40,7 @@ def _shortened(links: Rows) -> Rows:
     digests, ends = np.unique(np.concatenate([links["key"], links["other"]]), return_inverse=True)
     ones, others = np.split(ends, 2)
     short = np.zeros(len(digests), LINK)
-    short["key"], short["other"] = digests, digests[_join(np.arange(len(digests)), ones, others)]
+    short["key"], short["other"] = digests, digests[join(np.arange(len(digests)), ones, others)]
     np.maximum.at(short["score"], ones, links["score"])
     return short
 

@@ -52,7 +52,9 @@ def describe(pictures: Sequence[Picture]) -> tuple[Rows, Hashes, NDArray[np.bool
     looks = np.zeros(count, LOOK)
     looks["grey"] = grey.reshape(looks["grey"].shape)
     looks["tint"] = (tints.sum(axis=(3, 5)) // (2 * block * block)).reshape(looks["tint"].shape)
-    looks["texture"] = np.median(np.hstack(steps), axis=1)
+    # Sorting bytes takes a fraction of the time of `np.median`.
+    ranked, middle = np.sort(np.hstack(steps).astype(np.uint8), kind="stable"), SIDE * (SIDE - 1)
+    looks["texture"] = ranked[:, middle - 1 : middle + 1].mean(axis=1)
     looks["pixel"] = [SIDE / max(SIDE, min(p.height, p.width)) for p in pictures]
     return looks, _band_keys(grey), grey.std(axis=(1, 2)) >= _LEAST_CONTRAST
 
@@ -131,11 +133,11 @@ def group_alike(keys: Hashes, looks: Rows) -> tuple[NDArray[np.intp], NDArray[np
         gaps = np.abs(looks["grey"][ones].astype(np.int16) - looks["grey"][others]).mean(axis=1)
         for side in (ones, others):
             np.maximum.at(scores, side, 1 - gaps / 255)
-        groups = _join(groups, ones, others)
+        groups = join(groups, ones, others)
     return groups, scores
 
 
-def _join(
+def join(
     groups: NDArray[np.intp], ones: NDArray[np.intp], others: NDArray[np.intp]
 ) -> NDArray[np.intp]:
     """Union-find for all the pairs at once. A group's number is its lowest member."""

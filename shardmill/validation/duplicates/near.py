@@ -11,10 +11,10 @@ from shardmill.validation.duplicates.looks import (
     BANDS,
     LOOK,
     NEIGHBOURS,
-    _join,
     describe,
     find_drawings,
     group_alike,
+    join,
 )
 from shardmill.validation.duplicates.spill import Rows, run_starts
 from shardmill.validation.duplicates.views import MOST_KEYS, VIEW, WINDOWS, view_keys
@@ -55,25 +55,17 @@ def look_rows(pictures: Sequence[Picture], dtype: np.dtype[np.void]) -> tuple[Ro
 
 
 def near_groups(rows: Rows) -> NearGroups:
-    """Exact copies are compared once, lest they crowd out each other's neighbours."""
-    order = np.lexsort((rows["digest"], rows["key"]))
-    starts = run_starts(rows["key"][order], rows["digest"][order])
-    firsts, which = np.unique(starts, return_inverse=True)
-    distinct = order[firsts]
-    keys, is_view = rows["key"][distinct], rows["is_view"][distinct]
-    is_shared = np.zeros(len(keys), bool)
-    is_shared[1:] = keys[1:] == keys[:-1]
-    is_shared[:-1] |= is_shared[1:]
-
+    """Give exact copies only once, lest they crowd out each other's neighbours."""
+    keys, is_view = rows["key"].copy(), rows["is_view"]
+    _, buckets, crowds = np.unique(keys, return_inverse=True, return_counts=True)
+    is_shared = crowds[buckets] > 1
     groups, scores = np.arange(len(keys)), np.zeros(len(keys), np.float32)
     bands, views = np.flatnonzero(is_shared & ~is_view), np.flatnonzero(is_shared & is_view)
-    found, scores[bands] = group_alike(keys[bands], rows["look"][distinct[bands]])
+    found, scores[bands] = group_alike(keys[bands], rows["look"][bands])
     groups[bands] = bands[found]
-    found, scores[views] = _group_edits(rows.take(distinct[views]))
+    found, scores[views] = _group_edits(rows.take(views))
     groups[views] = views[found]
-    scores[np.bincount(which) > 1] = 1
-    back = which[np.argsort(order)]
-    return NearGroups(groups[back], scores[back])
+    return NearGroups(groups, scores)
 
 
 def _group_edits(rows: Rows) -> NearGroups:
@@ -93,7 +85,7 @@ def _group_edits(rows: Rows) -> NearGroups:
     scores = np.zeros(len(rows), np.float32)
     for side in (photos, edits):
         np.maximum.at(scores, side, fits)
-    return NearGroups(_join(np.arange(len(rows)), photos[fits > 0], edits[fits > 0]), scores)
+    return NearGroups(join(np.arange(len(rows)), photos[fits > 0], edits[fits > 0]), scores)
 
 
 def _candidates(rows: Rows) -> tuple[Indices, Indices, NDArray[np.bool_]]:
