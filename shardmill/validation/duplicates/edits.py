@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.validation.duplicates.spill import Rows
-from shardmill.validation.duplicates.views import reoriented
+from shardmill.validation.duplicates.views import HIGHLIGHT, reoriented
 from shardmill.validation.pixels import SIDE
 
 Cells = NDArray[np.float32]
@@ -17,11 +17,11 @@ _STEPS = 2
 
 # As shares of the photo's detail. Copies leave about 0.07 over, and other photos at least 0.5.
 _USUAL_GAP, _WIDEST_GAP = 0.15, 0.35
-_CLIPPED = 2.2  # Times as much, if brightness changed: highlights are lost unevenly.
+_CLIPPED = 3  # Times as much, for a copy that is brighter: highlights are lost unevenly.
 _LEAST_GAIN, _MOST_GAIN = 1.025, 1.4
 _LONGEST_CROP = 0.975  # Of a side.
 _OVERHANG = 0.02  # A crop lies within its photo. What lies beyond is another shot, or frame.
-_TINT_GAP, _TINT_SHARE = 8, 0.35
+_TINT_GAP, _TINT_SHARE = 10, 0.35
 
 
 def score_edits(photos: Rows, edits: Rows, turns: NDArray[Any], windows: Cells) -> Cells:
@@ -42,10 +42,10 @@ def score_edits(photos: Rows, edits: Rows, turns: NDArray[Any], windows: Cells) 
         | (lengths.min(axis=1) <= _LONGEST_CROP)
         | (2 * _mean(np.abs(edit - photo)) < _mean(np.abs(unturned - photo)))
     )
-    _, gaps = _regress(target, seen)
+    _, gaps = _regress(target, seen, np.maximum(seen - HIGHLIGHT, 0))
     detail = _roughness(target) + 1e-3
     usual, widest = _roughness(gaps) / detail, np.abs(gaps).max(axis=(1, 2)) / detail
-    slack = np.where(gain >= _LEAST_GAIN, _CLIPPED, 1)
+    slack = np.interp(_mean(target) / (_mean(seen) + 1), (1, 1.1), (1, _CLIPPED))
     tints = photos["tint"].astype(np.int16).reshape(len(photos), 2, -1)
     tint_gaps = np.abs(reoriented(edits["tint"].reshape(tints.shape), *turns) - tints)
     fits = (

@@ -2,7 +2,8 @@
 
 A key is the signs of the coarsest cosine waves, which brightness leaves alone, taken in whichever
 of the eight orientations gives the lowest number. A photo has one for each of several views: the
-whole, and crops of it. A cropped copy's whole is then close to one of those views.
+whole, crops of it, and the whole with its highlights lost. An edited copy is then close to
+one of those views.
 """
 
 import itertools
@@ -15,10 +16,12 @@ from shardmill.records.hashing import Hashes, reseed
 from shardmill.validation.duplicates.spill import Rows
 from shardmill.validation.pixels import SIDE
 
+HIGHLIGHT = 212  # The level that a fifth more brightness turns white.
+_WHOLE = [(0, 1), (0, 1)]
 _STARTS = (0.007, 0.05, 0.093)
 # Each view's start and length down the photo, then across it, as shares of the side.
 WINDOWS = np.array(
-    [[(0, 1), (0, 1)], *([(top, 0.9), (left, 0.9)] for top in _STARTS for left in _STARTS)],
+    [_WHOLE, *([(top, 0.9), (left, 0.9)] for top in _STARTS for left in _STARTS), _WHOLE],
     np.float32,
 )
 _KEY_WAVES, _WAVES = 21, 40  # Both end at a radius, so that a turn only reorders the waves.
@@ -70,6 +73,9 @@ def view_keys(grey: NDArray[np.uint8]) -> tuple[NDArray[np.intp], Hashes, Rows]:
     """For each distinct key of each photo: which photo, the key, and its VIEW."""
     levels = grey.astype(np.float32) - np.rint(grey.mean(axis=1, keepdims=True, dtype=np.float32))
     waves = (levels @ _BASIS.reshape(SIDE * SIDE, -1)).reshape(len(grey), len(WINDOWS), _WAVES)
+    waves[:, -1] -= (np.maximum(grey, HIGHLIGHT) - np.float32(HIGHLIGHT)) @ _BASIS[:, :, 0].reshape(
+        -1, _WAVES
+    )
     signs = np.where(waves[..., :_KEY_WAVES] > 0, np.float32(1), np.float32(-1))
     weakest = np.argsort(np.abs(waves[:, 0, :_KEY_WAVES]), kind="stable")[:, None, :_DOUBTFUL]
     flips = np.ones((len(grey), _GUESSES, _KEY_WAVES), np.float32)
