@@ -10,5 +10,6 @@ WARNINGS = (
     *("class_imbalance", "missing_class", "non_finite", "drift", "unknown_feature"),
 )
 # Matters of judgement, which fail a run only when they are named.
-NOTICES = ("blank", "dark", "overexposed", "blurry", "odd_size", "suspect_label", "outlier")
+FROM_EMBEDDINGS = ("suspect_label", "outlier")
+NOTICES = ("blank", "dark", "overexposed", "blurry", "odd_size", *FROM_EMBEDDINGS)
 CODES = (*ERRORS, *WARNINGS, *NOTICES)

@@ -46,7 +46,7 @@ def delete_folder_of(path: str, keep: bool = False) -> None:
 
 
 def moved(path: str, kept: str) -> str:
-    return f"Your earlier {path} is now {kept}, to make room for a new one."
+    return f"Your earlier {path} is now {kept}. To go on applying it, give --fixes that name."
 
 
 def kept_versions(path: str) -> set[str]:

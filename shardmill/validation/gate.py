@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.config.findings import ERRORS
+from shardmill.config.findings import ERRORS, FROM_EMBEDDINGS
+from shardmill.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ def open_gate(options: ConvertOptions) -> Gate | None:
     """Reads the schema and the baseline, so that a wrong one fails before the launch."""
     if not options.validate:
         return None
+    if unseen := [code for code in FROM_EMBEDDINGS if code in (options.fail_on or ())]:
+        raise UsageError(
+            f"--fail-on {unseen[0]} needs embeddings, which convert doesn't make. Run validate "
+            "with --model or --embeddings afterwards."
+        )
     # Imported late, so that a conversion without a gate doesn't load the checks.
     from shardmill.validation.checks.baseline_file import read_baseline
     from shardmill.validation.checks.schema_file import read_schema

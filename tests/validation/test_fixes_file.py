@@ -10,9 +10,12 @@ import pytest
 import tensorflow as tf
 from image_inputs import encoded, photo
 from statistics_inputs import serialized
+from support import save_images
 
 from shardmill.config.validate import finding_codes
+from shardmill.records.schema import Schema
 from shardmill.records.spreadsheet import from_cell, to_cell
+from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
 from shardmill.storage import editable
@@ -20,10 +23,13 @@ from shardmill.validation import flag_order
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.findings import Finding
 from shardmill.validation.flags import write_flags
+from shardmill.validation.report.files import write_report
 from shardmill.validation.report.fixes_file import fixes_csv
+from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.report.model import Report
 from shardmill.validation.report.terminal import validation_summary
-from shardmill.validation.roles import find_roles
+from shardmill.validation.roles import Roles, find_roles
+from shardmill.validation.samples import Samples
 from shardmill.validation.staged import rule_on
 from shardmill.validation.summary import Summary, summarize_chunk
 
@@ -188,6 +194,23 @@ def test_a_later_run_keeps_an_edited_file_and_says_so(cli, tmp_path):
     assert (report / "fixes.1.csv").read_text() == "an earlier review"
     first = rows_of(fixes)[0]
     assert (first["id"], first["code"]) == ("data.tfrecord#29", "damaged_record")
+
+
+@pytest.mark.parametrize(("given", "is_kept"), [("../r/fixes.csv", True), ("my/fixes.csv", False)])
+def test_the_file_that_made_the_shards_is_kept_though_unedited(tmp_path, given, is_kept):
+    editable.write(str(tmp_path / "r/fixes.csv"), [b"id,action\na.jpg,drop\n"])
+    manifest = Manifest(Schema(), {}, "none", 0, {"fixes": given}, {})
+    criteria = Criteria("shards", manifest, (), Roles(), 0, str(tmp_path), quick=True)
+    report = Report("shards", 1, {}, [], frozenset(), True)
+    write_report(str(tmp_path / "r"), report, Gallery(), Samples({}), criteria)
+    assert (tmp_path / "r/fixes.1.csv").exists() == is_kept
+    assert rows_of(tmp_path / "r/fixes.csv") == []
+
+
+def test_a_gate_refuses_a_code_that_it_could_never_find(cli, tmp_path):
+    source = save_images(tmp_path / "in", "cat/0.jpg")
+    done = cli("convert", source, tmp_path / "out", "--validate", "--fail-on", "outlier")
+    assert done.code == 2 and "--fail-on outlier needs embeddings" in done.err
 
 
 def test_only_an_edited_file_outlives_its_folder(tmp_path):

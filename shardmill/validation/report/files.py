@@ -1,6 +1,7 @@
 """The files of a report."""
 
 import json
+import posixpath
 
 from shardmill import storage
 from shardmill.shards.names import FIXES
@@ -37,9 +38,20 @@ def write_report(
     contents[JSON] = json.dumps(report.to_json(), indent=1, allow_nan=False).encode() + b"\n"
 
     # An earlier run's files go first, so that the folder never holds a mix of two runs.
-    editable.clear(fixes := storage.join(folder, FIXES))
+    fixes = storage.join(folder, FIXES)
+    editable.clear(fixes, keep=_was_applied(fixes, criteria))
     for name in (JSON, PAGE, STATISTICS, SCHEMA):
         storage.delete(storage.join(folder, name))
     editable.write(fixes, fixes_csv(report.findings, criteria.scratch))
     for name, content in contents.items():
         storage.write(storage.join(folder, name), [content])
+
+
+def _was_applied(path: str, criteria: Criteria) -> bool:
+    """Edited or not, the file that made these shards is needed to make them again."""
+    given = criteria.manifest.options.get("fixes") if criteria.manifest else None
+    if not isinstance(given, str):
+        return False
+    # It may be relative to a working folder that isn't ours.
+    tail = posixpath.normpath(given).lstrip("./~")
+    return f"/{posixpath.normpath(path)}".endswith(f"/{tail}")
