@@ -17,6 +17,7 @@ from shardmill.elements import records
 from shardmill.elements.history import History, transform_options
 from shardmill.output.destination import Destination
 from shardmill.output.reuse import state
+from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
@@ -24,11 +25,13 @@ from shardmill.sources import changes, digests, file_rows, listing
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
+from shardmill.sources.fixes_file import read_fixes
 from shardmill.sources.merged.opening import open_merged
 from shardmill.sources.opening import open_source
 from shardmill.sources.second_survey import SecondSurvey
 from shardmill.steps import class_choice
 from shardmill.steps.base import apply_steps
+from shardmill.steps.fixes import MATCHED, Fixes, fixes_in, without_fixes
 from shardmill.steps.image_dicts import open_images
 from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
@@ -48,7 +51,7 @@ _OPTIONS = (
         for name, each in options_of(ConvertOptions).items()
         if each.group in _GROUPS and name != "query"  # Its rows wait in OUTPUT, and here is none.
     ),
-    "add",
+    *("add", "fixes"),
     *("layout", "features"),
     *class_choice.OPTIONS,
     *("derive", "where"),
@@ -63,7 +66,7 @@ class ReadSource(RejectingTransform):
         source: A folder, a file or a glob.
         **options: `shardmill.convert`'s options for the source, its labels, tables, arrays and
             annotations, and also layout, features, seed and those that reshape records as they are
-            read, such as add, keep_classes, where and sample.
+            read, such as add, fixes, keep_classes, where and sample.
     """
 
     def __init__(self, source: str | os.PathLike[str] | Conversion, **options: Any) -> None:
@@ -78,8 +81,12 @@ class ReadSource(RejectingTransform):
         source = (open_merged if self._options.add else open_source)(path, "", self._options, ())
         history, rejects = _history(source, self._options), Rejects(self._keeps_rejects)
         units = begin | ListSource(source)
-        plan = units | SurveySource(source, self._options, partial(reshaped, self._options, ()))
+        fixes = read_fixes(self._options.fixes)
+        settle = partial(reshaped, self._options, (), fixes=fixes)
+        plan = units | SurveySource(source, self._options, settle, fixes)
         batches = sampled(lambda label: units | label >> _ReadUnits(source, plan), self._options)
+        if fixes:
+            _ = batches | _WarnOfMismatches(plan)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and source.has_images
         if opens_now:
@@ -101,10 +108,14 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     if run.check:
         units = units | "IfNotStale" >> AfterCheck(run.check)
     checks = digests.of_value(run.gate.fingerprint if run.gate else None)
-    plan = units | SurveySource(source, options, partial(_conclude, source, destination, checks))
+    fixes = read_fixes(options.fixes)
+    checks += digests.of_value(fixes.fingerprint) if fixes else 0
+    settle = partial(_conclude, source, destination, checks, fixes)
+    plan = units | SurveySource(source, options, settle, fixes)
     cut_points = None
     if options.stratify:
-        listed = units | "ReadForCutPoints" >> _ReadUnits(source, plan)
+        unfixed = plan | "WithoutFixes" >> map_each(without_fixes, gives=Plan) if fixes else plan
+        listed = units | "ReadForCutPoints" >> _ReadUnits(source, unfixed)
         cut_points = listed | FindCutPoints(destination)
 
     def read(label: str) -> Any:
@@ -118,10 +129,12 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     return mark(batches, Stream(_history(source, options), Schema(), batches, conversion=run))
 
 
-def _conclude(source: Source, destination: Destination, checks: int, plan: Plan) -> Plan:
+def _conclude(
+    source: Source, destination: Destination, checks: int, fixes: Fixes | None, plan: Plan
+) -> Plan:
     """The survey's last word. A table's images are yet to be looked up, so its plan stays open."""
     earlier = destination.earlier_labels
-    plan = reshaped(destination.options, earlier, plan)
+    plan = reshaped(destination.options, earlier, plan, fixes)
     plan = replace(plan, digest=plan.digest + checks)  # Other checks must see the data again.
     is_open = destination.options.dry_run or source.names_many_images
     return plan if is_open else state.settle(plan, destination)
@@ -145,6 +158,27 @@ def _announce(plan: Plan) -> Schema:
     for warning in plan.warnings:
         warn(warning)
     return plan.schema
+
+
+class _WarnOfMismatches(beam.PTransform[Any, Any]):
+    """For a pipeline of one's own, whose summary knows nothing of the fixes."""
+
+    def __init__(self, plan: PCollection[Plan]) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, batches: PCollection[Batch]) -> Any:
+        def tell(tally: Tally, plan: Plan) -> None:
+            fixes = fixes_in(plan)
+            for warning in fixes.mismatches(tally.noted(MATCHED)) if fixes else ():
+                warn(warning)
+
+        return (
+            batches
+            | "Notes" >> map_each(lambda batch: Tally(notes=batch.notes.copy()), gives=Tally)
+            | beam.CombineGlobally(Merge(Tally))
+            | "Warn" >> map_each(tell, one_of(self._plan), gives=Any)
+        )
 
 
 class ListSource(beam.PTransform[Any, Any]):
@@ -186,10 +220,14 @@ class SurveySource(beam.PTransform[Any, Any]):
     """Gives one Plan: whatever depends on the whole input. `settle` has the last word on it."""
 
     def __init__(
-        self, source: Source, options: ConvertOptions, settle: Callable[[Plan], Plan]
+        self,
+        source: Source,
+        options: ConvertOptions,
+        settle: Callable[[Plan], Plan],
+        fixes: Fixes | None,
     ) -> None:
         super().__init__()
-        self._again = SecondSurvey(source, options)
+        self._again = SecondSurvey(source, options, fixes)
         self._options = options
         self._settle = settle
         self._source = source

@@ -20,8 +20,8 @@ from shardmill.elements import parking
 from shardmill.elements.parking import Parked
 from shardmill.output.destination import Destination
 from shardmill.output.reuse import copies
-from shardmill.output.tally import HAD_COPIES, Tally
-from shardmill.records.batch import Batch, rows_by_value
+from shardmill.output.tally import Tally
+from shardmill.records.batch import THINNED, Batch, rows_by_value
 from shardmill.records.ids import names_and_keys
 from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest, Shard, Split
@@ -161,5 +161,5 @@ def resume(
 
 def _had_copies(gone: Batch) -> Iterator[tuple[str, str]]:
     for name, split in Tally().add(gone).splits.items():
-        yield HAD_COPIES["split"], name
-        yield from ((HAD_COPIES["class"], each) for each in split.classes)
+        yield THINNED["split"], name
+        yield from ((THINNED["class"], each) for each in split.classes)

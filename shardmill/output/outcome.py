@@ -11,10 +11,11 @@ from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
 from shardmill.output.missing_classes import missing_classes
 from shardmill.output.tally import Tally
-from shardmill.records.batch import ADDED, FILTERED
+from shardmill.records.batch import ADDED, BY_RECORD, FILTERED
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
 from shardmill.shards import names
+from shardmill.steps.fixes import MATCHED, MOVED, fixes_in
 from shardmill.steps.images import REUSED
 
 
@@ -62,10 +63,15 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
     warnings += filter(
         None, [shared_groups(tally), missing_classes(tally, options, plan is not None)]
     )
+    if fixes := fixes_in(plan):
+        warnings += fixes.mismatches(tally.noted(MATCHED))
+    if made := [n for n, split in splits.items() if split.records == tally.notes[MOVED, n]]:
+        warnings.append(f"The split {listed(made)} holds only records that --fixes moved there.")
     emptied = tally.emptied()
+    flags = " and ".join(f"--{name}" for name in BY_RECORD if getattr(options, name))
     for kind, lost in emptied.items():
         if lost and tally.records:
-            warnings.append(f"--dedupe left no record of the {kind} {listed(sorted(lost))}.")
+            warnings.append(f"{flags} left no record of the {kind} {listed(sorted(lost))}.")
     had_records = {*splits, *emptied["split"]}
     if tally.records and (empty := [n for n in options.splits or () if n not in had_records]):
         advice = "" if options.stratify or not plan else " --stratify meets the shares exactly."

@@ -9,7 +9,7 @@ from shardmill.messages import counted, listed, printable
 from shardmill.output.destination import Destination
 from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
-from shardmill.records.batch import ADDED, FILTERED, ON_PURPOSE
+from shardmill.records.batch import ADDED, BY_RECORD, FILTERED, ON_PURPOSE
 from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
@@ -86,7 +86,7 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     if max_drop.share >= 1:
         return
     remedy = "Check the source, or pass --max-drop 100% if that is meant."
-    if left_out := {*tally.noted(FILTERED), *tally.dropped.keys() & ON_PURPOSE} - {"dedupe"}:
+    if left_out := {*tally.noted(FILTERED), *tally.dropped.keys() & ON_PURPOSE} - {*BY_RECORD}:
         flags = listed(map(flag_for, sorted(left_out)))
         remedy = f"If {flags} is meant to do that, pass --max-drop 100%, or else check the source."
     emptied = tally.emptied()
@@ -101,12 +101,14 @@ def _losses(destination: Destination, previous: Manifest, tally: Tally) -> Itera
     before = {name for name in before if renames.get(name) not in now}
     if before - now:
         yield f"{destination.folder} would lose the class {listed(sorted(before - now))}. {remedy}"
-    # Only the copies beyond the last run's explain a loss, or they would hide a real one.
-    earlier = sum(
-        step.get("filtered", 0) for step in previous.steps if step.get("step") == "dedupe"
-    )
-    copies = max(tally.notes[FILTERED, "dedupe"] - earlier, 0)
-    if previous.records - tally.records - copies > max_drop.of(previous.records):
+    # Only those beyond the last run's explain a loss, or they would hide a real one.
+    more = {name: tally.notes[FILTERED, name] for name in BY_RECORD}
+    for step in (step for step in previous.steps if step.get("step") in BY_RECORD):
+        more[step["step"]] -= step.get("filtered", 0)
+    # --map would have made several records of each that the fixes drop.
+    made, added = tally.records + tally.notes[FILTERED, "dedupe"], tally.notes[ADDED, "map"]
+    meant = max(more["dedupe"] + more["fixes"] * made // max(made - added, 1), 0)
+    if previous.records - tally.records - meant > max_drop.of(previous.records):
         yield (
             f"{destination.folder} would shrink from {previous.records:,} records to "
             f"{tally.records:,}, and --max-drop allows {max_drop}. {remedy}"

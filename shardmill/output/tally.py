@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shardmill.config.values import split_order
 from shardmill.output.members import hashes_of
-from shardmill.records.batch import Batch, Rejection, rows_by_value
+from shardmill.records.batch import THINNED, Batch, Rejection, rows_by_value
 from shardmill.records.examples import count_present
 from shardmill.records.hash_sample import HashSample
 from shardmill.records.hashing import Hashes
@@ -19,8 +19,6 @@ from shardmill.records.schema import Schema
 
 BUCKET_BITS = 16
 _DROPPED_TO_SHOW = 5
-# Topics of notes: the splits and classes that --dedupe took records from.
-HAD_COPIES = {"split": "split with copies", "class": "class with copies"}
 
 
 def buckets_of(ranks: Hashes) -> NDArray[np.int64]:
@@ -81,13 +79,13 @@ class Tally:
         return sum(split.records for split in self.splits.values())
 
     def noted(self, topic: str) -> dict[str, int]:
-        return {text: n for (about, text), n in sorted(self.notes.items()) if about == topic}
+        return dict(sorted((text, n) for (about, text), n in self.notes.items() if about == topic))
 
     def emptied(self) -> dict[str, set[str]]:
-        """The splits, and the classes, of which --dedupe left no record."""
+        """The splits, and the classes, of which --fixes or --dedupe left no record."""
         classes = {name for split in self.splits.values() for name in split.classes}
         present = {"split": set(self.splits), "class": classes}
-        return {kind: set(self.noted(HAD_COPIES[kind])) - present[kind] for kind in present}
+        return {kind: set(self.noted(THINNED[kind])) - present[kind] for kind in present}
 
     def split(self, name: str) -> SplitTally:
         if name not in self.splits:

@@ -24,7 +24,9 @@ ORIGIN = pa.schema(
         "position": pa.uint64(),  # Its place in the source, scaled to 64 bits.
         "group": pa.uint64(),  # A hash that decides its split.
         "split": pa.string(),
+        "moved": pa.string(),  # The split that --fixes gives it, which nothing overrules.
         "class_name": pa.string(),
+        "stratum": pa.string(),  # For --stratify: its class before --fixes gave it another.
         "stamp": pa.uint64(),  # Of its image file, as listed.
         "cache_entry": pa.binary(),  # What a rerun needs to reuse its image.
         # Its id, as `records/ids.py` has it. The name is null where it is the source.
@@ -43,6 +45,10 @@ DROPPED = pa.schema(
 ON_PURPOSE = ("keep_classes", "drop_classes", "min_box")  # The reasons that are no fault.
 # Topics of a batch's notes, by option: records left out on purpose, and those beyond one an item.
 FILTERED, ADDED = "filtered", "added"
+# The options that name each record, so that what they take from a data set is no loss.
+BY_RECORD = ("fixes", "dedupe")
+# More topics: the splits and classes from which those have taken records.
+THINNED = {"split": "thinned split", "class": "thinned class"}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 
 from shardmill import storage
@@ -30,12 +31,21 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
     for flag, globs in (("--include", options.include), ("--exclude", options.exclude)):
         for glob in globs:
             _check_below_source(flag, glob, folder)
-    tree = Tree(roots, options.include, options.exclude, written, pattern)
+    exclude = (*options.exclude, *_keys_of(options.fixes, roots))
+    tree = Tree(roots, options.include, exclude, written, pattern)
     tree = replace(tree, exact=_exact_paths(tree))
     tree.matched.update(("--exclude", glob) for glob in tree.exact.intersection(tree.exclude))
     if pattern and not any(tree.walk(Folder(""))):
         raise UsageError(f"{path}: no such file or folder, and no file matches it as a pattern.")
     return tree
+
+
+def _keys_of(fixes: str | None, roots: dict[str, str]) -> Iterator[str]:
+    """A file of fixes that is kept with the data is no table of it."""
+    for key, root in roots.items() if fixes else ():
+        place, folder = storage.identity(storage.resolve(fixes or "")), storage.identity(root)
+        if place != folder and is_within(place, folder):
+            yield posixpath.join(key, place.removeprefix(folder).lstrip("/"))
 
 
 def _exact_paths(tree: Tree) -> frozenset[str]:

@@ -14,6 +14,7 @@ from shardmill.sources import changes
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.tables.source import Table
 from shardmill.steps.base import apply_steps
+from shardmill.steps.fixes import Fixes
 from shardmill.steps.reshaping import reshaped
 
 _NO_SUCH_CLASS = "\0"
@@ -40,6 +41,7 @@ class SecondSurvey:
 
     source: Source
     options: ConvertOptions
+    fixes: Fixes | None = None
 
     @property
     def _tables(self) -> list[Table]:
@@ -61,7 +63,7 @@ class SecondSurvey:
             return [table.sql_columns(table.among(own, surveys)) for table, own in pairs]
         if not any(name for own in surveys for _, name in own.classes):
             return None
-        return reshaped(self.options, (), changes.plan(self.source, first))
+        return reshaped(self.options, (), changes.plan(self.source, first), self.fixes)
 
     def survey(self, unit: Unit, prepared: Any) -> Survey:
         if self._tables and (columns := prepared[unit.member]):

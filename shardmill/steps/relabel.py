@@ -47,7 +47,9 @@ class Relabel:
         if not len(batch) or (self.before == self.after and not (self.renames or self.dropped)):
             yield batch
             return
-        batch = batch.with_origin(class_name=self._renamed(batch.origin["class_name"]))
+        batch = batch.with_origin(
+            **{n: self._renamed(batch.origin[n]) for n in ("class_name", "stratum")}
+        )
         if MASK in batch.fields and self.before:
             batch = self._with_mask_ids(batch)
         if BOXES in batch.fields:

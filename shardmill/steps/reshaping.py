@@ -7,6 +7,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Labels
 from shardmill.steps.class_choice import with_chosen_classes
+from shardmill.steps.fixes import Fixes, with_fixes
 from shardmill.steps.small_boxes import check_has_boxes
 from shardmill.steps.sql import with_sql
 
@@ -18,9 +19,11 @@ _PLANNERS: tuple[Callable[[Plan, ConvertOptions, Labels], Plan], ...] = (
 )
 
 
-def reshaped(options: ConvertOptions, earlier: Labels, plan: Plan) -> Plan:
+def reshaped(
+    options: ConvertOptions, earlier: Labels, plan: Plan, fixes: Fixes | None = None
+) -> Plan:
     """The plan for the records as these steps leave them."""
-    result = plan
+    result = with_fixes(plan, options, earlier, fixes)
     for planner in _PLANNERS:
         result = planner(result, options, earlier)
     return replace(result, as_read=plan) if result.steps else result

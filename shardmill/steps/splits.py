@@ -48,7 +48,8 @@ class Splitter:
                 chosen[is_among(points, np.asarray(strata.moved_groups[name], np.uint64))] = number
         own = batch.origin["split"]
         names = pa.array(list(self.shares)).take(chosen)
-        return batch.with_origin(split=pc.if_else(pc.equal(own, "train"), names, own))
+        divided = pc.if_else(pc.equal(own, "train"), names, own)
+        return batch.with_origin(split=pc.coalesce(batch.origin["moved"], divided))
 
     def points(self, batch: Batch) -> Hashes:
         return self._hashes(batch) >> np.uint64(_SPARE_BITS)
@@ -99,4 +100,4 @@ def is_train(batch: Batch) -> NDArray[np.bool_]:
 
 
 def _rows_by_class(batch: Batch) -> Iterator[tuple[str, NDArray[np.intp]]]:
-    return rows_by_value(batch.origin["class_name"])
+    return rows_by_value(pc.coalesce(batch.origin["stratum"], batch.origin["class_name"]))

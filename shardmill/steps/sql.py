@@ -65,7 +65,7 @@ class SqlStep:
             values, unfit = sql_values.as_stored(name, derived[name], feature)
             added[name], problems = (feature, values), unfit | problems
         if self.sets_split:
-            names = pc.utf8_lower(derived["split"])
+            names = pc.coalesce(batch.origin["moved"], pc.utf8_lower(derived["split"]))
             batch = batch.with_origin(split=names)
             for row, name in enumerate(names.to_pylist()):
                 if not re.fullmatch(r"\w+", name or "", re.ASCII):

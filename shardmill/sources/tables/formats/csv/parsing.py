@@ -23,7 +23,7 @@ _PADDING = " \t\r\n\xa0\u3000\ufeff\x1a"
 _SMALLEST_PART = 1 << 15
 _TOTALS = ("total", "totals", "grand total")
 
-_TEXT_KEPT = 2**16  # Of a bad row.
+TEXT_KEPT = 2**16  # Of a bad row.
 
 Parsed = tuple[list[pa.Array], NDArray[np.int64], list[BadRow]]
 
@@ -119,7 +119,7 @@ def parse_each(data: bytes, line: int, dialect: Dialect) -> Parsed:
     for record in syntax_of(dialect.delimiter).records(data, line):
         if fault := _fault(record, dialect):
             if not _is_blank_or_header(record, dialect):
-                bad.append(fault._replace(text=record.text[:_TEXT_KEPT].decode(errors="replace")))
+                bad.append(fault._replace(text=record.text[:TEXT_KEPT].decode(errors="replace")))
         elif cells := record.cells:
             rows.append(cells if len(cells) == named else (cells + [b""] * named)[:named])
             lines.append(record.line)
