@@ -51,7 +51,7 @@ PROMISED = {
     "convert flags": """
         --add --array-encoding --baseline --classes --color --color-map --column --compression
         --config --date-format --decimal --dedupe --delimiter --derive --drop-classes --dry-run
-        --encoding --exclude --fail-on --fit --format --from --group-by --header --help
+        --encoding --exclude --fail-on --fit --fixes --format --from --group-by --header --help
         --ignore-drift --image-column --image-encoding --image-root --include --instance-masks
         --json --keep-classes --label-column --label-from --layout --like --list-gaps
         --list-separator --map --masks --max-drop --max-per-class --max-rejects --min-box
@@ -60,13 +60,13 @@ PROMISED = {
         --split-seed --splits --stratify --validate --where --workers --worksheet -h""",
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
-        date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude fail_on
-        features fit format from_ group_by header ignore_drift image_column image_encoding
-        image_root include instance_masks keep_classes label_column label_from layout like
-        list_gaps list_separator map masks max_drop max_per_class max_rejects min_box missing
-        overwrite quality query quiet records rename_class resize runner sample schema seed
-        shard_size shards shuffle split_column split_seed splits stratify validate where workers
-        worksheet""",
+        date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude
+        fail_on features fit fixes format from_ group_by header ignore_drift image_column
+        image_encoding image_root include instance_masks keep_classes label_column label_from
+        layout like list_gaps list_separator map masks max_drop max_per_class max_rejects
+        min_box missing overwrite quality query quiet records rename_class resize runner sample
+        schema seed shard_size shards shuffle split_column split_seed splits stratify validate
+        where workers worksheet""",
     "validate flags": """
         --baseline --config --fail-on --help --ignore-drift --json --quick --quiet --report
         --runner --schema --workers -h""",

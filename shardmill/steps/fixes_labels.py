@@ -73,9 +73,10 @@ def plan_labels(
     features = {role: found[role] for role in ("label", "class_name", "synset") if role in found}
     if (label := schema.name_of("label")) and schema.features[label].type == "float":
         features = {"label": label}
-    if not features or (plan.noun == "row" and not (options.label_column or schema.labels)):
-        advice = " Name a table's with --label-column." if plan.noun == "row" else ""
-        raise UsageError(f"{first}: these records have no label to change.{advice}")
+    if not features:
+        may_name = plan.noun == "row" and not options.label_column
+        advice = " Name a table's with --label-column." if may_name else ""
+        raise UsageError(f"{first}: relabel finds no class or number to change.{advice}")
     for name in features.values():
         if schema.features[name].is_array or (schema.features[name].length or 1) > 1:
             raise UsageError(f"{first}: {name!r} holds several values, which one can't replace.")
