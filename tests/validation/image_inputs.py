@@ -56,7 +56,8 @@ def chunks_of(splits, criteria, size):
         for first in range(0, len(rows), size):
             records = pa.array(map(serialized, rows[first : first + size]), pa.large_binary())
             numbers = np.arange(first, first + len(records))
-            chunk = Chunk(ShardFile(split, split, split, 0), records, numbers, numbers * 100)
+            shard = ShardFile(split, split, split, 0, path_feature=criteria.roles.path)
+            chunk = Chunk(shard, records, numbers, numbers * 100)
             parsed = parse_examples(records)
             yield DecodedChunk.of(
                 chunk, criteria.roles, parsed, pictures=decode_pictures(parsed, criteria)

@@ -56,7 +56,7 @@ def test_the_size_of_the_source_counts_before_the_stored_one(criteria):
     sources = [["a", "b", "c"], [None, 60_000, 60_000], [None, 60_000, 60_000], [None, 7, 8]]
     vars(chunk)["origins"] = pa.record_batch(sources, schema=ORIGINS)
     drops = rows_in(find_drops(write_fingerprints(chunk, criteria), criteria))
-    assert [(row["id"], row["twin_id"]) for row in drops] == [("a", "c"), ("b", "c")]
+    assert sorted((row["id"], row["twin_id"]) for row in drops) == [("a", "c"), ("b", "c")]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_the_records_of_one_file_stay_together(criteria):
 
     rows = captions("b", b"x", b"y") + captions("a", b"x", b"y", b"z", b"z")
     drops = rows_in(find_drops(places_of(criteria, train=rows), criteria))
-    assert [row["record"] for row in drops] == [0, 1, 5]
+    assert sorted(row["record"] for row in drops) == [0, 1, 5]
 
     mapped = [record("a", LARGE[0]), record("a", SMALL[0], 1)]
     assert list(duplicates_in(criteria, train=mapped)) == ["near_duplicate", "label_conflict"]

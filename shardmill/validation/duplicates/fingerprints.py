@@ -28,7 +28,7 @@ _RECORD = [("number", "i8"), ("offset", "i8"), ("label", "i8"), ("copies", "u4")
 EXACT = np.dtype([("key", "u8"), *_RECORD, ("file", "u4"), ("rest", "u4"), ("shard", "u4")])
 # With the size of the source, and then an id, to choose among copies and to list them.
 NAMED = np.dtype([*EXACT.descr, ("pixels", "i8"), ("bytes", "i8")])
-NEAR = np.dtype([("key", "u8"), *_RECORD, ("digest", "u8"), *NEAR_FIELDS])
+NEAR = np.dtype([("key", "u8"), ("digest", "u8"), *NEAR_FIELDS])
 
 # Of each kind; those of NEAR rows are numbered from here. Every chunk reports a place in every
 # partition, so beyond this it is cheaper to read a partition in several passes.
@@ -59,8 +59,8 @@ def write_fingerprints(
     count = 1 if criteria.roles.image else _partition_count(criteria, size)
     parts = _by_partition(_with_names(exact, chunk) if named else exact, count, 0)
     if chunk.pictures:
-        distinct = np.sort(np.unique(exact["key"], return_index=True)[1])
-        near = _near_rows(chunk, exact[distinct], chunk_rows[distinct].tolist())
+        digests, distinct = np.unique(exact["key"], return_index=True)
+        near = _near_rows(chunk, digests, chunk_rows[distinct].tolist())
         parts |= _by_partition(
             near, _partition_count(criteria, MOST_ROWS * NEAR.itemsize), MOST_PARTITIONS
         )
@@ -133,17 +133,14 @@ def _copies(keys: Rows, labels: Rows) -> Rows:
     return copies
 
 
-def _near_rows(chunk: DecodedChunk, exact: Rows, chunk_rows: list[int]) -> Rows:
+def _near_rows(chunk: DecodedChunk, digests: Rows, chunk_rows: list[int]) -> Rows:
     pictures = chunk.pictures.get(chunk.roles.image or "", [])
     counts = Counter(picture.row for picture in pictures)
     # Two clips may well share a frame, so a list of images is compared only by its bytes.
     lone = {p.row: p for p in pictures if not p.problem and counts[p.row] == 1}
     chosen = np.flatnonzero([row in lone for row in chunk_rows])
     near, owners = look_rows([lone[chunk_rows[index]] for index in chosen], NEAR)
-    records = exact.take(chosen[owners])
-    for name, _ in _RECORD:
-        near[name] = records[name]
-    near["digest"] = records["key"]
+    near["digest"] = digests[chosen[owners]]
     return near
 
 

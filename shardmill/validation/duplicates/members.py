@@ -53,11 +53,11 @@ class Members:
     @cached_property
     def splits(self) -> Indices:
         numbers = {name: number for number, name in enumerate(self.split_names)}
-        return np.array([numbers[split] for split, _ in self.shards])[self.rows["shard"]]
+        return np.take([numbers[split] for split, _ in self.shards], self.rows["shard"])
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
-        return self.rows["shard"].astype(np.int64) << 40 | self.rows["number"]
+        return np.asarray(self.rows["shard"].astype(np.int64) << 40 | self.rows["number"])
 
     def is_kin(self, others: Indices) -> Mask:
         """Whether each was made from the same file as another, as captions and --map's are."""
@@ -67,14 +67,15 @@ class Members:
         manifest = self.criteria.manifest
         # Otherwise two images under one name are two files.
         is_mapped = bool(manifest and manifest.options.get("map"))
-        return (files > 0) & (files == files[others]) & (is_mapped | (digests == digests[others]))
+        is_same_file: Mask = (files > 0) & (files == files[others])
+        return is_same_file if is_mapped else is_same_file & (digests == digests[others])
 
     def is_novel(self) -> Mask:
         """Whether no earlier record of its split is the same throughout."""
         if not self.rows["file"].any():
             return np.zeros(len(self), bool)
         firsts = first_alike(self.rows["key"], self.splits, self.rows["rest"])
-        return firsts == np.arange(len(self))
+        return np.asarray(firsts == np.arange(len(self)))
 
     def first_where(self, is_wanted: Mask, groups: Indices) -> Indices:
         """For each member, the first wanted one of its group, or else itself."""
