@@ -129,8 +129,10 @@ class Batch:
         return replace(self, dropped=pa.concat_tables(filter(None, tables)))
 
     def dropped_boxes(self) -> list[Rejection]:
-        rows = self.dropped.to_pylist() if self.dropped else []
-        return [Rejection(r["source"], r["reason"], r["message"]) for r in rows if not r["option"]]
+        if not self.dropped:
+            return []
+        boxes = self.dropped.filter(self.dropped["option"].is_null())
+        return [Rejection(**r) for r in boxes.select(["source", "reason", "message"]).to_pylist()]
 
     def faulty_boxes(self) -> list[Rejection]:
         """Those that no option asked to drop."""
@@ -142,9 +144,11 @@ class Batch:
         return self.with_dropped([dict(zip(keys, (*r, option), strict=True)) for r in records])
 
     def left_out(self) -> list[dict[str, str | None]]:
-        rows = self.dropped.to_pylist() if self.dropped else []
-        keys = ("option", "reason", "same_as")
-        return [{"id": r["source"]} | {key: r[key] for key in keys} for r in rows if r["option"]]
+        if not self.dropped:
+            return []
+        records = self.dropped.filter(self.dropped["option"].is_valid())
+        keys = ["option", "reason", "same_as"]
+        return list(records.select(["source", *keys]).rename_columns(["id", *keys]).to_pylist())
 
     def reject(
         self, problems: Mapping[int, tuple[str, str]], *, for_image: bool = False

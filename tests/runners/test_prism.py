@@ -5,6 +5,7 @@ import os
 import comparisons
 import pytest
 from servers import running_commands
+from support import save_image
 
 
 @pytest.fixture
@@ -20,6 +21,13 @@ def test_images_give_the_same_bytes(prism, local, photos, tmp_path):
 
 def test_a_table_gives_the_same_bytes(prism, local, trips, tmp_path):
     comparisons.check_table(prism, local, trips, tmp_path)
+
+
+def test_dedupe_keeps_the_same_records(prism, local, tmp_path):
+    for name, seed, side in [("a/large.png", 1, 96), ("a/small.png", 1, 48), ("b/lone.png", 2, 48)]:
+        save_image(tmp_path / "photos" / name, seed, (side, side))
+    _, result = comparisons.convert_on_both(prism, local, tmp_path / "photos", tmp_path, "--dedupe")
+    assert (result["records"], result["filtered"]) == (2, 1)
 
 
 def test_validate_gives_the_same_report(prism, local, photos, tmp_path):

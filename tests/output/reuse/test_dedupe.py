@@ -4,8 +4,16 @@ import json
 import shutil
 
 import apache_beam as beam
+import pytest
 from support import manifest, records, save_image
 
+from shardmill.config.convert import ConvertOptions
+from shardmill.output.destination import Destination
+from shardmill.output.publish_checks import failed_check
+from shardmill.output.tally import Tally
+from shardmill.records.batch import FILTERED
+from shardmill.records.schema import Schema
+from shardmill.shards.manifest import Manifest, Shard, Split
 from shardmill.transforms import BuildExamples, WriteShards
 
 GATE = "--validate", "--fail-on", "duplicate,near_duplicate,leakage,label_conflict"
@@ -22,7 +30,7 @@ def test_images_keep_one_of_each_set_and_are_not_decoded_again(site):
     for name, seed, size in [
         ("train/cat/lone.png", 1, 64),
         ("train/cat/small.png", 2, 64),
-        ("train/cat/vast.png", 2, 128),
+        ("train/cat/very_large.png", 2, 128),
         ("train/dog/a.png", 3, 64),
         ("train/dog/b.png", 3, 64),
         ("train/dog/leak.png", 4, 128),
@@ -36,12 +44,12 @@ def test_images_keep_one_of_each_set_and_are_not_decoded_again(site):
     result = site.sync("--dedupe", *GATE)
     assert [result[key] for key in ("records", "filtered", "reused", "encoded")] == [4, 5, 4, 0]
     assert "--dedupe left no record of the split test." in result["warnings"]
-    kept = ["train/cat/lone.png", "train/cat/vast.png", "train/dog/a.png", "val/dog/held.png"]
+    kept = ["train/cat/lone.png", "train/cat/very_large.png", "train/dog/a.png", "val/dog/held.png"]
     assert sorted(record["path"][0].decode() for record in records(site.out)) == kept
     listed = [
         ("test/cat/either.png", "label_conflict", "test/fox/or.png"),
         ("test/fox/or.png", "label_conflict", "test/cat/either.png"),
-        ("train/cat/small.png", "near_duplicate", "train/cat/vast.png"),
+        ("train/cat/small.png", "near_duplicate", "train/cat/very_large.png"),
         ("train/dog/b.png", "duplicate", "train/dog/a.png"),
         ("train/dog/leak.png", "leakage", "val/dog/held.png"),
     ]
@@ -79,3 +87,18 @@ def test_write_shards_finds_copies_among_bytes_of_your_own(tmp_path):
         _ = built | WriteShards(tmp_path / "out", dedupe=True)
     kept = {record["photo"][0] for record in records(tmp_path / "out")}
     assert kept == {given[0]["photo"], given[2]["photo"]}
+
+
+@pytest.mark.parametrize(
+    ("kept", "copies", "is_refused"), [(100, 0, False), (50, 100, False), (50, 50, True)]
+)
+def test_the_copies_of_earlier_runs_hide_no_loss(kept, copies, is_refused):
+    splits, steps = (
+        {"train": Split((Shard("", 100, 0, ""),))},
+        ({"step": "dedupe", "filtered": 50},),
+    )
+    before = Manifest(Schema(), splits, "none", 0, {}, {}, steps=steps)
+    tally = Tally()
+    tally.split("train").records, tally.notes[FILTERED, "dedupe"] = kept, copies
+    failure = failed_check(Destination("out", ConvertOptions(dedupe=True), before), tally, None)
+    assert ("would shrink" in (failure or "")) == is_refused
