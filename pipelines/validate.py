@@ -18,4 +18,5 @@ def build(
     task = pipeline | beam.Create([ValidationTask(dataset, criteria)])
     if may_run_later:
         task = task | "IfNotStale" >> AfterCheck(partial(renew_validation, dataset, criteria))
-    _ = task | ReadRecords() | ComputeStatistics.for_task(task) | TellLauncher()
+    embeds = bool(criteria.model or criteria.embeddings)
+    _ = task | ReadRecords() | ComputeStatistics.for_task(task, embeds) | TellLauncher()

@@ -42,7 +42,8 @@ PROMISED = {
     "validate()": "(dataset=None, *, config=None, **options)",
     "BuildExamples()": "(schema=None, classes=None)",
     "ComputeStatistics()": (
-        "(*, report=None, schema=None, baseline=None, fail_on=None, ignore_drift=None)"
+        "(*, report=None, schema=None, baseline=None, fail_on=None, ignore_drift=None, "
+        "model=None, embeddings=None)"
     ),
     "ReadSource()": "(source, **options)",
     "ResizeImages()": "(size=None, **options)",
@@ -68,10 +69,12 @@ PROMISED = {
         schema seed shard_size shards shuffle split_column split_seed splits stratify validate
         where workers worksheet""",
     "validate flags": """
-        --baseline --config --fail-on --help --ignore-drift --json --quick --quiet --report
+        --baseline --config --embeddings --fail-on --help --ignore-drift --json --model --quick
+        --quiet --report
         --runner --schema --workers -h""",
     "validate keys": """
-        baseline beam_args fail_on ignore_drift quick quiet report runner schema workers""",
+        baseline beam_args embeddings fail_on ignore_drift model quick quiet report
+        runner schema workers""",
     "inspect flags": "--config --extract --help --index --json --limit --sheet --split -h",
     "inspect keys": "extract index limit sheet split",
     "convert --json": """

@@ -25,6 +25,9 @@ from shardmill.validation import spool
 from shardmill.validation.conclude import conclude_once
 from shardmill.validation.criteria import ValidationTask
 from shardmill.validation.duplicates import Duplicates, search_partition
+from shardmill.validation.embeddings.notices import find_notices
+from shardmill.validation.embeddings.vectors import Embedded, embed_chunk
+from shardmill.validation.findings import Finding
 from shardmill.validation.preparation import make_criteria
 from shardmill.validation.summary import Summary, summarize_in_helper
 from shardmill.workers import monitor
@@ -44,6 +47,8 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         baseline: An earlier report, to measure drift from.
         fail_on: What makes `ok` false beside errors: "warning", or findings' codes.
         ignore_drift: Features that may drift.
+        model: A timm model, by name or folder, with which to find wrong labels and outliers.
+        embeddings: A feature of vectors to find them with instead.
     """
 
     def __init__(
@@ -54,18 +59,26 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
         baseline: str | os.PathLike[str] | None = None,
         fail_on: str | Iterable[str] | None = None,
         ignore_drift: str | Sequence[str] | None = None,
+        model: str | os.PathLike[str] | None = None,
+        embeddings: str | None = None,
     ) -> None:
         super().__init__()
-        given = {"report": report, "schema": schema, "baseline": baseline, "fail_on": fail_on}
-        given["ignore_drift"] = ignore_drift
+        given: dict[str, Any] = {
+            "report": report,
+            "schema": schema,
+            "baseline": baseline,
+            "fail_on": fail_on,
+        }
+        given |= {"ignore_drift": ignore_drift, "model": model, "embeddings": embeddings}
         self._options = validate_call(spool.NO_RECORDS.location, None, given).options
         self._task: PCollection[ValidationTask] | None = None
+        self._embeds = self._options.embeds
 
     @classmethod
-    def for_task(cls, task: PCollection[ValidationTask]) -> Self:
+    def for_task(cls, task: PCollection[ValidationTask], embeds: bool = False) -> Self:
         """Internal: takes the chunks of shards, which need no copy. No task gives no result."""
         transform = cls()
-        transform._task = task
+        transform._task, transform._embeds = task, embeds
         return transform
 
     def expand(self, records: PCollection[Any]) -> Any:
@@ -94,7 +107,9 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
             | "FindDuplicates" >> map_each(search, one_of(task), gives=Duplicates)
             | "MergeDuplicates" >> beam.CombineGlobally(Merge(Duplicates))
         )
-        totals = one_of(summary), one_of(duplicates)
+        totals = [one_of(summary), one_of(duplicates)]
+        if self._embeds:
+            totals.append(beam.pvalue.AsList(_embedding_notices(chunks, task)))
         return task | "Conclude" >> map_each(conclude_once, *totals, gives=ValidateResult)
 
     def _spooled(self, records: PCollection[bytes]) -> Any:
@@ -108,6 +123,23 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
             | ToList()
             | "Describe" >> map_each(spool.as_task, criteria, folder, gives=ValidationTask)
         )
+
+
+def _embedding_notices(chunks: PCollection[Chunk], task: PCollection[ValidationTask]) -> Any:
+    """The vectors stay in working files. Only their paths and counts are merged."""
+
+    def embed(chunk: Chunk, task: ValidationTask) -> Embedded:
+        return embed_chunk(chunk, task.criteria)
+
+    def judge(task: ValidationTask, embedded: Embedded) -> list[Finding]:
+        return find_notices(embedded, task.criteria)
+
+    embedded = (
+        chunks
+        | "Embed" >> map_each(embed, one_of(task), gives=Embedded)
+        | "MergeEmbedded" >> beam.CombineGlobally(Merge(Embedded))
+    )
+    return task | "JudgeEmbeddings" >> flat_map(judge, one_of(embedded), gives=Finding)
 
 
 class ReadRecords(beam.PTransform[Any, Any]):

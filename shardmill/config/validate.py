@@ -31,13 +31,26 @@ class ValidateOptions(RunOptions):
     fail_on: frozenset[str] = option(
         frozenset(), finding_codes, "validation",
         "exit 1 on these too: warning, or findings' codes", "CODE,…", "repeated")
+    model: str | None = option(
+        None, values.text, "validation",
+        "find wrong labels and outliers with this timm model: a name or a folder", "NAME")
+    embeddings: str | None = option(
+        None, values.text, "validation", "find them with the vectors in this feature", "FEATURE")
     quick: bool = option(
         False, values.switch, "validation",
         "check only framing, checksums and the manifest", flag="switch")
     # fmt: on
 
+    @property
+    def embeds(self) -> bool:
+        return bool(self.model or self.embeddings)
+
     def __post_init__(self) -> None:
         if self.quick and (self.schema or self.baseline):
             raise UsageError("--quick parses no record, so it can't check --schema or --baseline.")
+        if self.model and self.embeddings:
+            raise UsageError("Pass --model or --embeddings, not both.")
+        if self.quick and self.embeds:
+            raise UsageError("--quick parses no record, so it can't use --model or --embeddings.")
         if self.ignore_drift and not self.baseline:
             raise UsageError("--ignore-drift needs --baseline.")

@@ -1,6 +1,7 @@
 """From a merged Summary to the report."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import get_args
 
@@ -19,8 +20,11 @@ from shardmill.validation.samples import Samples
 from shardmill.validation.summary import Summary
 
 
-def conclude_once(task: ValidationTask, summary: Summary, duplicates: Duplicates) -> ValidateResult:
+def conclude_once(
+    task: ValidationTask, summary: Summary, duplicates: Duplicates, notices: Iterable[Finding] = ()
+) -> ValidateResult:
     """Hands the result over and deletes the working files, which a repeat then can't need."""
+    task = replace(task, findings=(*task.findings, *notices))
     handover = task.criteria.handover
     if not handover:
         return _conclude(task, summary, duplicates).result()

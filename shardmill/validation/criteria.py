@@ -30,6 +30,8 @@ class Criteria:
     is_list: bool = False  # Several paths were given, so `location` is no path.
     folders: Mapping[str, Manifest] | None = None  # By prefix, where `manifest` joins several.
     ignore_drift: frozenset[str] = frozenset()
+    model: str | None = None  # A name on the model hub, or an absolute path.
+    embeddings: str | None = None  # The feature that holds them.
 
     @property
     def labels(self) -> tuple[str | None, ...]:

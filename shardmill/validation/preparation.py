@@ -3,7 +3,7 @@
 from shardmill import storage
 from shardmill.config.findings import ERRORS
 from shardmill.config.validate import ValidateOptions
-from shardmill.errors import UsageError
+from shardmill.errors import UsageError, did_you_mean
 from shardmill.shards.described import stated_labels
 from shardmill.shards.model import Dataset
 from shardmill.shards.side_files import side_file_faults
@@ -11,6 +11,7 @@ from shardmill.validation.changes import blaming_changes, stamps_of
 from shardmill.validation.checks.baseline_file import read_baseline
 from shardmill.validation.checks.schema_file import read_schema
 from shardmill.validation.criteria import Criteria
+from shardmill.validation.embeddings.model import checked_model
 from shardmill.validation.roles import Roles, roles_in
 
 
@@ -22,6 +23,8 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
     with blaming_changes(dataset, stamps):
         roles = Roles() if options.quick else roles_in(dataset)
         faults = (*dataset.faults, *side_file_faults(dataset))
+    if dataset.shards:  # A pipeline's records aren't known yet.
+        _check_embeddable(dataset, options, roles)
     return Criteria(
         dataset.location,
         dataset.manifest,
@@ -39,4 +42,19 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
         folders={d.prefix: d.manifest for d in dataset.described if d.prefix and d.manifest},
         is_list=bool(dataset.places),
         ignore_drift=frozenset(options.ignore_drift),
+        model=checked_model(options.model) if options.model else None,
+        embeddings=options.embeddings,
     )
+
+
+def _check_embeddable(dataset: Dataset, options: ValidateOptions, roles: Roles) -> None:
+    if options.model and not roles.image:
+        raise UsageError(
+            f"--model takes images, and {dataset.location} has none. Use --embeddings FEATURE."
+        )
+    name, manifest = options.embeddings, dataset.manifest
+    if name and manifest and name not in (features := manifest.schema.features):
+        raise UsageError(
+            f"--embeddings {name}: {dataset.location} has no such feature."
+            + did_you_mean(name, features)
+        )

@@ -1,0 +1,1 @@
+"""Suspect labels and outliers, from a vector for each record."""
