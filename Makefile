@@ -38,6 +38,8 @@ AIRFLOW_CONSTRAINTS = tests/schedulers/airflow-constraints.txt
 ECOSYSTEM = $(RUNNERS)/ecosystem
 ECOSYSTEM_CONSTRAINTS = tests/ecosystem/constraints.txt
 MODEL_GARDEN = tf-models-official==2.20.0
+MODEL = timm/resnet18.a1_in1k
+MODEL_CACHE = HF_HUB_CACHE=$(abspath $(ECOSYSTEM))/models
 
 # A PostgreSQL server: conda-forge's where micromamba can install it, and otherwise Debian's.
 POSTGRES = $(RUNNERS)/postgres
@@ -86,13 +88,13 @@ postgres-test: $(ENVIRONMENT) $(POSTGRES)/installed
 	POSTGRES=$(abspath $(POSTGRES))/bin $(BIN)/python -m pytest $(POSTGRES_TESTS) $(ARGS)
 
 ecosystem-test: ecosystem
-	ECOSYSTEM=1 PYTHONDONTWRITEBYTECODE= tests/runners/isolated \
+	ECOSYSTEM=1 HF_HUB_OFFLINE=1 $(MODEL_CACHE) PYTHONDONTWRITEBYTECODE= tests/runners/isolated \
 		$(ECOSYSTEM)/bin/python -m pytest tests/ecosystem $(ARGS)
 
 lowest-test: $(LOWEST)/installed
 	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/python -m pytest --noconftest tests/test_libraries.py $(ARGS)
 
-ecosystem: $(ECOSYSTEM)/installed
+ecosystem: $(ECOSYSTEM)/installed $(ECOSYSTEM)/models/fetched
 flink-jars: $(RUNNERS)/flink/fetched
 prism: $(PRISM)
 
@@ -124,7 +126,7 @@ constraints:
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet $(UV)
 	$(COMPILE) pyproject.toml --all-extras -o constraints.txt
 	$(COMPILE) $(AIRFLOW_REQUIREMENTS) -o $(AIRFLOW_CONSTRAINTS)
-	$(COMPILE) pyproject.toml tests/ecosystem/requirements.txt -c constraints.txt \
+	$(COMPILE) pyproject.toml --extra models tests/ecosystem/requirements.txt -c constraints.txt \
 		--no-emit-package triton -o $(ECOSYSTEM_CONSTRAINTS)
 
 $(AIRFLOW)/installed: $(AIRFLOW_REQUIREMENTS) $(AIRFLOW_CONSTRAINTS)
@@ -135,6 +137,12 @@ $(AIRFLOW)/installed: $(AIRFLOW_REQUIREMENTS) $(AIRFLOW_CONSTRAINTS)
 $(ECOSYSTEM)/installed: BYTECODE =
 $(ECOSYSTEM)/installed: pyproject.toml $(ECOSYSTEM_CONSTRAINTS)
 	$(call install,$(ECOSYSTEM),--no-deps -r $(ECOSYSTEM_CONSTRAINTS) $(MODEL_GARDEN) -e .)
+	touch $@
+
+# The tests have no network.
+$(ECOSYSTEM)/models/fetched: | $(ECOSYSTEM)/installed
+	$(MODEL_CACHE) $(ECOSYSTEM)/bin/hf download --quiet \
+		$(MODEL) config.json model.safetensors
 	touch $@
 
 $(LOWEST)/installed: pyproject.toml

@@ -39,7 +39,7 @@ def flagged(tmp_path):
     def run(rows, chunks=1):
         roles = Roles(label="label", path="path")
         criteria = Criteria("data", None, (), roles, 0, str(tmp_path), report="r", embeddings="v")
-        embedded, shard = Embedded(), ShardFile("a", "a", "train", 0)
+        embedded, shard = Embedded(), ShardFile("a", "a", "train", 0, path_feature="path")
         for numbers in np.array_split(np.arange(len(rows)), chunks):
             records = pa.array([serialized(rows[n]) for n in numbers], pa.large_binary())
             embedded.merge(write_vectors(Chunk(shard, records, numbers, numbers), criteria))
@@ -61,7 +61,7 @@ def said(found):
 
 @pytest.mark.parametrize(
     ("sizes", "dimensions"),
-    [([100] * 3, 32), ([6] * 150, 32), ([900, 6, 5], 32), ([30, 30], 512), ([20, 20], 2500)],
+    [([100] * 3, 32), ([6] * 150, 32), ([900, 6, 5], 32), ([30, 30], 512), ([20, 20], 1600)],
     ids=["even", "many classes", "rare classes", "few records", "long vectors"],
 )
 def test_only_the_wrong_label_is_suspected(flagged, sizes, dimensions):

@@ -26,6 +26,13 @@ class Model:
         network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
         config = timm.data.resolve_model_data_config(network)
         self.channels, height, width = config["input_size"]
+        # Where any size will do, 128 pixels in place of 224 take a third of the time.
+        self._has_stages = hasattr(network, "forward_intermediates") and not (
+            network.pretrained_cfg.get("fixed_input_size") or min(height, width) < 224
+        )
+        if self._has_stages:
+            _, *least = network.pretrained_cfg.get("min_input_size") or (0, 0)
+            height, width = (max(32 * round(side / 56), *least) for side in (height, width))
         self.size = Size(width, height)
         gpus = {"cuda": torch.cuda, "mps": torch.backends.mps}
         self._device = next((name for name, gpu in gpus.items() if gpu.is_available()), "cpu")
@@ -40,8 +47,17 @@ class Model:
         batch = np.zeros((BATCH, *images.shape[1:]), np.float32)
         batch[: len(images)] = (images / np.float32(255) - self._mean) / self._std
         with _lock, torch.inference_mode():
-            output = self._network(torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2))
-            return np.array(output.flatten(1).cpu().numpy()[: len(images)], np.float32)
+            inputs = torch.from_numpy(batch).to(self._device).permute(0, 3, 1, 2)
+            if self._has_stages:  # The last alone is too bound to the classes it was trained on.
+                stages = self._network.forward_intermediates(
+                    inputs, indices=2, intermediates_only=True
+                )
+                parts = [stage.mean((2, 3)) for stage in stages]
+            else:
+                parts = [self._network(inputs).flatten(1)]
+            centred = (part - part.mean(1, keepdim=True) for part in parts)
+            output = torch.cat([torch.nn.functional.normalize(part) for part in centred], 1)
+            return np.array(output.cpu().numpy()[: len(images)], np.float32)
 
 
 def checked_model(name: str) -> str:

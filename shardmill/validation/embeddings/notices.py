@@ -19,7 +19,7 @@ from shardmill.validation.flags import write_flags
 _FEWEST_RECORDS = 20
 _SMALLEST_CLASS = 5
 _MOST_CLASSES = 20_000  # Each record is compared with every one.
-_MOST_DIMENSIONS = 2048  # The covariance has the square of this.
+_MOST_DIMENSIONS = 1536  # The covariance has the square of this.
 
 
 @dataclass

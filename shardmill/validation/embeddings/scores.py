@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-SUSPECT = 0.25  # The chance of being wrong from which a label is worth a look.
+SUSPECT = 0.2  # The chance of being wrong from which a label is worth a look.
 OUTLIER = 0.5
 _SAMPLE = 2048  # Records, which set the scales and stand in for the rest as neighbours.
 _CROWD = 0.015  # A smaller share of the records is no company for one another.
@@ -108,10 +108,10 @@ class Scorer:
         """The log of a distance. Not whitened, which would hide a few outliers that are alike."""
         rank = max(3, int(_CROWD * len(self._neighbours)))
         crowd = np.partition(_between(vectors, self._neighbours), rank, axis=1)[:, rank]
-        # The sample may hold few of a class. Two records are twice as far apart as one and a mean.
-        centres, rows = 2 * _between(vectors, self._centres), np.flatnonzero(classes >= 0)
+        # The sample may hold few of a class. A mean is nearer than a neighbour, hence the factor.
+        centres, rows = 1.5 * _between(vectors, self._centres), np.flatnonzero(classes >= 0)
         counts = self._counts[classes[rows]]
-        centres[rows, classes[rows]] *= (counts / np.maximum(counts - 1, 1)) ** 2
+        centres[rows, classes[rows]] *= counts / np.maximum(counts - 1, 1)
         return np.asarray(np.log(np.minimum(crowd, centres.min(axis=1, initial=np.inf)).clip(1e-6)))
 
     def _calibrate(self, sample: Block) -> None:
