@@ -38,7 +38,7 @@ def chunks(images, criteria, size=7, format="jpeg", sources=None):
         if sources:
             sides = pa.array([sources[number] for number in chunk.numbers], pa.int32())
             origins = chunk.origins.set_column(1, "height", sides).set_column(2, "width", sides)
-            vars(chunk)["origins"] = origins
+            vars(chunk).update(origins=origins, origins_of=origins.take)
         yield chunk
 
 
