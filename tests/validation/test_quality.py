@@ -76,6 +76,13 @@ def test_padding_hides_no_fault_and_makes_none(findings, size):
     assert named(findings(padded, format="png")) == EXPECTED
 
 
+def test_a_padded_frame_of_any_colour_is_blank_as_a_jpeg(findings):
+    sizes, colours = [(500, 333), (375, 500)], ["red", "blue", "white", "gray"]
+    frames = [Image.new("RGB", size, colour) for size in sizes for colour in colours]
+    padded = [ImageOps.pad(frame, (224, 224)) for frame in frames]
+    assert named(findings(padded)) == {"blank": list(range(8))}
+
+
 @pytest.mark.parametrize(
     "change",
     [

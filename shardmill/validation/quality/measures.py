@@ -135,5 +135,6 @@ def _bar(pixels: Pixels) -> int:
     peaks = np.ascontiguousarray(pixels[:, across].transpose(2, 1, 0)).max(axis=(0, 1))
     lit = np.flatnonzero(peaks > peaks.max() // 8)  # A JPEG's bars aren't quite black.
     rows = int(min(lit[0], len(peaks) - 1 - lit[-1])) if len(lit) else 0
-    # An odd row of padding goes to one end, and the next row is smeared.
-    return rows + 2 if rows and 2 * (rows + 2) < len(peaks) else 0
+    # An odd row of padding goes to one end, and a JPEG smears the edge over a block of 16.
+    margin = min(max(2, (len(peaks) - 2 * rows) // 6), 18)
+    return rows + margin if rows and 2 * (rows + margin) < len(peaks) else 0
