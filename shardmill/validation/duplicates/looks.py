@@ -64,19 +64,20 @@ def find_drawings(
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Digits, signs and diagrams, which mean something else when turned: a 6 becomes a 9.
 
-    Which are mostly plain ground, and which have some ground and only two tones.
+    Which surely are, being nearly all plain ground, and which may be: those that are mostly
+    ground, or have some and only two tones.
     """
     grey = looks["grey"].astype(np.float32)
     low, mean, high = grey.min(axis=1), grey.mean(axis=1), grey.max(axis=1)
     ground = np.maximum(
         *((np.abs(grey - level[:, None]) <= _GROUND_GAP).mean(axis=1) for level in (low, high))
     )
-    is_plain, is_two_tone = ground > 0.55, np.zeros(len(looks), bool)
-    for at in np.flatnonzero((ground > 0.1) & ~is_plain):
+    seems_drawn = ground > 0.55
+    for at in np.flatnonzero((ground > 0.1) & ~seems_drawn):
         # Between two levels, only pixels that are all at one or the other can vary this much.
         most = (mean[at] - low[at]) * (high[at] - mean[at])
-        is_two_tone[at] = _variance(pictures[at]) > 0.85 * most
-    return is_plain, is_two_tone
+        seems_drawn[at] = _variance(pictures[at]) > 0.85 * most
+    return ground > 0.75, seems_drawn
 
 
 def _variance(picture: Picture) -> float:

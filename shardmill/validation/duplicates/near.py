@@ -22,7 +22,7 @@ from shardmill.validation.pictures import Picture
 
 Indices = NDArray[np.intp]
 MOST_ROWS = BANDS + MOST_KEYS  # Of one image.
-NEAR_FIELDS = [("look", LOOK), ("is_two_tone", "?"), ("is_view", "?"), ("view", VIEW)]
+NEAR_FIELDS = [("look", LOOK), ("seems_drawn", "?"), ("is_view", "?"), ("view", VIEW)]
 
 # Between the waves of a pair that is worth fitting, by how many rows share the key. In a crowd,
 # some are alike by chance.
@@ -42,13 +42,13 @@ def look_rows(pictures: Sequence[Picture], dtype: np.dtype[np.void]) -> tuple[Ro
     """Rows with their `key` and NEAR_FIELDS filled in, and which picture each is of."""
     looks, band_keys, is_telling = describe(pictures)
     telling = np.flatnonzero(is_telling)
-    is_plain, is_two_tone = find_drawings(pictures, looks)
-    photos = np.flatnonzero(is_telling & ~is_plain)
+    is_drawn, seems_drawn = find_drawings(pictures, looks)
+    photos = np.flatnonzero(is_telling & ~is_drawn)
     which, keys, views = view_keys(looks["grey"][photos])
     owners = np.concatenate([telling.repeat(BANDS), photos[which]])
     rows = np.zeros(len(owners), dtype)
     rows["key"] = np.concatenate([band_keys[telling].reshape(-1), keys])
-    rows["look"], rows["is_two_tone"] = looks.take(owners), is_two_tone[owners]
+    rows["look"], rows["seems_drawn"] = looks.take(owners), seems_drawn[owners]
     of_views = rows[len(telling) * BANDS :]
     of_views["is_view"], of_views["view"] = True, views
     return rows, owners
@@ -94,14 +94,14 @@ def _candidates(rows: Rows) -> tuple[Indices, Indices, NDArray[np.bool_]]:
     is_guess, digests = views["is_guess"].copy(), rows["digest"]
     seen, whole = (views[name]["waves"].astype(np.float32) / 127 for name in ("seen", "whole"))
     _, buckets, crowds = np.unique(rows["key"], return_inverse=True, return_counts=True)
-    least, is_two_tone = (
+    least, seems_drawn = (
         np.interp(crowds, _CROWDS, _LEAST_COSINES)[buckets],
-        rows["is_two_tone"].copy(),
+        rows["seems_drawn"].copy(),
     )
     found = [(none, none, np.zeros(0, bool), np.zeros(0, np.float32))]
     for photos, edits in _neighbours(rows["key"], seen[:, 0]):
-        # A photo can become two-tone when it is brightened, so it takes two to be drawings.
-        wanted = is_guess[edits] & ~(is_two_tone[photos] & is_two_tone[edits])
+        # A photo can seem drawn once it is brightened, so it takes two to rule a pair out.
+        wanted = is_guess[edits] & ~(seems_drawn[photos] & seems_drawn[edits])
         photos, edits = photos[wanted], edits[wanted]
         of_view, of_whole = (np.vecdot(waves[photos], whole[edits]) for waves in (seen, whole))
         is_whole = is_guess[photos] & (of_whole > of_view)

@@ -23,7 +23,8 @@ _MESSAGES = {
     "duplicate": "{records} the same {content} as an earlier one in the same split. Repeats weigh "
     "more in training: remove them from the source, unless they are meant.",
     "near_duplicate": "{records} an image that looks like an earlier one in the same split, "
-    "re-encoded or resized. Compare the pairs, and keep one of each.",
+    "re-encoded, resized, flipped, turned, cropped, or lighter or darker. Compare the pairs, and "
+    "keep one of each.",
     "leakage": "{records} the same {content}{or_near} as one in another split, so scores will "
     "look better than they are. Remove the copies, or keep each set of them in one split.",
     "label_conflict": "{records} the same image as an earlier one, or nearly, under another "
