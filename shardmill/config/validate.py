@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardmill.config import values
-from shardmill.config.findings import CODES, WARNINGS
+from shardmill.config.findings import CODES, FROM_EMBEDDINGS, WARNINGS
 from shardmill.config.option import option
 from shardmill.config.run import RunOptions
 from shardmill.errors import UsageError
@@ -21,7 +21,7 @@ def finding_codes(value: Any) -> frozenset[str]:
 class ValidateOptions(RunOptions):
     report: str | None = option(
         None, values.text, "validation",
-        "write report.json, report.html, stats.pb and schema.pbtxt here", "DIR")
+        "write report.html, fixes.csv, report.json, stats.pb and schema.pbtxt here", "DIR")
     schema: str | None = option(
         None, values.text, "validation", "what to expect: a schema.pbtxt, ours or TFDV's", "FILE")
     baseline: str | None = option(
@@ -52,5 +52,7 @@ class ValidateOptions(RunOptions):
             raise UsageError("Pass --model or --embeddings, not both.")
         if self.quick and self.embeds:
             raise UsageError("--quick parses no record, so it can't use --model or --embeddings.")
+        if not self.embeds and (unseen := sorted(self.fail_on.intersection(FROM_EMBEDDINGS))):
+            raise UsageError(f"--fail-on {unseen[0]} needs --model or --embeddings.")
         if self.ignore_drift and not self.baseline:
             raise UsageError("--ignore-drift needs --baseline.")

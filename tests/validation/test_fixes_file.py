@@ -207,10 +207,12 @@ def test_the_file_that_made_the_shards_is_kept_though_unedited(tmp_path, given, 
     assert rows_of(tmp_path / "r/fixes.csv") == []
 
 
-def test_a_gate_refuses_a_code_that_it_could_never_find(cli, tmp_path):
+def test_a_code_that_could_never_be_found_is_refused(cli, tmp_path):
     source = save_images(tmp_path / "in", "cat/0.jpg")
     done = cli("convert", source, tmp_path / "out", "--validate", "--fail-on", "outlier")
     assert done.code == 2 and "--fail-on outlier needs embeddings" in done.err
+    done = cli("validate", tmp_path, "--fail-on", "outlier")
+    assert done.code == 2 and "--fail-on outlier needs --model" in done.err
 
 
 def test_only_an_edited_file_outlives_its_folder(tmp_path):
