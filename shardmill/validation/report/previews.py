@@ -10,8 +10,9 @@ import pyarrow as pa
 from shardmill import storage
 from shardmill.messages import as_text, byte_size, printable
 from shardmill.shards.content import sniff
-from shardmill.shards.model import Dataset, ShardFile
-from shardmill.shards.read import fetch_records
+from shardmill.shards.model import Chunk, Dataset, ShardFile
+from shardmill.shards.read import CHUNK_BYTES, fetch_records
+from shardmill.shards.walk import joined
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
@@ -44,11 +45,13 @@ def previews(
     def read(share: _Share) -> dict[_Place, dict[str, Any]]:
         shard, examples = share
         found: dict[_Place, dict[str, Any]] = {}
-        for record in fetch_records(shard, {e.record or 0: e.offset or 0 for e in examples}):
-            place = shard.name, int(record.numbers[0])
-            with decoding:
-                chunk = DecodedChunk.of(record, criteria.roles)
-                found[place] = _preview(chunk, first[place], criteria)
+        offsets = {example.record or 0: example.offset or 0 for example in examples}
+        for records in _in_groups(fetch_records(shard, offsets)):
+            for record, source in zip(records, _sources(records, criteria), strict=True):
+                place = shard.name, int(record.numbers[0])
+                with decoding:
+                    chunk = DecodedChunk.of(record, criteria.roles)
+                    found[place] = _preview(chunk, first[place], criteria) | source
         return found
 
     shares = list(_shares(dataset, list(first.values())))
@@ -81,6 +84,28 @@ def _shares(dataset: Dataset, examples: list[Example]) -> Iterator[_Share]:
         its = chosen[shard.name]
         step = MOST_RECORDS if shard.name in reach else _RECORDS_PER_READER
         yield from ((shard, its[start : start + step]) for start in range(0, len(its), step))
+
+
+def _in_groups(records: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        if (size := size + record.records.nbytes) >= CHUNK_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _sources(records: list[Chunk], criteria: Criteria) -> list[dict[str, str]]:
+    """Each one's size before `convert`, which tells copies apart. One look-up serves them all."""
+    if not criteria.roles.image:
+        return [{}] * len(records)
+    origins = DecodedChunk.of(joined(records[0].shard, records), criteria.roles).origins
+    return [
+        {"source": f"{each['width']}×{each['height']}"} if each["width"] else {}
+        for each in origins.to_pylist()
+    ]
 
 
 def _preview(chunk: DecodedChunk, example: Example, criteria: Criteria) -> dict[str, Any]:

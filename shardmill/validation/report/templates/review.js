@@ -165,11 +165,15 @@ function card(record, row, other) {
     asked = null;
     save();
   };
-  const facts = [record.label, record.split].filter(Boolean);
+  const facts = [
+    record.label && make("b", {}, record.label),
+    make("span", {}, record.split),
+    record.source && make("span", {className: "soft", title: "The source's size"}, record.source),
+  ];
   const element = make("div", {className: "record", tabIndex: 0, role: "group", ariaLabel: nameOf(record), act, show},
     preview(record),
     make("p", {className: "path"}, nameOf(record)),
-    make("p", {className: "about"}, ...facts.map(fact => make("span", {}, fact))),
+    make("p", {className: "about"}, ...facts),
     make("div", {className: "actions"}, ...buttons),
     picker);
   return element;
@@ -188,10 +192,21 @@ function refresh() {
 
 // A finding's pages
 
+// A pair often has a row for each of its sides. It is shown once, with the one to change first.
+function itemsOf(rows) {
+  const items = new Map();
+  for (const row of rows) {
+    const key = "twin" in row ? [row.record, row.twin].sort().join() : items.size;
+    if (!items.has(key) || FORCE[row.action] > FORCE[items.get(key).action]) items.set(key, row);
+  }
+  return [...items.values()];
+}
+
 function pager(finding) {
-  const hasTwins = finding.rows.some(row => "twin" in row);
+  const items = itemsOf(finding.rows);
+  const hasTwins = items.some(row => "twin" in row);
   const size = hasTwins ? CARDS_PER_PAGE / 2 : CARDS_PER_PAGE;
-  const last = Math.ceil(finding.rows.length / size) - 1;
+  const last = Math.ceil(items.length / size) - 1;
   let page = 0;
 
   function item(row) {
@@ -205,9 +220,9 @@ function pager(finding) {
   function turn(by) {
     if (page + by < 0 || page + by > last) return false;
     page += by;
-    const some = finding.rows.slice(page * size, (page + 1) * size);
+    const some = items.slice(page * size, (page + 1) * size);
     list.replaceChildren(...some.map(item));
-    place.textContent = `${number(page * size + 1)}–${number(page * size + some.length)} of ${number(finding.total)}`;
+    place.textContent = `${number(page * size + 1)}–${number(page * size + some.length)} of ${number(items.length)}`;
     [back.disabled, next.disabled] = [page === 0, page === last];
     refresh();
     return true;
@@ -215,26 +230,25 @@ function pager(finding) {
 
   const all = action => make("button", {
     className: `${action}-page`,
-    title: hasTwins ? "The left one of each pair" : "",
     onclick() {
-      for (const row of finding.rows.slice(page * size, (page + 1) * size)) {
+      for (const row of items.slice(page * size, (page + 1) * size)) {
         chosen.set(review.records[row.record].cell, {action, value: ""});
       }
       save();
     },
-  }, `${action === "keep" ? "Keep" : "Drop"} these`);
+  }, `${action === "keep" ? "Keep" : "Drop"} ${hasTwins ? "left ones" : "these"}`);
 
   const list = make("ul", {className: hasTwins ? "flagged twins" : "flagged", turn});
   const place = make("span", {className: "position"});
   const back = make("button", {className: "back", ariaLabel: "Previous page", onclick: () => turn(-1)}, "‹");
   const next = make("button", {className: "next", ariaLabel: "Next page", onclick: () => turn(1)}, "›");
-  const seen = finding.rows.map(row => review.records[row.record]).filter(r => r.picture || r.values).length;
+  const seen = items.map(row => review.records[row.record]).filter(r => r.picture || r.values).length;
   const limits = [
-    finding.rows.length < finding.total && `This page lists only the first ${number(finding.rows.length)} of ${number(finding.total)}. The fixes.csv beside it has them all.`,
-    seen < finding.rows.length && `Only ${number(seen)} are shown with a picture or values.`,
+    finding.rows.length < finding.total && `This page lists only the first ${number(finding.rows.length)} of ${number(finding.total)} records. The fixes.csv beside it has them all.`,
+    seen < items.length && `Only ${number(seen)} are shown with a picture or values.`,
   ].filter(Boolean);
   $(`#finding-${finding.index}`).append(...[
-    last >= 0 && make("div", {className: "pages"}, back, place, next, all("keep"), all("drop")),
+    items.length > 1 && make("div", {className: "pages"}, back, place, next, all("keep"), all("drop")),
     list,
     limits.length && make("p", {className: "limits soft"}, limits.join(" ")),
   ].filter(Boolean));
