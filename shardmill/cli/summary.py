@@ -43,7 +43,7 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
 
     faults = dict(outcome.dropped_boxes)
     unwanted = {option: faults.pop(option) for option in ON_PURPOSE if option in faults}
-    if outcome.filtered or outcome.added or unwanted:
+    if outcome.filtered or outcome.fixed or outcome.added or unwanted:
         yield ""
     for option, count in unwanted.items():
         yield f"{flag_for(option)} left out {counted(count, 'box', 'boxes')}."
@@ -51,6 +51,8 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
         is_listed = option in _LISTED and not dry_run
         where = f", listed in {storage.join(output, names.LEFT_OUT)}" if is_listed else ""
         yield f"{flag_for(option)} left out {counted(count, 'record')}{where}."
+    for done, count in outcome.fixed.items():
+        yield f"--fixes {done} {counted(count, 'record')}."
     if outcome.added:
         yield f"--map added {counted(outcome.added, 'record')}."
     if outcome.rejected or outcome.skipped or outcome.reencoded or faults:
@@ -71,7 +73,8 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
         yield f"Skipped {counted(sum(outcome.skipped.values()), 'file')}: {_each(outcome.skipped)}"
     if outcome.reencoded:
         images = counted(sum(outcome.reencoded.values()), "image")
-        yield f"Re-encoded {images}: {_each(outcome.reencoded)}"
+        when = ", now or in earlier runs" if outcome.reused else ""
+        yield f"Re-encoded {images}{when}: {_each(outcome.reencoded)}"
 
     if not dry_run:
         # A byte that isn't UTF-8 is written as Python spells it in a path.

@@ -116,7 +116,7 @@ def _all_named(batch: Batch, path: str | None) -> Batch:
     """A pipeline's own record may have no source or path. Its hash is the same in every run."""
     names, _ = names_and_keys(batch.origin)
     is_nameless = pc.equal(names, b"")
-    if path in batch.fields:
+    if path and path in batch.fields:
         is_nameless = pc.and_(is_nameless, batch.fields[path].is_null())
     if not is_nameless.true_count:
         return batch

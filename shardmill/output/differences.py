@@ -1,18 +1,22 @@
 """How a rerun's data set differs from the one that it replaces, in ways that its users notice."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 
+from shardmill import storage
 from shardmill.config.convert import options_in
 from shardmill.errors import UsageError
 from shardmill.messages import counted, listed
-from shardmill.output import members
+from shardmill.output import lists, members
 from shardmill.output.destination import Destination
 from shardmill.output.tally import Tally
 from shardmill.records.hash_sample import MOST
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Feature
 from shardmill.shards.manifest import Manifest
+from shardmill.shards.names import LEFT_OUT
+from shardmill.steps.fixes import fixes_in
 
 # They change what is stored of a row, and not the values that decide its split.
 _STORING_OPTIONS = ("features", "layout", "label_column", "array_encoding", "image_column")
@@ -53,6 +57,8 @@ def warnings(
     if before is None or (before.splits == after.splits and before.schema == after.schema):
         return
     yield from _of_features(before, after)
+    if before.options.get("fixes"):
+        yield from _of_fixes(destination.folder, plan)
     known, is_of_another_version = members.recall(destination.folder, before)
     changed = _changed_options(before, after)
     moved = list(_of_moves(known, tally.members())) if known else []
@@ -71,6 +77,20 @@ def warnings(
         yield (
             "The data set was written by another version of shardmill, and what is stored has "
             "changed. If the source hasn't, this version reads or encodes it differently."
+        )
+
+
+def _of_fixes(folder: str, plan: Plan | None) -> Iterator[str]:
+    """A second review's file lacks the records that the first one dropped."""
+    named = fixes.by_id if (fixes := fixes_in(plan)) else {}
+    undone = []
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # It is the user's to edit.
+        entries = lists.read(storage.join(folder, LEFT_OUT))
+        undone = [e["id"] for e in entries if e["option"] == "fixes" and e["id"] not in named]
+    if undone:
+        yield (
+            f"--fixes no longer drops {counted(len(undone), 'record')} that it dropped in the last "
+            f"run: {listed(undone, 3)}. If that isn't meant, pass the earlier fixes too."
         )
 
 

@@ -30,6 +30,10 @@ def write(path: str, entries: Iterable[Entry]) -> None:
     storage.write(path, map(_line, sorted(entries, key=_order)))
 
 
+def read(path: str) -> Iterator[Entry]:
+    return _read(path, storage.read(path, 0, BLOCK_BYTES))
+
+
 def merge(paths: Iterable[str], target: str) -> None:
     """Join the workers' files, in an order that doesn't depend on which worker met what.
 

@@ -15,7 +15,7 @@ from shardmill.records.batch import ADDED, BY_RECORD, FILTERED
 from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
 from shardmill.shards import names
-from shardmill.steps.fixes import MATCHED, MOVED, fixes_in
+from shardmill.steps.fixes import CHANGED, MATCHED, MOVED, fixes_in
 from shardmill.steps.images import REUSED
 
 
@@ -35,6 +35,7 @@ class Outcome:
     dropped_boxes: dict[str, int] = field(default_factory=dict)  # By reason.
     first_dropped: list[str] = field(default_factory=list)
     filtered: dict[str, int] = field(default_factory=dict)  # By option, in the order of the steps.
+    fixed: dict[str, int] = field(default_factory=dict)  # Records relabelled, and moved.
     added: int = 0  # Records beyond one for each that --map was given.
     stored_bytes: int = 0
     reused: int = 0  # Records whose images weren't decoded again, or that were left as they were.
@@ -88,6 +89,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         skipped=dict(sorted(plan.skipped.items())) if plan else {},
         reencoded=tally.noted("re-encoded"),
         filtered={name: filtered[name] for name in options_in("reshaping") if name in filtered},
+        fixed=tally.noted(CHANGED),
         added=sum(tally.noted(ADDED).values()),
         dropped_boxes=dict(sorted(tally.dropped.items())),
         first_dropped=list(map(str, tally.first_dropped)),

@@ -38,7 +38,8 @@ def row_keys(lines: NDArray[Any], columns: Iterable[pa.Array]) -> Hashes:
     hashes = np.zeros(len(lines), np.uint64)
     for column in columns:
         _mix_in(hashes, column)
-    return record_keys(lines) | np.maximum(reseed(hashes, b"row") & _CHECK, np.uint64(1))
+    checks: Hashes = np.maximum(reseed(hashes, b"row") & _CHECK, np.uint64(1))
+    return record_keys(lines) | checks
 
 
 def contents_of(arrays: Iterable[Any]) -> pa.Array:
@@ -108,7 +109,7 @@ def _of_lists(column: pa.Array) -> Hashes:
     items = reseed(items, b"place")
     _mix_in(items, column.flatten())
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(items)])
-    return sums[ends] - sums[ends - lengths]
+    return np.asarray(sums[ends] - sums[ends - lengths])
 
 
 def _of_bytes(cells: pa.Array) -> Hashes:

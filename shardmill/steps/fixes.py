@@ -27,6 +27,7 @@ from shardmill.steps.splits import Splitter, is_train
 
 # Topics of a batch's notes: records by their id, and by the split that they were moved to.
 MATCHED, MOVED = "named by the fixes", "moved by the fixes"
+CHANGED = "changed by the fixes"  # Records by what was done, as a summary says it.
 
 
 class Fix(NamedTuple):
@@ -87,6 +88,8 @@ class ApplyFixes:
         notes = Counter((MATCHED, id_) for id_ in named.values())
         notes.update({(MATCHED, id_) for id_ in damaged if id_ in self.fixes.by_id})
         notes.update((MOVED, split) for split in moves.values())
+        notes.update((CHANGED, "relabelled") for _ in labels)
+        notes.update((CHANGED, "moved") for _ in moves)
         notes.update((THINNED["class"], n) for n in self._classes_of(batch, [*drops, *labels]))
         notes.update((THINNED["split"], n) for n in self._splits_of(batch, [*drops, *moves]))
         batch = replace(batch, notes=batch.notes + notes)

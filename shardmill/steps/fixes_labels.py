@@ -70,7 +70,8 @@ def plan_labels(
     if "class_name" in (options.derive or ()) and not plan.has_run_sql:
         raise UsageError(f"{first}: --derive class_name would undo this relabel. Use only one.")
     found = class_features(schema, plan.noun == "record")
-    features = {role: found[role] for role in ("label", "class_name", "synset") if role in found}
+    roles: tuple[str, ...] = ("label", "class_name", "synset")
+    features = {role: found[role] for role in roles if role in found}
     if (label := schema.name_of("label")) and schema.features[label].type == "float":
         features = {"label": label}
     if not features:

@@ -33,7 +33,7 @@ class Samples:
             for record in fetch_records(shard, wanted[shard.name]):
                 chunk = DecodedChunk.of(record, criteria.roles)
                 place = shard.name, int(chunk.numbers[0])
-                samples._paths[place] = chunk.example(0).path
+                samples._paths[place] = chunk.example(0).path or _source_of(chunk)
                 names = chunk.column(criteria.roles.class_name, "bytes")
                 if names is not None and len(names.flatten()) == 1:
                     samples._class_names[place] = as_text(names[0][0].as_py())
@@ -62,3 +62,9 @@ class Samples:
         if not mine or not its or mine == its:
             return conflict
         return replace(conflict, detail=f"it is {mine!r} here, and {its!r} there")
+
+
+def _source_of(chunk: DecodedChunk) -> str | None:
+    """Such as a row's file and line. None if its id says only where it is stored."""
+    id_: str = chunk.origins["id"][0].as_py()
+    return None if id_ == f"{chunk.shard.name}#{chunk.numbers[0]}" else id_

@@ -171,6 +171,22 @@ def stored(out):
     }
 
 
+def test_a_second_review_of_a_table(tmp_path, cli):
+    (path := tmp_path / "t.csv").write_text("x,y\n1,a\n1,a\n2,b\n3,b\n4,a\n4,a\n")
+    names = list(read(path)[0])
+    command = ("convert", path, tmp_path / "out", "--label-column", "y", "--workers", "1")
+    (first := tmp_path / "1.csv").write_text(
+        f"id,action,value\n{names[1]},drop,\n{names[2]},relabel,a\n{names[3]},move,val\n"
+    )
+    done = cli(*command, "--fixes", first, "--validate")
+    assert "--fixes relabelled 1 record." in done.out and "--fixes moved 1 record." in done.out
+    assert names[4] in done.err and names[5] in done.err  # The copies that remain.
+
+    (second := tmp_path / "2.csv").write_text(f"id,action\n{names[5]},drop\n")
+    done = cli(*command, "--fixes", second, "--max-drop", "100%")
+    assert f"no longer drops 1 record that it dropped in the last run: {names[1]}." in done.err
+
+
 def test_images_from_a_first_run_to_their_shards_as_a_source(tmp_path):
     for n in range(40):
         (folder := tmp_path / "in" / ("gone" if n < 2 else "cd"[n % 2])).mkdir(

@@ -209,7 +209,7 @@ def test_notices_leave_the_headline_green_and_constants_have_no_statistics(
         "zeros": 0,
         "infinite": 0,
         "nan": 0,
-        "quantiles": [3.0],
+        "quantiles": [3.0] * 11,
     }
     features = {
         "channels": numbers([5], **one),
