@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--cleanlab", help="a Python that has it")
     parser.add_argument("--model", default="timm/resnet18.a1_in1k")
     parser.add_argument("--per-class", type=int, default=200)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(7101, 7121))
     options = parser.parse_args()
     folders = sorted(folder for folder in options.photos.iterdir() if folder.is_dir())
     classes = [sorted(folder.iterdir())[-options.per_class :] for folder in folders]
