@@ -76,7 +76,8 @@ def _rows_in(path: str, rows: Rows) -> Iterator[_Row]:
     for line, *texts in heapq.merge(whole, short, key=lambda row: row[0]):
         row = _Row(line, *(from_cell((text or "").strip()) for text in texts))
         row = row._replace(action=row.action.lower() or "keep")
-        if row.id or row.action != "keep":
+        is_header = (row.id.lstrip("\ufeff"), row.action) == _NEEDED  # Of a file joined to it.
+        if not is_header and (row.id or row.action != "keep"):
             yield _checked(f"{path}, line {line}", row)
 
 

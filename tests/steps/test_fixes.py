@@ -10,8 +10,10 @@ from support import parse
 from support import records as records_in
 
 import shardmill
+from shardmill.cli.summary import convert_summary
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
+from shardmill.output.outcome import Outcome
 from shardmill.records import ids
 from shardmill.sources.base import Survey
 from shardmill.sources.fixes_file import read_fixes
@@ -42,6 +44,7 @@ def fixes_from(folder, text, encoding="utf-8"):
         (CLEAN, "utf-8-sig"),
         (CLEAN.replace(",", ";").replace("\n", "\r\n"), "cp1252"),
         (CLEAN.replace(",", "\t"), "utf-16"),
+        (f"{CLEAN}\ufeff{CLEAN}", "utf-8-sig"),
         ("sep=;\n" + CLEAN.replace(",", ";"), "utf-8"),
         (CLEAN.replace(",\n", "\n"), "utf-8"),
         (CLEAN.replace("\n", "\n,,\n\n"), "utf-8"),
@@ -185,6 +188,11 @@ def test_a_second_review_of_a_table(tmp_path, cli):
     (second := tmp_path / "2.csv").write_text(f"id,action\n{names[5]},drop\n")
     done = cli(*command, "--fixes", second, "--max-drop", "100%")
     assert f"no longer drops 1 record that it dropped in the last run: {names[1]}." in done.err
+
+
+def test_a_rerun_that_decodes_nothing_doesnt_claim_to():
+    rerun = Outcome({"a": 2}, {"a": {}}, {}, {}, {}, {"resized": 2}, 0, [], True, True, reused=2)
+    assert "Re-encoded 2 images, now or in earlier runs" in convert_summary(rerun, "out", False)
 
 
 def test_images_from_a_first_run_to_their_shards_as_a_source(tmp_path):

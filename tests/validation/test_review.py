@@ -162,6 +162,13 @@ def test_a_row_in_two_findings_has_its_values_and_one_decision(browser, table, t
     assert [id for id, action in rows[4:] if action == "drop"] == ["'=8", "'=9"]
 
 
+@pytest.mark.parametrize("options", [{}, {"fixes": "first.csv"}])
+def test_a_second_review_is_told_to_keep_the_first(table, tmp_path, options):
+    table = replace(table, manifest=replace(table.manifest, options=options))
+    page = report_on(table, tmp_path, outlier=(range(1), None)).read_text()
+    assert ("its fixes will be undone" in page) == bool(options)
+
+
 def test_proposals_that_the_page_lacks_are_not_lost(browser, table, tmp_path, monkeypatch):
     monkeypatch.setattr(review, "MOST_ROWS", 12)
     monkeypatch.setattr(previews, "MOST_RECORDS", 5)
