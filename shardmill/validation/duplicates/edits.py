@@ -85,7 +85,8 @@ def _regress(target: Cells, levels: Cells, *others: Cells) -> tuple[Cells, Cells
     wanted = target.reshape(len(terms), -1, 1)
     normal = terms @ terms.swapaxes(1, 2) + 0.01 * np.eye(terms.shape[1])
     factors = np.linalg.solve(normal, terms @ wanted).astype(np.float32)
-    return factors[:, 3:, 0], (wanted - terms.swapaxes(1, 2) @ factors).reshape(target.shape)
+    gaps = np.asarray(wanted - terms.swapaxes(1, 2) @ factors, np.float32)
+    return factors[:, 3:, 0], gaps.reshape(target.shape)
 
 
 def _fit_crop(photo: Cells, part: Cells, windows: Cells) -> tuple[Cells, Cells, Cells]:

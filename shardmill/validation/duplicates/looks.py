@@ -73,7 +73,7 @@ def find_drawings(
         *((np.abs(grey - level[:, None]) <= _GROUND_GAP).mean(axis=1) for level in (low, high))
     )
     seems_drawn = ground > 0.55
-    for at in np.flatnonzero((ground > 0.1) & ~seems_drawn):
+    for at in np.flatnonzero((ground > 0.1) & ~seems_drawn).tolist():
         # Between two levels, only pixels that are all at one or the other can vary this much.
         most = (mean[at] - low[at]) * (high[at] - mean[at])
         seems_drawn[at] = _variance(pictures[at]) > 0.85 * most
