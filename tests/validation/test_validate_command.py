@@ -9,6 +9,7 @@ from support import save_images, shard_paths
 
 import shardmill
 from shardmill.validation import samples
+from shardmill.validation.report import previews
 
 
 def codes(findings, severity=None):
@@ -110,6 +111,7 @@ def test_a_manifest_that_miscounts_a_class_or_omits_a_feature(tmp_path):
 
 def test_records_too_large_to_show_still_give_their_paths_and_classes(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "MOST_BYTES", 100)
+    monkeypatch.setattr(previews, "MOST_BYTES", 100)
     rows = (
         {"image": encoded(photo(0)), "label": label, "class_name": name, "path": name + b".jpg"}
         for label, name in enumerate([b"cat", b"dog"])
