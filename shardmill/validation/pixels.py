@@ -1,7 +1,7 @@
 """What is kept of an image's pixels: exact sums, and a miniature by which to know it again."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,16 +26,22 @@ class Strips(NamedTuple):
 def measure(strips: Strips) -> tuple[tuple[int, ...], tuple[int, ...], bytes]:
     """Each channel's sum and sum of squares, and SIDE × SIDE cells of 8-bit RGB."""
     height, width, channels = strips.shape
-    sums = strips.sums.sum(axis=0, dtype=np.uint64)
+    narrowest = np.uint32 if height * strips.full_scale < 2**32 else np.uint64  # Twice as quick.
+    sums = strips.sums.sum(axis=0, dtype=narrowest)
     bands = _weights(height, strips.step) @ strips.sums.astype(np.float32)
     # One product for all the bands and channels takes a third of the time of one for each band.
     planes = bands.reshape(SIDE, width, channels).transpose(0, 2, 1).reshape(-1, width)
     cells = (planes @ _weights(width, 1).T).reshape(SIDE, channels, SIDE).transpose(0, 2, 1)
     return (
-        tuple(sums.reshape(width, channels).sum(axis=0).tolist()),
-        tuple(strips.squares.reshape(width, channels).sum(axis=0).tolist()),
+        _by_channel(sums, channels),
+        _by_channel(strips.squares, channels),
         _as_rgb(cells if strips.full_scale == 255 else cells / 257),
     )
+
+
+def _by_channel(columns: NDArray[Any], channels: int) -> tuple[int, ...]:
+    planes = columns.reshape(-1, channels).T.astype(np.uint64, order="C")
+    return tuple(planes.sum(axis=1).tolist())
 
 
 def add_rows(pixels: Pixels) -> Strips:

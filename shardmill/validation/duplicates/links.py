@@ -22,8 +22,10 @@ def write_links(scratch: str, spans: Sequence[SpilledRange]) -> list[SpilledRang
     """Searches one partition of NEAR rows."""
     written = []
     for rows in spill.read_pieces(scratch, spans, NEAR):
-        # Exact copies are in one set already.
-        rows = rows.take(np.unique(spill.first_alike(rows["key"], rows["digest"])))
+        # Exact copies are in one set already, and most keys are one image's alone.
+        distinct = np.unique(spill.first_alike(rows["key"], rows["digest"]))
+        buckets = spill.first_alike(rows["key"][distinct])
+        rows = rows.take(distinct[np.bincount(buckets)[buckets] > 1])
         found = near_groups(rows)
         firsts = spill.first_alike(found.groups)
         matched = np.flatnonzero(np.bincount(firsts)[firsts] > 1)

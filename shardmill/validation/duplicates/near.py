@@ -57,10 +57,8 @@ def look_rows(pictures: Sequence[Picture], dtype: np.dtype[np.void]) -> tuple[Ro
 def near_groups(rows: Rows) -> NearGroups:
     """Give exact copies only once, lest they crowd out each other's neighbours."""
     keys, is_view = rows["key"].copy(), rows["is_view"]
-    _, buckets, crowds = np.unique(keys, return_inverse=True, return_counts=True)
-    is_shared = crowds[buckets] > 1
     groups, scores = np.arange(len(keys)), np.zeros(len(keys), np.float32)
-    bands, views = np.flatnonzero(is_shared & ~is_view), np.flatnonzero(is_shared & is_view)
+    bands, views = np.flatnonzero(~is_view), np.flatnonzero(is_view)
     found, scores[bands] = group_alike(keys[bands], rows["look"][bands])
     groups[bands] = bands[found]
     found, scores[views] = _group_edits(rows.take(views))
