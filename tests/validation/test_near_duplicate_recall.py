@@ -1,6 +1,9 @@
 """The figures in docs/benchmarks.md. Run with -s to print them."""
 
 import io
+import random
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,6 +97,14 @@ def test_frames_from_one_microscope_are_told_apart(frames, tmp_path):
     found = duplicates_in(criteria_of(scratch=tmp_path), train=records(frames))
     pairs = [(e.record, e.same_as.record) for f in found.values() for e in f.examples]
     assert pairs == [(36, 35)]  # One field of cells, taken again with another focus.
+
+
+def test_the_demos_shapes_are_told_apart(tmp_path):
+    sample = runpy.run_path(str(Path(__file__).parents[2] / "examples/make_sample.py"))
+    chance = random.Random(0)
+    shapes = [sample["draw"](shape, chance) for shape in sample["SHAPES"] for _ in range(60)]
+    files = [encoded(shape.resize((224, 224)), quality=90) for shape in shapes]
+    assert duplicates_in(criteria_of(scratch=tmp_path), train=records(files)) == {}
 
 
 def test_digits_are_told_apart(real_data, tmp_path):

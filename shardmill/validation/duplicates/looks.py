@@ -65,14 +65,13 @@ def find_drawings(
     """Digits, signs and diagrams, which mean something else when turned: a 6 becomes a 9.
 
     Which surely are, being nearly all plain ground, and which may be: those that are mostly
-    ground, or have some and only two tones.
+    ground and plain fill, or have some ground and only two tones.
     """
     grey = looks["grey"].astype(np.float32)
     low, mean, high = grey.min(axis=1), grey.mean(axis=1), grey.max(axis=1)
-    ground = np.maximum(
-        *((np.abs(grey - level[:, None]) <= _GROUND_GAP).mean(axis=1) for level in (low, high))
-    )
-    seems_drawn = ground > 0.55
+    dark, light = ((np.abs(grey - at[:, None]) <= _GROUND_GAP).mean(axis=1) for at in (low, high))
+    ground = np.maximum(dark, light)
+    seems_drawn = dark + light > 0.55
     for at in np.flatnonzero((ground > 0.1) & ~seems_drawn).tolist():
         # Between two levels, only pixels that are all at one or the other can vary this much.
         most = (mean[at] - low[at]) * (high[at] - mean[at])
