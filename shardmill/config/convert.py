@@ -110,9 +110,10 @@ class ConvertOptions(RunOptions):
     add: tuple[str, ...] = option(
         (), values.texts, "reshaping",
         "one more source, in any format; classes and splits join by name", "PATH", "repeated")
-    fixes: str | None = option(
-        None, values.text, "reshaping",
-        "drop, relabel or move the records that it names, as in validate's fixes.csv", "FILE")
+    fixes: tuple[str, ...] = option(
+        (), values.texts, "reshaping",
+        "drop, relabel or move the records that it names, as in validate's fixes.csv",
+        "FILE", "repeated")
     rename_class: Mapping[str, str] | None = option(
         None, reshaping_values.renamings, "reshaping",
         "several names may become one", "OLD=NEW", "repeated")

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardmill import storage
@@ -25,7 +25,7 @@ _SETTINGS = TableSettings()
 
 
 class _Row(NamedTuple):
-    line: int
+    place: str  # File and line.
     id: str
     action: str
     value: str
@@ -33,16 +33,17 @@ class _Row(NamedTuple):
     same_as: str
 
 
-def read_fixes(path: str | None) -> Fixes | None:
-    if path is None:
-        return None
+def read_fixes(paths: Sequence[str]) -> Fixes | None:
+    """Several files count as one, so that each review can add its own."""
     by_id: dict[str, list[_Row]] = {}
     warnings: list[str] = []
-    for rows in _tables(path):
-        warnings += (text for text in rows.warnings if text not in warnings)
-        for row in _rows_in(path, rows):
-            by_id.setdefault(row.id, []).append(row)
-    return Fixes(path, {id_: _fix(path, rows) for id_, rows in by_id.items()}, tuple(warnings))
+    for path in paths:
+        for rows in _tables(path):
+            warnings += (text for text in rows.warnings if text not in warnings)
+            for row in _rows_in(path, rows):
+                by_id.setdefault(row.id, []).append(row)
+    fixes = {id_: _fix(rows) for id_, rows in by_id.items()}
+    return Fixes(listed(paths), fixes, tuple(warnings)) if paths else None
 
 
 def _tables(path: str) -> Iterator[Rows]:
@@ -61,7 +62,7 @@ def _tables(path: str) -> Iterator[Rows]:
 def _rows_in(path: str, rows: Rows) -> Iterator[_Row]:
     columns = {}
     for name, column in rows.columns.items():
-        if (word := name.strip().lower()) in columns and word in _Row._fields:
+        if (word := name.strip().lower()) in columns and word in _Row._fields[1:]:
             raise UsageError(f"{path}: it has two columns named {word}. Remove one.")
         columns[word] = column
     if lacked := [name for name in _NEEDED if name not in columns]:
@@ -74,11 +75,11 @@ def _rows_in(path: str, rows: Rows) -> Iterator[_Row]:
     whole = zip(rows.lines.tolist(), *cells, strict=True)
     short = (_short_row(path, bad, rows) for bad in rows.bad)
     for line, *texts in heapq.merge(whole, short, key=lambda row: row[0]):
-        row = _Row(line, *(from_cell((text or "").strip()) for text in texts))
+        row = _Row(f"{path}, line {line}", *(from_cell((text or "").strip()) for text in texts))
         row = row._replace(action=row.action.lower() or "keep")
         is_header = (row.id.lstrip("\ufeff"), row.action) == _NEEDED  # Of a file joined to it.
         if not is_header and (row.id or row.action != "keep"):
-            yield _checked(f"{path}, line {line}", row)
+            yield _checked(row)
 
 
 def _short_row(path: str, bad: BadRow, rows: Rows) -> tuple[Any, ...]:
@@ -93,7 +94,8 @@ def _short_row(path: str, bad: BadRow, rows: Rows) -> tuple[Any, ...]:
     raise UsageError(f"{path}, line {bad.line}: {bad.message.rstrip('.')}.")
 
 
-def _checked(place: str, row: _Row) -> _Row:
+def _checked(row: _Row) -> _Row:
+    place = row.place
     if row.action not in _ACTIONS:
         advice = did_you_mean(row.action, _ACTIONS) or " Write drop, relabel, move or keep."
         raise UsageError(f"{place}: there is no action {row.action!r}.{advice}")
@@ -109,25 +111,25 @@ def _checked(place: str, row: _Row) -> _Row:
     return row._replace(value=row.value.lower() if row.action == "move" else class_name(row.value))
 
 
-def _fix(path: str, rows: list[_Row]) -> Fix:
+def _fix(rows: list[_Row]) -> Fix:
     """One record's rows. Drop wins over the rest, and keep is no objection."""
     if drops := [row for row in rows if row.action == "drop"]:
         row = next((row for row in drops if row.same_as), drops[0])
         return Fix(drop=row.code or "drop", same_as=row.same_as or None)
-    relabel, move = (_agreed(path, rows, action) for action in ("relabel", "move"))
+    relabel, move = (_agreed(rows, action) for action in ("relabel", "move"))
     return Fix(
         label=relabel.value if relabel else None,
         split=move.value if move else None,
-        line=relabel.line if relabel else 0,
+        place=relabel.place if relabel else "",
     )
 
 
-def _agreed(path: str, rows: list[_Row], action: str) -> _Row | None:
+def _agreed(rows: list[_Row], action: str) -> _Row | None:
     chosen = [row for row in rows if row.action == action]
     for row in chosen[1:]:
         if row.value != chosen[0].value:
             raise UsageError(
-                f"{path}, lines {chosen[0].line} and {row.line}: {row.id} has a {action} to "
-                f"{chosen[0].value!r} and another to {row.value!r}. Remove one."
+                f"{row.place}: {row.id} has a {action} to {row.value!r}, and another to "
+                f"{chosen[0].value!r} in {chosen[0].place}. Remove one."
             )
     return chosen[0] if chosen else None

@@ -1,8 +1,9 @@
 """From SOURCE, --from, --include and --exclude to the tree of files that they mean."""
 
+import itertools
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shardmill import storage
@@ -40,10 +41,10 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
     return tree
 
 
-def _keys_of(fixes: str | None, roots: dict[str, str]) -> Iterator[str]:
+def _keys_of(fixes: Sequence[str], roots: dict[str, str]) -> Iterator[str]:
     """A file of fixes that is kept with the data is no table of it."""
-    for key, root in roots.items() if fixes else ():
-        place, folder = storage.identity(storage.resolve(fixes or "")), storage.identity(root)
+    for (key, root), file in itertools.product(roots.items(), fixes):
+        place, folder = storage.identity(storage.resolve(file)), storage.identity(root)
         if place != folder and is_within(place, folder):
             yield posixpath.join(key, place.removeprefix(folder).lstrip("/"))
 

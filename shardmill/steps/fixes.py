@@ -37,7 +37,7 @@ class Fix(NamedTuple):
     same_as: str | None = None
     label: str | None = None
     split: str | None = None
-    line: int = 0  # Of the label.
+    place: str = ""  # Of the label: file and line.
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def with_fixes(plan: Plan, options: ConvertOptions, earlier: Labels, fixes: Fixe
     wanted: dict[str, str] = {}
     for fix in fixes.by_id.values():
         if fix.label:
-            wanted.setdefault(fix.label, f"{fixes.path}, line {fix.line}")
+            wanted.setdefault(fix.label, fix.place)
     labels = plan_labels(wanted, plan, options, earlier)
     keys = np.unique(np.fromiter(filter(None, map(ids.key_in, fixes.by_id)), np.uint64))
     splitter = Splitter(options.splits, options.split_seed) if options.splits else None

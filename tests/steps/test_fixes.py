@@ -35,7 +35,7 @@ READ = {
 
 def fixes_from(folder, text, encoding="utf-8"):
     (folder / "fixes.csv").write_bytes(text.encode(encoding))
-    return read_fixes(str(folder / "fixes.csv"))
+    return read_fixes([str(folder / "fixes.csv")])
 
 
 @pytest.mark.parametrize(
@@ -57,22 +57,23 @@ def fixes_from(folder, text, encoding="utf-8"):
 )
 def test_a_spreadsheet_changes_nothing(tmp_path, text, encoding):
     found = fixes_from(tmp_path, text, encoding).by_id
-    assert {id_: fix._replace(line=0) for id_, fix in found.items()} == READ
+    assert {id_: fix._replace(place="") for id_, fix in found.items()} == READ
 
 
 def test_drop_wins_and_keep_is_no_objection(tmp_path):
     rows = ["a,relabel,x,,", "a,relabel,y,,", "a,drop,,duplicate,b", "a,keep,,,"]
     rows += ["b,keep,z,,", "b,relabel,x,,", "b,move,val,,", "b,relabel,x,,"]
     found = fixes_from(tmp_path, "\n".join(["id,action,value,code,same_as", *rows])).by_id
-    assert found == {"a": Fix("duplicate", "b"), "b": Fix(label="x", split="val", line=7)}
+    place = f"{tmp_path}/fixes.csv, line 7"
+    assert found == {"a": Fix("duplicate", "b"), "b": Fix(label="x", split="val", place=place)}
     assert fixes_from(tmp_path, "id,action\n").by_id == {}
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,action,value\na,relabel,x\nb,keep,\na,relabel,y", "lines 2 and 4"),
-        ("id,action,value\na,move,val\na,move,test", "lines 2 and 3"),
+        ("id,action,value\na,relabel,x\nb,keep,\na,relabel,y", "line 4: .*line 2"),
+        ("id,action,value\na,move,val\na,move,test", "line 3: .*line 2"),
         ("id,action\na,dorp", "line 2: there is no action 'dorp'. Did you mean drop"),
         ("id,action\na,relabel", "line 2: relabel needs the class"),
         ("id,action,value\na,move,../x", "line 2: move needs the split"),
@@ -162,7 +163,7 @@ def test_a_rows_id_tells_equal_rows_apart_and_never_names_another(tmp_path):
 def test_a_file_of_fixes_among_the_tables_is_none_of_them(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,a\n")
     fixes = fixes_from(tmp_path, "id,action\nz,drop\n")
-    assert len(read(tmp_path, fixes, fixes=fixes.path)[0]) == 1
+    assert len(read(tmp_path, fixes, fixes=(fixes.path,))[0]) == 1
 
 
 def stored(out):
@@ -234,3 +235,14 @@ def test_images_from_a_first_run_to_their_shards_as_a_source(tmp_path):
     alone = next(out.glob("val-*")).rename(tmp_path / "x.tfrecord")
     records = read(alone, fixes_from(tmp_path, "id,action\nx.tfrecord#0,drop\n"))[0]
     assert list(records)[:2] == ["x.tfrecord#1", "x.tfrecord#2"]
+
+
+def test_several_files_count_as_one(tmp_path):
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    first.write_text("id,action,value\na.jpg,drop,\nb.jpg,relabel,cat\n")
+    second.write_text("id;action;value\nb.jpg;move;test\n")
+    fixes = read_fixes([str(first), str(second)]).by_id
+    assert fixes["a.jpg"].drop and (fixes["b.jpg"].label, fixes["b.jpg"].split) == ("cat", "test")
+    second.write_text("id,action,value\nb.jpg,relabel,dog\n")
+    with pytest.raises(UsageError, match=r"second.csv, line 2: .* in .*first.csv, line 3"):
+        read_fixes([str(first), str(second)])

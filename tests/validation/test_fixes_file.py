@@ -199,7 +199,7 @@ def test_a_later_run_keeps_an_edited_file_and_says_so(cli, tmp_path):
 @pytest.mark.parametrize(("given", "is_kept"), [("../r/fixes.csv", True), ("my/fixes.csv", False)])
 def test_the_file_that_made_the_shards_is_kept_though_unedited(tmp_path, given, is_kept):
     editable.write(str(tmp_path / "r/fixes.csv"), [b"id,action\na.jpg,drop\n"])
-    manifest = Manifest(Schema(), {}, "none", 0, {"fixes": given}, {})
+    manifest = Manifest(Schema(), {}, "none", 0, {"fixes": [given]}, {})
     criteria = Criteria("shards", manifest, (), Roles(), 0, str(tmp_path), quick=True)
     report = Report("shards", 1, {}, [], frozenset(), True)
     write_report(str(tmp_path / "r"), report, Gallery(), Samples({}), criteria)

@@ -50,8 +50,8 @@ def write_report(
 def _was_applied(path: str, criteria: Criteria) -> bool:
     """Edited or not, the file that made these shards is needed to make them again."""
     given = criteria.manifest.options.get("fixes") if criteria.manifest else None
-    if not isinstance(given, str):
+    if not isinstance(given, list):
         return False
     # It may be relative to a working folder that isn't ours.
-    tail = posixpath.normpath(given).lstrip("./~")
-    return f"/{posixpath.normpath(path)}".endswith(f"/{tail}")
+    tails = tuple("/" + posixpath.normpath(str(file)).lstrip("./~") for file in given)
+    return f"/{posixpath.normpath(path)}".endswith(tails)
