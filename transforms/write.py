@@ -11,13 +11,14 @@ from shardmill.output import judged
 from shardmill.output.destination import Destination
 from shardmill.output.merge import ShardPlan
 from shardmill.output.outcome import Outcome
-from shardmill.output.publish import Staged, draft, publish
+from shardmill.output.publish import Staged, draft, final_schema, publish
 from shardmill.output.publish_checks import failed_check
 from shardmill.output.sharding import Sharding, pack_slice, plan_spans, slice_part, unpack_slices
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.hash_sample import HashSample
 from shardmill.records.plan import Plan
+from shardmill.records.schema import Schema
 from shardmill.result import GateResult
 from shardmill.steps.splits import Strata
 from shardmill.transforms.sink import WritePlannedShards, read_receipts, read_sidecars
@@ -54,11 +55,14 @@ class WriteDataset(beam.PTransform[Any, Any]):
                 else plan_spans(tally, destination.options)
             )
 
+        def describe(tally: Tally, layout: Sharding) -> Schema:
+            return final_schema(destination, tally) if layout else Schema()
+
         def cut(part: bytes, layout: Sharding) -> Iterator[tuple[str, bytes]]:
             return ((shard, pack_slice(*piece)) for shard, piece in slice_part(part, layout))
 
-        def plan_shard(group: tuple[str, Iterable[bytes]]) -> ShardPlan:
-            return ShardPlan(group[0], unpack_slices(*group, destination.staging))
+        def plan_shard(group: tuple[str, Iterable[bytes]], schema: Schema) -> ShardPlan:
+            return ShardPlan(group[0], unpack_slices(*group, destination.staging), schema)
 
         def drafted(tally: Tally, *sides: Any) -> Any:
             return draft(destination, _staged(tally, *sides))
@@ -83,11 +87,12 @@ class WriteDataset(beam.PTransform[Any, Any]):
         if self._revise:
             tally = tally | "Revise" >> map_each(self._revise, gives=Tally)
         layout = tally | "LayOut" >> map_each(plan_shards, one_of(self._plan), gives=Any)
+        schema = tally | "Schema" >> map_each(describe, one_of(layout), gives=Schema)
         receipts = (
             parts
             | "Slice" >> flat_map(cut, one_of(layout), gives=tuple[str, bytes])
             | "GroupByShard" >> beam.GroupByKey()
-            | "PlanShard" >> map_each(plan_shard, gives=ShardPlan)
+            | "PlanShard" >> map_each(plan_shard, one_of(schema), gives=ShardPlan)
             | "WriteToTFRecord" >> WritePlannedShards(destination)
         )
         side_inputs = beam.pvalue.AsList(receipts), one_of(self._plan), one_of(self._cut_points)

@@ -16,6 +16,7 @@ from shardmill.imaging.settings import Color, Encoding, Fit, ImageSettings, Size
 from shardmill.messages import redacted
 
 LAYOUTS = ("default", "imagenet", "object-detection", "deeplab")
+CONTAINERS = ("tfrecord", "arrayrecord", "webdataset", "parquet")
 SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
 
 
@@ -159,6 +160,9 @@ class ConvertOptions(RunOptions):
         "shards per split: N, or train=64,val=8 (default: from --shard-size)", "N")
     shard_size: int = option(
         128_000_000, values.byte_count, "shards", "the size to aim at (default: 128MB)", "SIZE")
+    container: str = option(
+        "tfrecord", values.choice(*CONTAINERS), "shards",
+        "tfrecord (default), arrayrecord, webdataset or parquet", "NAME")
     compression: str = option(
         "none", values.choice("none", "gzip"), "shards", "none (default) or gzip", "HOW")
     seed: int = option(
@@ -226,6 +230,10 @@ class ConvertOptions(RunOptions):
             (self.ignore_drift and not self.baseline, "--ignore-drift needs --baseline."),
             (self.fail_on is not None and not self.validate, "--fail-on needs --validate."),
             (self.fit != "stretch" and not self.resize, f"--fit {self.fit} needs --resize."),
+            (
+                self.compression != "none" and self.container != "tfrecord",
+                f"--compression is for TFRecords. It can't be used with {self.container}.",
+            ),
             (
                 self.image_encoding == "original" and (self.resize or self.color == "gray"),
                 "--image-encoding original keeps each file's bytes, so it can't be used with "

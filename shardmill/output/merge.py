@@ -1,9 +1,8 @@
 """Writing one shard, by merging its slices a bounded window at a time."""
 
 import hashlib
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +12,21 @@ from shardmill.output.parts import Slice, in_order, pieces_of, read_exactly
 from shardmill.output.sharding import Span
 from shardmill.output.sidecars import Sidecar, Window
 from shardmill.records import binary
+from shardmill.records.schema import Schema
+from shardmill.shards import names
+from shardmill.shards.containers import container
+from shardmill.shards.containers.base import Target
 from shardmill.shards.manifest import Shard
 from shardmill.shards.origins import Origins
 
 WINDOW_BYTES = 8 * 2**20
-_GZIP = 31  # zlib's window bits for a gzip wrapper, whose header holds no name or time.
 
 
 @dataclass(frozen=True)
 class ShardPlan:
     name: str
     slices: Sequence[tuple[Span, Slice]]
+    schema: Schema = field(default_factory=Schema)
 
 
 def write_shard(
@@ -34,7 +37,7 @@ def write_shard(
     """Hands the shard's bytes to `write`, and gives its entry in the manifest."""
     digest, count, size = hashlib.sha256(), 0, 0
 
-    def framed() -> Iterator[memoryview]:
+    def framed() -> Iterator[pa.Array]:
         nonlocal count
         by_span: dict[Span, list[Slice]] = {}
         for span, piece in plan.slices:
@@ -46,10 +49,11 @@ def write_shard(
                 for sidecar in sidecars:
                     sidecar.add(ends, about)
                 count += len(records)
-                offset += len(window := binary.contents(records))
-                yield window
+                offset += len(binary.contents(records))
+                yield records
 
-    for chunk in _gzipped(framed()) if plan.name.endswith(".gz") else framed():
+    writer = container(names.container_of(plan.name))
+    for chunk in writer.write(framed(), Target(plan.name, plan.schema)):
         digest.update(chunk)
         size += len(chunk)
         write(chunk)
@@ -85,10 +89,3 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, Window
         cache_entries = pieces.take(3 * places + 1) if entries["cache_entry"].any() else None
         origins = Origins(entries["key"], pieces.take(3 * places + 2))
         yield pieces.take(3 * places), Window(entries["checksum"], origins, cache_entries)
-
-
-def _gzipped(chunks: Iterable[memoryview]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(6, zlib.DEFLATED, _GZIP)
-    for chunk in chunks:
-        yield compressor.compress(chunk)
-    yield compressor.flush()

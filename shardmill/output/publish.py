@@ -16,6 +16,7 @@ from shardmill.output.side_files import SideFiles, plan_side_files
 from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
+from shardmill.records.schema import Schema
 from shardmill.result import GateResult
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
@@ -48,9 +49,9 @@ def draft(destination: Destination, staged: Staged) -> tuple[Manifest, list[Shar
     paths = {shard.file: path for path, shard in staged.shards.items()}
     origins = {name: staged.sidecars[names.origins_of(name)].path for name in paths}
     return manifest, [  # Each goes by the name that it would be published under.
-        ShardFile(paths[shard.file], shard.file, name, shard.bytes, shard, origins[shard.file])
+        ShardFile(paths[s.file], s.file, name, s.bytes, s, origins[s.file], schema=manifest.schema)
         for name, split in manifest.splits.items()
-        for shard in split.shards
+        for s in split.shards
     ]
 
 
@@ -213,18 +214,22 @@ def _content(manifest: Manifest | None) -> bytes | None:
     return manifest.to_bytes() if manifest else None
 
 
+def final_schema(destination: Destination, tally: Tally) -> Schema:
+    schema = tally.final_schema()
+    return destination.like.conform(schema) if destination.like else schema
+
+
 def _manifest(destination: Destination, staged: Staged) -> Manifest:
     tally, strata = staged.tally, staged.strata or Strata()
-    schema = tally.final_schema()
-    if like := destination.like:
-        like.check_ids(schema.labels, destination.own_labels)
-        schema = like.conform(schema)
+    if destination.like:
+        destination.like.check_ids(tally.schema.labels, destination.own_labels)
+    schema = final_schema(destination, tally)
     required = [name for name, f in schema.features.items() if not (f.optional or f.is_list)]
     in_order = sorted(staged.shards.values(), key=lambda shard: shard.file)
     splits = {}
     for name, counts in tally.sorted_splits().items():
         splits[name] = Split(
-            tuple(shard for shard in in_order if shard.file.startswith(f"{name}-")),
+            tuple(shard for shard in in_order if names.split_of(shard.file) == name),
             dict(sorted(counts.classes.items())),
             lacks=tuple(feature for feature in required if not counts.present[feature]),
         )

@@ -84,7 +84,7 @@ def _spans(name: str, split: SplitTally, options: ConvertOptions) -> Iterator[Sp
     count = shard_count(name, split, options)
     ends = np.cumsum(split.histogram)
     for index in range(count):
-        shard = names.shard_name(name, index, count, options.compression)
+        shard = names.shard_name(name, index, count, options.compression, options.container)
         low, high = (split.records * edge // count for edge in (index, index + 1))
         for number, start in enumerate(range(low, high, SPAN_RECORDS)):
             take = min(SPAN_RECORDS, high - start)

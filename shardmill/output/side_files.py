@@ -12,6 +12,7 @@ from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
 from shardmill.output.tfds import tfds_files
 from shardmill.shards import names
+from shardmill.shards.containers import container
 from shardmill.shards.manifest import Manifest
 
 
@@ -31,6 +32,7 @@ def plan_side_files(
 ) -> SideFiles:
     """`ours` are the side files that an earlier run wrote, and that may be replaced."""
     contents = tfds_files(manifest, noted_formats(tally.notes)) | label_map_files(manifest.schema)
+    contents |= container(manifest.container).side_files(manifest)
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     digests |= {
         name: file.sha256 for name, file in sidecars.items() if not name.startswith(names.PRIVATE)

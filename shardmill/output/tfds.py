@@ -17,6 +17,8 @@ def tfds_files(manifest: Manifest, formats: Mapping[str, Collection[str]]) -> di
     # TFDS reads no compressed shard, and takes the split name `all` to mean every split.
     if manifest.compression != "none" or "all" in manifest.splits:
         return {}
+    if manifest.container not in ("tfrecord", "arrayrecord"):
+        return {}
     schema, files, features = manifest.schema, {}, {}
     lacking = {name for split in manifest.splits.values() for name in split.lacks}
     class_list = _class_list(schema.labels)
@@ -35,7 +37,7 @@ def _dataset_info(manifest: Manifest) -> dict[str, Any]:
     info: dict[str, Any] = {
         "name": "shardmill",  # Not the folder's, which may be renamed.
         "version": "1.0.0",
-        "fileFormat": "tfrecord",
+        "fileFormat": names.EXTENSIONS[manifest.container],
         "splits": [
             {
                 "name": name,

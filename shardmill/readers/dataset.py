@@ -114,7 +114,8 @@ def _whole_shards(origin: Origin, name: str) -> Iterator[ShardFile]:
                 f"{path} {state}, but the manifest lists it with "
                 f"{shard.bytes:,} bytes. Copy it again, or run convert again."
             )
-        yield ShardFile(path, origin.prefix + shard.file, name, shard.bytes, shard)
+        schema = origin.manifest.schema
+        yield ShardFile(path, origin.prefix + shard.file, name, shard.bytes, shard, schema=schema)
 
 
 def _open_unlisted(
@@ -122,8 +123,8 @@ def _open_unlisted(
 ) -> OpenSplit:
     # Late, as these load Arrow, which shards with a manifest can do without.
     from shardmill.readers.inferred import infer_features
-    from shardmill.shards.content import sniff
     from shardmill.shards.dicts import split_names
+    from shardmill.shards.read import compression_of
 
     name = _choose(dataset.location, split_names(dataset), name)
     schema, found = infer_features(dataset, name, filled, scan)
@@ -131,7 +132,7 @@ def _open_unlisted(
     return OpenSplit(
         name,
         tuple(shards),
-        tuple(storage.overlapped(shards[0].path, sniff, shards)),
+        tuple(storage.overlapped(shards[0].path, compression_of, shards)),
         _parsable(dataset.location, schema),
         found.records if found.is_whole else None,
         found.bytes // found.records,

@@ -55,8 +55,7 @@ class Records:
         try:
             return parse_record(payload, self._features)
         except ValueError as error:
-            place = f"{shard.file.path}, record {number:,}, byte {shard.bounds[number]:,}"
-            raise DataError(f"{place}: {error}.") from None
+            raise DataError(f"{shard.file.path}, record {number:,}: {error}.") from None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))

@@ -7,11 +7,12 @@ from typing import Any
 import google_crc32c
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardmill.records import binary
 
-FOOTER_BYTES = 4
+_HEADER_BYTES, FOOTER_BYTES = 12, 4
 # The checksum takes only `bytes`. A few records' copies stay in the cache, and reuse their memory.
 _COPIED_AT_ONCE = 512
 
@@ -33,6 +34,10 @@ def checksums_of(records: pa.Array) -> NDArray[np.uint32]:
     )
     crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(records))
     return np.asarray(mask(crcs))
+
+
+def unframed(framed: pa.Array) -> pa.Array:
+    return pc.binary_slice(framed, _HEADER_BYTES, -FOOTER_BYTES)
 
 
 def frame(records: pa.Array, *after: pa.Array) -> tuple[pa.Array, NDArray[np.uint32]]:

@@ -48,11 +48,13 @@ def _is_ours(folder: str, data: bytes) -> bool:
 def _contradictions(manifest: StoredManifest) -> Iterator[str]:
     files = Counter(shard.file for split in manifest.splits.values() for shard in split.shards)
     yield from (f"it lists {file} {n} times" for file, n in files.items() if n > 1)
-    wanted = {"none": ".tfrecord", "gzip": ".gz"}[manifest.compression]
-    if other := next((file for file in files if not file.endswith(wanted)), None):
+    if other := next((f for f in files if names.container_of(f) != manifest.container), None):
+        yield f"it gives the container as {manifest.container!r}, but lists {other}"
+    is_packed = manifest.compression == "gzip"
+    if other := next((file for file in files if file.endswith(".gz") != is_packed), None):
         yield f"it gives the compression as {manifest.compression!r}, but lists {other}"
     for name, split in manifest.splits.items():
         if split.records != (held := sum(shard.records for shard in split.shards)):
             yield f"it gives {name} {split.records} records, and the split's shards {held:,}"
-        if other := next((s.file for s in split.shards if not s.file.startswith(f"{name}-")), None):
+        if other := next((s.file for s in split.shards if names.split_of(s.file) != name), None):
             yield f"it lists {other} under the split {name}"

@@ -13,9 +13,9 @@ from shardmill.errors import UsageError
 from shardmill.messages import as_text
 from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
-from shardmill.shards.content import HEAD_BYTES, compression_of, inflate_head
+from shardmill.shards.containers.tfrecord.content import HEAD_BYTES, compression_of, inflate_head
+from shardmill.shards.containers.tfrecord.headers import find_headers, length_in
 from shardmill.shards.described import describe_folders, from_manifest
-from shardmill.shards.headers import find_headers, length_in
 from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.model import Dataset, Description, Fault, ShardFile
 from shardmill.storage.tree import File, Folder, Tree
@@ -80,8 +80,8 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
         if not tree.wants(name):
             continue
         if name in files and files[name].kind == "file":
-            size = files[name].size
-            shards.append(ShardFile(tree.locate(name), name, split, size, shard, None, paths))
+            path, size = tree.locate(name), files[name].size
+            shards.append(ShardFile(path, name, split, size, shard, None, paths, manifest.schema))
         else:
             cause = f"the manifest lists it, with {shard.records:,} records"
             faults.append(Fault("missing_shard", name, cause))

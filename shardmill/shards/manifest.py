@@ -16,7 +16,7 @@ from shardmill.records.schema import Feature, Schema
 from shardmill.shards import names
 from shardmill.typed_json import Count, Malformed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The latest. A data set gets the earliest that can describe it.
 
 _ENCODINGS = (None, "text", "float64", "image", "tensor", "raw", "list", "steps")
 _DTYPES = (None, "string", *tensors.DTYPES)
@@ -70,6 +70,15 @@ class Manifest:
     def records(self) -> int:
         return sum(split.records for split in self.splits.values())
 
+    @property
+    def container(self) -> str:
+        files = (shard.file for split in self.splits.values() for shard in split.shards)
+        return names.container_of(next(files, ""))
+
+    @property
+    def format_version(self) -> int:
+        return 1 if self.container == "tfrecord" else 2
+
     def files(self) -> list[str]:
         """The shards and the list of rejects."""
         shards = [shard.file for split in self.splits.values() for shard in split.shards]
@@ -86,7 +95,8 @@ class Manifest:
 
     def to_bytes(self) -> bytes:
         found = {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.format_version,
+            **({"container": self.container} if self.format_version > 1 else {}),
             "compression": self.compression,
             "labels": self.schema.labels,
             "rejected": self.rejected,
@@ -138,7 +148,7 @@ class StoredSplit:
 class StoredManifest:
     """The file's own keys and types."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     compression: Literal["none", "gzip"]
     labels: tuple[str | None, ...]
     rejected: Count
@@ -151,6 +161,7 @@ class StoredManifest:
     added: dict[str, str] = field(default_factory=dict)
     moved_groups: dict[str, list[Count]] = field(default_factory=dict)
     steps: tuple[dict[str, Any], ...] = ()
+    container: str = "tfrecord"
 
     def manifest(self) -> Manifest:
         # A rerun deletes these too. A name that we don't know may be a later release's, and stays.

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.records.schema import Schema, WireType
+from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard
 
 if TYPE_CHECKING:  # `load` needs no Arrow.
@@ -45,6 +46,12 @@ class ShardFile:
     listed: Shard | None = None  # What the manifest says of it.
     origins: str | None = None  # The path of that file, while it is only staged.
     path_feature: str | None = None  # Holds each record's id, where no origins were kept.
+    # The manifest's. By it, a container that stores no Examples gives back those that it was given.
+    schema: Schema | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def container(self) -> str:
+        return names.container_of(self.name)
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,11 @@ class ShardRange:
     first_record: int
     faults: tuple[Fault, ...] = ()  # Found by the scan. Reading hands them on in a Chunk.
     scale: int = 1  # How many times the usual bytes a chunk should have.
+    stop_record: int | None = None  # The next range's first.
+
+    @property
+    def is_last(self) -> bool:
+        return self.stop >= self.shard.size
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,7 @@ class Chunk:
     shard: ShardFile
     records: "pa.Array"  # large_binary payloads.
     numbers: NDArray[np.int64]  # From 0 in the shard. A damaged record keeps its number.
-    offsets: NDArray[np.int64]  # Where each record starts, in the uncompressed bytes.
+    offsets: NDArray[np.int64]  # Where each starts in the uncompressed bytes, or -1 for nowhere.
     faults: Sequence[Fault] = ()
     batch_origin: "pa.RecordBatch | None" = None  # A Batch's, for records that no shard has yet.
 

@@ -1,5 +1,7 @@
 """The names of everything in an output folder."""
 
+import re
+
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
 DROPPED_BOXES = "dropped_boxes.jsonl"
@@ -26,7 +28,17 @@ ORIGINS = f"{PRIVATE}/origins"
 MAPPED = f"{PRIVATE}/mapped"
 STAGING = f"{PRIVATE}/staging"
 
-SHARD_PATTERN = r"\w+-\d{5,}-of-\d{5,}\.tfrecord(\.gz)?"
+# Of each container's shards. Its code is the module of that name in `shards/containers/`.
+EXTENSIONS = {
+    "tfrecord": "tfrecord",
+    "arrayrecord": "array_record",
+    "webdataset": "tar",
+    "parquet": "parquet",
+}
+DATA = "data"  # Parquet's shards lie there, as on Hugging Face.
+
+_SERIAL = r"\w+-\d{5,}-of-\d{5,}"
+SHARD_PATTERN = rf"(?:{_SERIAL}\.(?:tfrecord(?:\.gz)?|array_record|tar)|data/{_SERIAL}\.parquet)"
 SIDE_FILE_PATTERN = (
     r"index/\w+-\d{5,}-of-\d{5,}\.idx|dataset_info\.json|features\.json|label_map\.pbtxt"
     r"|dropped_boxes\.jsonl|left_out\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
@@ -35,16 +47,16 @@ SIDE_FILE_PATTERN = (
 
 def catalog_of(name: str) -> str:
     """For a shard, or for the list of rejects."""
-    return f"{CATALOGS}/{name.partition('.')[0]}.catalog"
+    return f"{CATALOGS}/{_stem(name)}.catalog"
 
 
 def origins_of(shard: str) -> str:
-    return f"{ORIGINS}/{shard.partition('.')[0]}.origins"
+    return f"{ORIGINS}/{_stem(shard)}.origins"
 
 
 def index_of(shard: str) -> str:
     """For an uncompressed shard."""
-    return f"{INDEXES}/{shard.removesuffix('.tfrecord')}.idx"
+    return f"{INDEXES}/{_stem(shard)}.idx"
 
 
 def labels_of(feature: str) -> str:
@@ -52,6 +64,23 @@ def labels_of(feature: str) -> str:
     return f"{feature.replace('/', '.')}.labels.txt"
 
 
-def shard_name(split: str, index: int, count: int, compression: str) -> str:
+def shard_name(split: str, index: int, count: int, compression: str, container: str) -> str:
+    folder = f"{DATA}/" if container == "parquet" else ""
     suffix = ".gz" if compression == "gzip" else ""
-    return f"{split}-{index:05d}-of-{count:05d}.tfrecord{suffix}"
+    return f"{folder}{split}-{index:05d}-of-{count:05d}.{EXTENSIONS[container]}{suffix}"
+
+
+def split_of(shard: str) -> str:
+    """For one of ours."""
+    return _stem(shard).partition("-")[0]
+
+
+def container_of(shard: str) -> str:
+    """For anyone's. TFDS puts the numbers after the extension, and TFRecords often have none."""
+    found = re.search(r"\.([a-z_]+)(-\d+-of-\d+)?$", shard.lower())
+    extension = found[1] if found else ""
+    return next((name for name, own in EXTENSIONS.items() if own == extension), "tfrecord")
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[0]

@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from shardmill.shards.content import open_content, sha256_of, sniff
+from shardmill import storage
+from shardmill.shards.containers import container
 from shardmill.shards.model import Fault, ShardFile, ShardRange
-from shardmill.shards.read import CHUNK_BYTES, first_records
-from shardmill.shards.walk import walk
+from shardmill.shards.read import CHUNK_BYTES, compression_of, first_records
 
 RANGE_BYTES = 8 * 2**20
 _USUAL_FEATURES = 200
@@ -15,18 +15,16 @@ _LARGEST_SCALE = 10  # It bounds a worker's memory.
 
 def scan_shard(shard: ShardFile) -> Iterator[ShardRange]:
     """At least one. The last carries any disagreement with the manifest's size and hash."""
-    compression, start, number = sniff(shard), 0, 0
+    compression, start, number = compression_of(shard), 0, 0
     scale = _scale(shard)
     size = max(RANGE_BYTES, CHUNK_BYTES * scale) if scale > 1 else RANGE_BYTES
     if compression == "none" and shard.size > size:
-        with open_content(shard, compression) as content:
-            for run in walk(content):
-                end = run.bounds[-1]
-                if start + size <= end < shard.size:
-                    yield ShardRange(shard, compression, start, end, number, scale=scale)
-                    start, number = end, run.next_number
-                if start + size >= shard.size:
-                    break
+        for end, later in container(shard.container).cuts(shard):
+            if start + size <= end < shard.size:
+                yield ShardRange(shard, compression, start, end, number, (), scale, later)
+                start, number = end, later
+            if start + size >= shard.size:
+                break
     faults = tuple(Fault("manifest_mismatch", shard.name, cause) for cause in _differences(shard))
     yield ShardRange(shard, compression, start, shard.size, number, faults, scale)
 
@@ -51,5 +49,5 @@ def _differences(shard: ShardFile) -> Iterator[str]:
         return
     if shard.size != shard.listed.bytes:
         yield f"it has {shard.size:,} bytes, and the manifest says {shard.listed.bytes:,}"
-    elif sha256_of(shard.path) != shard.listed.sha256:
+    elif storage.sha256_of(shard.path) != shard.listed.sha256:
         yield "its SHA-256 isn't the manifest's"

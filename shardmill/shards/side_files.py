@@ -1,7 +1,6 @@
 """Checking the indexes, class lists and other files that a manifest lists beside its shards."""
 
 from shardmill import storage
-from shardmill.shards.content import sha256_of
 from shardmill.shards.model import Dataset, Description, Fault
 
 
@@ -19,7 +18,7 @@ def _faults_in(described: Description) -> list[Fault]:
     def has_changed(name: str) -> bool:
         path = storage.join(folder, name)
         is_file = storage.exists(path) and not storage.is_folder(path)
-        return is_file and sha256_of(path) != listed[name]
+        return is_file and storage.sha256_of(path) != listed[name]
 
     answers = storage.overlapped(folder, has_changed, listed)
     return [

@@ -3,6 +3,7 @@
 Paths are always literal, never globs. A failure is an OSError that names its path.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import BinaryIO, TypeVar
@@ -85,6 +86,14 @@ def open_file(path: str) -> BinaryIO:
     """A seekable stream, for libraries that read a file piece by piece."""
     threads.on_open.get()(path)
     return (remote.open_file if is_remote(path) else local.open_file)(path)
+
+
+def sha256_of(path: str) -> str:
+    digest = hashlib.sha256()
+    with naming(path), open_file(path) as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def write(path: str, chunks: Iterable[bytes | memoryview], *, durable: bool = False) -> None:

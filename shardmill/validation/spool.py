@@ -15,7 +15,7 @@ import pyarrow as pa
 from shardmill import storage
 from shardmill.errors import DataError
 from shardmill.records import binary, framing
-from shardmill.shards.headers import FRAME
+from shardmill.shards.containers.tfrecord.headers import FRAME
 from shardmill.shards.model import Dataset, Parsed, ShardFile
 from shardmill.shards.naming import UNNAMED
 from shardmill.shards.parse import parse_examples

@@ -100,7 +100,7 @@ def test_a_damaged_manifest_never_passes(ours):
     for changed in [*cuts, *(text.replace(*change, 1) for change in changes)]:
         path.write_text(changed)
         assert [code for code, _ in codes(ours)] == ["manifest_mismatch"], changed
-    path.write_text(json.dumps(json.loads(text) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(text) | {"format_version": 3}))
     with pytest.raises(UsageError, match="Upgrade"):
         codes(ours)
 

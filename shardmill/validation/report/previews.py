@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.messages import as_text, byte_size, printable
-from shardmill.shards.content import sniff
+from shardmill.shards.containers.base import joined
 from shardmill.shards.model import Chunk, Dataset, ShardFile
-from shardmill.shards.read import CHUNK_BYTES, fetch_records
-from shardmill.shards.walk import joined
+from shardmill.shards.read import CHUNK_BYTES, compression_of, fetch_records
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.findings import Example
@@ -68,7 +67,7 @@ def _shares(dataset: Dataset, examples: list[Example]) -> Iterator[_Share]:
     """What each reader fetches."""
     named = {example.shard for example in examples}
     shards = [shard for shard in dataset.shards if shard.name in named]
-    kinds = storage.overlapped(shards[0].path, sniff, shards) if shards else ()
+    kinds = storage.overlapped(shards[0].path, compression_of, shards) if shards else ()
     reach = {shard.name: 0 for shard, kind in zip(shards, kinds, strict=True) if kind != "none"}
     chosen: dict[str, list[Example]] = {name: [] for name in named}
     room = MOST_INFLATED

@@ -1,19 +1,18 @@
 """Stepping from record to record. Each step depends only on where it starts, so a walk that
 begins at any record meets the same records as one from the top."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from shardmill.records.framing import mask
-from shardmill.shards.content import Content
-from shardmill.shards.headers import FOOTER, FRAME, HEADER, length_in
+from shardmill.shards.containers.base import chunk_of
+from shardmill.shards.containers.tfrecord.content import Content
+from shardmill.shards.containers.tfrecord.headers import FOOTER, FRAME, HEADER, length_in
+from shardmill.shards.containers.tfrecord.recovery import WRONG_DATA, Damage, diagnose, payload_at
 from shardmill.shards.model import Chunk, Fault, ShardFile
-from shardmill.shards.recovery import WRONG_DATA, Damage, diagnose, payload_at
 
 # Blocks start small, and again after damage, so that little is read twice or for nothing.
 _FIRST_BLOCK = 2**14
@@ -87,27 +86,3 @@ def checked(shard: ShardFile, run: Run) -> Chunk:
     if faults:
         payloads = [payloads[row] for row in np.flatnonzero(is_sound)]
     return chunk_of(shard, payloads, numbers[is_sound], offsets[is_sound], faults)
-
-
-def chunk_of(
-    shard: ShardFile,
-    payloads: Sequence[bytes] = (),
-    numbers: Sequence[int] | NDArray[np.int64] = (),
-    offsets: Sequence[int] | NDArray[np.int64] = (),
-    faults: Iterable[Fault] = (),
-) -> Chunk:
-    records = pa.array(payloads, pa.large_binary())
-    return Chunk(
-        shard, records, np.array(numbers, np.int64), np.array(offsets, np.int64), (*faults,)
-    )
-
-
-def joined(shard: ShardFile, chunks: Sequence[Chunk]) -> Chunk:
-    chunks = chunks or [chunk_of(shard)]
-    return Chunk(
-        shard,
-        pa.concat_arrays([chunk.records for chunk in chunks]),
-        np.concatenate([chunk.numbers for chunk in chunks]),
-        np.concatenate([chunk.offsets for chunk in chunks]),
-        tuple(fault for chunk in chunks for fault in chunk.faults),
-    )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import google_crc32c
 
 from shardmill.records.framing import mask
-from shardmill.shards.content import Content
-from shardmill.shards.headers import (
+from shardmill.shards.containers.tfrecord.content import Content
+from shardmill.shards.containers.tfrecord.headers import (
     FOOTER,
     FRAME,
     HEADER,

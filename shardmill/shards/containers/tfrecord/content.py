@@ -1,13 +1,12 @@
 """A shard's uncompressed bytes, read by position, and what its first bytes say about it."""
 
 import contextlib
-import hashlib
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from shardmill import storage
-from shardmill.shards.headers import HEADER, length_in
+from shardmill.shards.containers.tfrecord.headers import HEADER, length_in
 from shardmill.shards.model import Compression, FaultCode, ShardFile
 
 HEAD_BYTES = 4096  # Enough for `compression_of`.
@@ -128,14 +127,6 @@ class _Inflated(Content):
 
     def _fail(self, code: FaultCode, cause: str, lost_nothing: bool = False) -> None:
         self.flaw, self.lost_nothing = (code, cause), lost_nothing
-
-
-def sha256_of(path: str) -> str:
-    digest = hashlib.sha256()
-    with storage.naming(path), storage.open_file(path) as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def sniff(shard: ShardFile) -> Compression:
