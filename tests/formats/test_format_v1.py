@@ -122,7 +122,7 @@ def test_a_sync_keeps_ids_and_splits(cli, name, grow, describe, labels):
 
 def make_newer(path, keeps_its_keys=True):
     found = json.loads(Path(path).read_text()) if keeps_its_keys else {}
-    Path(path).write_text(json.dumps(found | {"format_version": 2}))
+    Path(path).write_text(json.dumps(found | {"format_version": 3}))
 
 
 @pytest.mark.parametrize("keeps_its_keys", [True, False])
@@ -143,14 +143,14 @@ def test_every_command_refuses_a_newer_data_set(cli, line, keeps_its_keys):
     before = shard_bytes("photos"), manifest("photos")
     done = cli(*line.split())
     assert done.code == 2
-    assert "manifest.json has format version 2" in done.err and "Upgrade shardmill" in done.err
+    assert "manifest.json has format version 3" in done.err and "Upgrade shardmill" in done.err
     assert (shard_bytes("photos"), manifest("photos")) == before
 
 
 @pytest.mark.parametrize("read", [lambda f: shardmill.load(f, "train"), shardmill.feature_spec])
 def test_python_refuses_a_newer_data_set(read):
     make_newer("photos/manifest.json")
-    with pytest.raises(UsageError, match=r"format version 2.*Upgrade shardmill"):
+    with pytest.raises(UsageError, match=r"format version 3.*Upgrade shardmill"):
         read("photos")
 
 
@@ -158,4 +158,4 @@ def test_python_refuses_a_newer_data_set(read):
 def test_a_newer_report_is_refused_as_a_baseline(cli, line):
     make_newer("report/report.json")
     done = cli(*line.split(), "--baseline", "report")
-    assert done.code == 2 and "format_version 2" in done.err and "Upgrade shardmill" in done.err
+    assert done.code == 2 and "format_version 3" in done.err and "Upgrade shardmill" in done.err
