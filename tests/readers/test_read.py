@@ -17,7 +17,6 @@ from support import save_image, serialized_records, shard_paths
 
 import shardmill
 from shardmill import DataError
-from shardmill.readers import indexed
 from shardmill.readers.numpy_features import decode_pixels, parse_record
 from shardmill.readers.tf_features import ExampleParser
 from shardmill.records.schema import INT, Feature
@@ -79,7 +78,7 @@ def test_indices(original):
 
 
 def test_a_sound_index_spares_the_scan(original, monkeypatch):
-    monkeypatch.delattr(indexed, "walk")
+    monkeypatch.delattr("shardmill.shards.containers.tfrecord.index.walk")
     assert ids(shardmill.read(original)) == list(range(12))
 
 
