@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from shardmill.errors import ShardmillError, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import listed
 from shardmill.output import journal, lock, staging
+from shardmill.output.contents import unlisted_shards
 from shardmill.output.lease import Lease
 from shardmill.output.like import Like, joined_labels
 from shardmill.records.schema import Labels
@@ -80,8 +82,10 @@ def open_destination(folder: str, options: ConvertOptions) -> Destination:
             journal.abandon(folder)
         _check_is_ours(folder)  # A damaged journal may have left shards with no manifest.
     destination = Destination(folder, options, read_manifest(folder))
+    if options.container == "parquet":
+        _check_data_folder(folder)
     if destination.replaces:
-        _check_no_stray_shards(folder, destination.replaces)
+        _check_no_stray_shards(folder, destination.replaces, options.container)
     if destination.continues:
         _check_same_splits(destination, destination.continues)
     if not options.dry_run:
@@ -131,9 +135,11 @@ def _check_is_ours(folder: str) -> None:
             "Name a folder, and pass --shards 1 to get one file for each split."
         )
     if _is_named_like_another_format(folder) and not storage.is_folder(folder):
+        stem, container = posixpath.splitext(folder)[0], names.container_of(folder)
+        advice = "" if container == "tfrecord" else f", and pass --container {container}"
         raise UsageError(
             f"{folder} is named like a file of another format, but convert writes only a folder "
-            f"of TFRecords. Name a folder, such as {posixpath.splitext(folder)[0]}."
+            f"of shards. Name a folder, such as {stem}{advice}."
         )
     if not storage.exists(folder):
         return
@@ -166,14 +172,18 @@ def _is_named_like_another_format(folder: str) -> bool:
     return bool(extension) and (is_known or extension in _OTHER_FORMATS)
 
 
-def _check_no_stray_shards(folder: str, manifest: Manifest) -> None:
-    known = set(manifest.files())
-    strays = [
-        file.name
-        for file in storage.list_folder(folder)[1]
-        if re.fullmatch(names.SHARD_PATTERN, file.name) and file.name not in known
-    ]
-    if strays:
+def _check_data_folder(folder: str) -> None:
+    """Or the swap would fail with the old shards gone, or write into somebody else's folder."""
+    path = storage.join(folder, names.DATA)
+    if os.path.islink(path) or storage.is_file(path):
+        raise UsageError(
+            f"{path} is a file or a link, and Parquet shards go in a folder of that name. "
+            "Move it away first."
+        )
+
+
+def _check_no_stray_shards(folder: str, manifest: Manifest, container: str) -> None:
+    if strays := unlisted_shards(folder, manifest, container):
         raise UsageError(
             f"{folder} holds shards that its manifest doesn't list ({listed(strays, 3)}), and "
             "they would mix with the new ones. Move them away first."

@@ -12,7 +12,7 @@ from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish_checks import failed_check
 from shardmill.output.reuse import copies, results, state
-from shardmill.output.side_files import SideFiles, plan_side_files
+from shardmill.output.side_files import SideFiles, plan_side_files, replaceable
 from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
 from shardmill.records.plan import Plan
@@ -112,7 +112,7 @@ def _publish_or_refuse(
     staged = _with_lists(destination, staged)
     # Read again, since a pipeline of one's own holds no lock and may have been built long ago.
     current = read_manifest(destination.folder)
-    ours = (current and current.side_files) or {}
+    ours = replaceable(destination.folder, current)
     side_files = plan_side_files(destination.folder, manifest, tally, staged.sidecars, ours)
     manifest = replace(manifest, side_files=side_files.digests)
     _swap_in(destination, manifest, staged, side_files)
@@ -183,7 +183,7 @@ def _swap_in(
         )
     old = current.files() if current else []
     old += [*map(names.catalog_of, old), *map(names.origins_of, old)]
-    old += (current and current.side_files) or ()
+    old += replaceable(folder, current)
     if current and current.options.get("dedupe"):
         old.append(names.COPIES)
     if destination.lease:

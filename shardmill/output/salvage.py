@@ -4,10 +4,10 @@ The new manifest moves last, so during a swap it is still staged, and it has the
 the other files are found, wherever they have got to.
 """
 
-import re
 from collections.abc import Iterator
 
 from shardmill import storage
+from shardmill.output.contents import unlisted_shards
 from shardmill.output.moves import Move, digest_of, to_journal
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, parse_manifest
@@ -65,12 +65,13 @@ def _moves(folder: str, manifest: Manifest, staged: list[Move]) -> dict[str, Mov
 
 
 def _old_files(folder: str, manifest: Manifest) -> list[str]:
-    """Other side files stay, since only the old manifest told ours from the user's."""
-    known = set(manifest.files())
-    files = (file.name for file in _listing(folder, "")[1])
-    shards = [n for n in files if re.fullmatch(names.SHARD_PATTERN, n) and n not in known]
+    """Other files stay, since only the old manifest told ours from the user's."""
+    shards = unlisted_shards(folder, manifest, manifest.container)
+    origins = set(map(names.origins_of, manifest.files()))
     indexes = set(map(names.index_of, shards)).difference(manifest.side_files or ())
-    private = [*map(names.catalog_of, shards), *map(names.origins_of, shards)]
+    # Shards of two containers can share a stem, and so these names.
+    stale = [n for n in shards if names.origins_of(n) not in origins]
+    private = [*map(names.catalog_of, stale), *map(names.origins_of, stale)]
     return [*shards, *private, *sorted(indexes)]
 
 

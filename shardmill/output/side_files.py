@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from shardmill import storage
+from shardmill.output.contents import files_in
 from shardmill.output.image_formats import noted_formats
 from shardmill.output.label_map import label_map_files
 from shardmill.output.moves import digest_of
@@ -45,19 +46,19 @@ def plan_side_files(
     )
 
 
-def files_in(folder: str) -> dict[str, storage.Entry]:
-    """Every file that could be a data set's, by its path below the folder."""
-    folders, files = storage.list_folder(folder)
-    found = {file.name: file for file in files}
-    if names.INDEXES in folders:
-        indexes = storage.list_folder(storage.join(folder, names.INDEXES))[1]
-        found |= {f"{names.INDEXES}/{file.name}": file for file in indexes}
-    return found
+def replaceable(folder: str, manifest: Manifest | None) -> list[str]:
+    """The side files that a run wrote. A data card is there to be added to, and is then theirs."""
+    listed = (manifest and manifest.side_files) or {}
+    card = storage.join(folder, names.CARD)
+    is_edited = (
+        names.CARD in listed and storage.is_file(card) and digest_of(card) != listed[names.CARD]
+    )
+    return [name for name in listed if not (is_edited and name == names.CARD)]
 
 
 def _taken(folder: str, digests: Mapping[str, str]) -> Iterator[str]:
     """A file that is just what we would write is in nobody's way."""
-    files, folders = files_in(folder), storage.list_folder(folder)[0]
+    files, folders = files_in(folder, digests), storage.list_folder(folder)[0]
     for name, digest in digests.items():
         if name in files:
             if files[name].kind != "file" or digest_of(storage.join(folder, name)) != digest:

@@ -11,6 +11,7 @@ INDEXES = "index"
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"
 LABEL_MAP = "label_map.pbtxt"
+CARD = "README.md"  # Hugging Face's data card.
 
 PRIVATE = ".shardmill"
 LOCK = f"{PRIVATE}/lock"
@@ -41,7 +42,7 @@ _SERIAL = r"\w+-\d{5,}-of-\d{5,}"
 SHARD_PATTERN = rf"(?:{_SERIAL}\.(?:tfrecord(?:\.gz)?|array_record|tar)|data/{_SERIAL}\.parquet)"
 SIDE_FILE_PATTERN = (
     r"index/\w+-\d{5,}-of-\d{5,}\.idx|dataset_info\.json|features\.json|label_map\.pbtxt"
-    r"|dropped_boxes\.jsonl|left_out\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
+    r"|README\.md|dropped_boxes\.jsonl|left_out\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
 )
 
 

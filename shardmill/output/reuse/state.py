@@ -9,10 +9,10 @@ import xxhash
 from shardmill import storage, typed_json
 from shardmill.errors import SurroundingsError
 from shardmill.output import staging
+from shardmill.output.contents import files_in
 from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
-from shardmill.output.side_files import files_in
 from shardmill.records.plan import Plan
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard
@@ -130,7 +130,7 @@ def _hash_outcome(outcome: Outcome) -> str:
 
 def _stamps(folder: str, manifest: Manifest) -> dict[str, str]:
     wanted = {*manifest.files(), *(manifest.side_files or ())}
-    files = files_in(folder).items()
+    files = files_in(folder, wanted).items()
     return {name: f"{f.size}-{f.stamp}" for name, f in files if name in wanted and f.kind == "file"}
 
 
