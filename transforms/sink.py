@@ -6,6 +6,7 @@ The subclass is for what the stock transform can't do:
 - It reaches a fixed shard count by shuffling every record, in no fixed order, and pads with empty
   shards. Here one element is one shard's plan, merged from staged parts that are framed already.
 - It gives no hash of a file, so compression is done before the handle, where it can be hashed.
+- It writes only TFRecords. Here the shard's container makes the bytes, of those same records.
 - Its last step never syncs, and takes paths for globs, so it fails under a folder named `a[1]`.
   Renaming is left to the publish step.
 """

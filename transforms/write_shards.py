@@ -26,7 +26,7 @@ from shardmill.validation.gate import open_gate
 
 _OPTIONS = (
     *("splits", "split_seed", "group_by", "stratify", "split_column", "label_column", "classes"),
-    *("shards", "shard_size", "compression", "seed", "shuffle", "dedupe"),
+    *("shards", "shard_size", "container", "compression", "seed", "shuffle", "dedupe"),
     *("max_drop", "validate", "schema", "baseline", "ignore_drift", "fail_on", "overwrite"),
 )
 
@@ -37,8 +37,8 @@ class WriteShards(RejectingTransform):
     Args:
         output: The data set's folder.
         **options: splits, split_seed, group_by, stratify, split_column, label_column, classes,
-            shards, shard_size, compression, seed, shuffle, dedupe, max_drop, validate, schema,
-            baseline, ignore_drift, fail_on and overwrite, as in `shardmill.convert`.
+            shards, shard_size, container, compression, seed, shuffle, dedupe, max_drop, validate,
+            schema, baseline, ignore_drift, fail_on and overwrite, as in `shardmill.convert`.
     """
 
     def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:

@@ -1,6 +1,8 @@
 """The closing summary of `convert`."""
 
 import json
+import posixpath
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -77,13 +79,36 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
         yield f"Re-encoded {images}{when}: {_each(outcome.reencoded)}"
 
     if not dry_run:
-        # A byte that isn't UTF-8 is written as Python spells it in a path.
-        place = json.dumps(output, ensure_ascii=False).encode(errors="backslashreplace").decode()
-        pairs = ", as_supervised=True" if outcome.supervised else ""
-        batch = ", batch_size=32" if outcome.stackable else ""
         yield ""
         yield "Load it with:"
-        yield f'  shardmill.load({place}, "{next(iter(outcome.splits))}"{batch}{pairs})'
+        yield f"  {_loading(outcome, output)}"
+
+
+def _loading(outcome: Outcome, output: str) -> str:
+    """The line for the tool that the container is chosen for."""
+    split, container = next(iter(outcome.splits)), outcome.container
+    if container == "tfrecord":
+        pairs = ", as_supervised=True" if outcome.supervised else ""
+        batch = ", batch_size=32" if outcome.stackable else ""
+        return f'shardmill.load({_quoted(output)}, "{split}"{batch}{pairs})'
+    read = f'shardmill.read({_quoted(output)}, "{split}")'
+    if container == "arrayrecord":
+        return f"grain.MapDataset.source({read})"
+    # The other two open no store by themselves, and take these characters for a pattern.
+    if "://" in output or re.search(r"[][{}*?$]|::", output):
+        return read
+    folder = posixpath.join(".", output)  # A bare name could be one of the Hub's, or a URL's start.
+    if container == "parquet":
+        return f'datasets.load_dataset({_quoted(folder)}, split="{split}")'
+    count = outcome.shards[split]
+    numbers = f"{{00000..{count - 1:05d}}}" if count > 1 else "00000"
+    shards = posixpath.join(folder, f"{split}-{numbers}-of-{count:05d}.tar")
+    return f'webdataset.WebDataset({_quoted(shards)}, shardshuffle=False).decode("pil")'
+
+
+def _quoted(path: str) -> str:
+    """A byte that isn't UTF-8 is written as Python spells it in a path."""
+    return json.dumps(path, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def _counts(outcome: Outcome) -> list[list[str]]:

@@ -21,8 +21,9 @@ _OF_FEATURES = (
     *("records", "instance_masks"),
 )
 _OF_CELLS = ("column", "date_format", "decimal", "list_separator", "list_gaps", "missing")
+_OF_FILES = ("container", "compression")
 # Listed by name, so that a manifest can never have us run code or SQL, or open a path.
-_INHERITED = (*SPLIT_OPTIONS, *_OF_ARRAYS, *_OF_FEATURES, *_OF_CELLS, "compression")
+_INHERITED = (*SPLIT_OPTIONS, *_OF_ARRAYS, *_OF_FEATURES, *_OF_CELLS, *_OF_FILES)
 _KINDS: Mapping[str, Kind] = {
     "int64": "int",
     "float": "float",
@@ -52,6 +53,8 @@ def follow(call: ConvertCall) -> tuple[ConvertCall, Like]:
         )
     # Equal shares in another order would cut elsewhere, so the earlier ones stand.
     values = earlier | {name: given[name] for name in changed}
+    if "container" in changed and "compression" not in given:  # Only TFRecords have one.
+        values.pop("compression", None)
     columns, own = before("column") or {}, given.get("column") or {}
     retyped = {name for name, kind in own.items() if columns.get(name) != kind}
     values["column"] = {**columns, **own} or None
@@ -68,7 +71,7 @@ def follow(call: ConvertCall) -> tuple[ConvertCall, Like]:
     except UsageError as error:
         raise UsageError(f"{error} The other options are those of --like {folder}.") from None
 
-    if overruled := sorted(changed - {"column", "compression"}):
+    if overruled := sorted(changed - {"column", *_OF_FILES}):
         flags = messages.listed(map(flag_for, overruled))
         messages.warn(f"{folder} was made with another {flags}, so its records may differ.")
     unused = [n for n in options_in("reshaping") if n in manifest.options and n not in call.given]

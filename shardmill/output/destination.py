@@ -19,6 +19,7 @@ from shardmill.output.lease import Lease
 from shardmill.output.like import Like, joined_labels
 from shardmill.records.schema import Labels
 from shardmill.shards import names
+from shardmill.shards.containers import container
 from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.steps.splits import Strata
 
@@ -72,6 +73,7 @@ class Destination(staging.StagingArea):
 
 def open_destination(folder: str, options: ConvertOptions) -> Destination:
     """Check that the folder may be written, after finishing any publishing left half done."""
+    container(options.container)  # A missing extra is refused before any work.
     _check_is_ours(folder)
     if not options.dry_run:
         try:
@@ -135,8 +137,8 @@ def _check_is_ours(folder: str) -> None:
             "Name a folder, and pass --shards 1 to get one file for each split."
         )
     if _is_named_like_another_format(folder) and not storage.is_folder(folder):
-        stem, container = posixpath.splitext(folder)[0], names.container_of(folder)
-        advice = "" if container == "tfrecord" else f", and pass --container {container}"
+        stem, kind = posixpath.splitext(folder)[0], names.container_of(folder)
+        advice = "" if kind == "tfrecord" else f", and pass --container {kind}"
         raise UsageError(
             f"{folder} is named like a file of another format, but convert writes only a folder "
             f"of shards. Name a folder, such as {stem}{advice}."
@@ -182,8 +184,8 @@ def _check_data_folder(folder: str) -> None:
         )
 
 
-def _check_no_stray_shards(folder: str, manifest: Manifest, container: str) -> None:
-    if strays := unlisted_shards(folder, manifest, container):
+def _check_no_stray_shards(folder: str, manifest: Manifest, kind: str) -> None:
+    if strays := unlisted_shards(folder, manifest, kind):
         raise UsageError(
             f"{folder} holds shards that its manifest doesn't list ({listed(strays, 3)}), and "
             "they would mix with the new ones. Move them away first."

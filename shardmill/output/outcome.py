@@ -42,6 +42,7 @@ class Outcome:
     is_unchanged: bool = False  # Whether every shard was already as it should be.
     failure: str | None = None  # Why nothing was published. Its lines are printable.
     findings: list[str] = field(default_factory=list)  # The gate's warnings, as such lines too.
+    container: str = "tfrecord"
 
     def result(self) -> ConvertResult:
         records = sum(self.splits.values())
@@ -95,6 +96,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         first_dropped=list(map(str, tally.first_dropped)),
         source_bytes=plan.bytes if plan else 0,
         warnings=warnings,
+        container=options.container,
         reused=min(tally.notes[REUSED], tally.records),  # --dedupe may drop --map's results.
         stackable=all(f.has_one_shape for f in tally.schema.features.values()),
         supervised=bool(

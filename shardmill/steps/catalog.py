@@ -10,8 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shardmill import storage
+from shardmill.shards.model import ShardFile
 
-_ENTRY = struct.Struct("<QI")  # Where the image ends, before any compression; the entry's size.
+_ENTRY = struct.Struct("<QI")  # Where the image ends among framed Examples; the entry's size.
 _FOOTER = struct.Struct("<Q")  # The size of the catalog with which a part ends.
 _MARK = struct.Struct("<I")  # How many bytes of its record follow the image.
 
@@ -21,6 +22,7 @@ class Holder(NamedTuple):
 
     path: str
     catalog: str | None = None
+    shard: ShardFile | None = None  # Where the file isn't the framed Examples that places count in.
 
 
 def marked(cache_entry: bytes, bytes_after: int) -> bytes:

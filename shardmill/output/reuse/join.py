@@ -26,7 +26,7 @@ from shardmill.steps.catalog import Holder
 from shardmill.steps.images import ResizeStep
 
 ROWS_PER_PARTITION = 2**15
-STRETCH_BYTES = 16 * 2**20  # How much of an uncompressed holder one worker takes.
+STRETCH_BYTES = 16 * 2**20  # How much of a plain holder one worker takes.
 _NEW, _NO_ROWS = -1, -2  # In place of a holder's number.
 
 # The rows that one worker recalls or decodes together: a holder's number, and which of its lots.
@@ -115,8 +115,8 @@ def _keys(batch: Batch, step: ResizeStep) -> list[bytes]:
 
 
 def _lot(number: int, end: int, holders: Sequence[Holder]) -> Lot:
-    """Gzip can only be read from its start."""
-    return number, 0 if holders[number].path.endswith(".gz") else end // STRETCH_BYTES
+    """A holder that has to be unpacked is read once, from its start."""
+    return number, 0 if holders[number].shard else end // STRETCH_BYTES
 
 
 def _partition_of(key: bytes, partitions: int) -> int:

@@ -1,21 +1,23 @@
 """Taking the images of unchanged files out of an old shard or part, in place of decoding them."""
 
 import contextlib
-import gzip
 import hashlib
 import json
 import os
-import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import replace
 
 from shardmill import storage
+from shardmill.errors import UsageError
 from shardmill.imaging.files import Prepared, hash_content
 from shardmill.imaging.prepare import StoredImage
 from shardmill.output.reuse import embedded, join
+from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA
+from shardmill.shards.model import ShardFile
+from shardmill.shards.read import read_shard
 from shardmill.steps.cache import CacheEntry
 from shardmill.steps.catalog import Holder
 from shardmill.steps.images import REUSED, ResizeStep, with_images
@@ -30,7 +32,7 @@ def recall(batch: Batch, holder: Holder | None, step: ResizeStep) -> Iterator[Ba
         yield from _to_decode(batch)
         return
     entries = join.entries_of(batch)
-    with contextlib.closing(_Reader(holder.path)) as reader:
+    with contextlib.closing(_Reader(holder)) as reader:
         for rows in _runs(entries):
             piece, places = batch.take(rows), [entries[row] for row in rows]
             same = _unchanged(piece, [entry for _, entry in places])
@@ -100,11 +102,10 @@ def _as_prepared(entry: CacheEntry, data: bytes, digest: bool) -> Prepared:
 class _Reader:
     """Reads forwards through a holder. Whatever can't be read is left out, and decoded again."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._open = contextlib.ExitStack()
-        self._stream: gzip.GzipFile | None = None
-        self._last = 0, b""  # Rows that share an image can lie in two runs.
+    def __init__(self, holder: Holder) -> None:
+        self._path = holder.path
+        self._stream = _framed(holder.shard) if holder.shard else None
+        self._start, self._held = 0, bytearray()  # Rows that share an image can lie in two runs.
         self._has_failed = False
 
     def read(self, places: Collection[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
@@ -115,24 +116,32 @@ class _Reader:
         start = min(end - size for end, size in places)
         try:
             data = self._range(start, max(end for end, _ in places) - start)
-        except (OSError, EOFError, zlib.error):
+        except (OSError, UsageError):  # The old container's extra may not be installed here.
             self._has_failed = True
             return {}
         return {(end, size): data[end - size - start : end - start] for end, size in places}
 
     def _range(self, start: int, size: int) -> bytes:
-        if not self._path.endswith(".gz"):
-            return storage.read(self._path, start, size)
         if self._stream is None:
-            self._stream = gzip.GzipFile(
-                fileobj=self._open.enter_context(storage.open_file(self._path))
-            )
-        last_start, last = self._last
-        held = last[start - last_start :]
-        self._stream.seek(start + len(held))
-        self._last = start, held + self._stream.read(max(size - len(held), 0))
-        return self._last[1]
+            return storage.read(self._path, start, size)
+        while True:
+            passed = min(max(start - self._start, 0), len(self._held))
+            del self._held[:passed]
+            self._start += passed
+            if self._start + len(self._held) >= start + size:
+                return bytes(self._held[:size])
+            if (piece := next(self._stream, None)) is None:
+                return bytes(self._held)
+            self._held += piece
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # A store's stream repeats its failure.
-            self._open.close()
+        if self._stream:
+            with contextlib.suppress(OSError):  # A store's stream repeats its failure.
+                self._stream.close()
+
+
+def _framed(shard: ShardFile) -> Generator[memoryview, None, None]:
+    """The shard as a plain TFRecord file. After damage places shift, and no entry vouches."""
+    for chunk in read_shard(shard):
+        if len(chunk):
+            yield memoryview(binary.contents(framing.frame(chunk.records)[0]))
