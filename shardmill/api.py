@@ -72,6 +72,8 @@ def load(
     as_supervised: bool | tuple[str | Sequence[str], str] = False,
     defaults: Mapping[str, Any] | None = None,
     scan: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
 ) -> Any:
     """Read a data set as a `tf.data.Dataset`. By default it yields single dicts, in order, once.
 
@@ -92,6 +94,8 @@ def load(
             list of no value or one.
         scan: For shards with no manifest, read every record first, however many there are, to
             learn the features exactly. `as_supervised` and `defaults` imply it.
+        rank: This host's number, from 0. It reads only its own share, in batches of `batch_size`.
+        world_size: How many hosts there are. Each gets the same number of batches.
     """
     from shardmill.readers.dataset import open_split
 
@@ -100,15 +104,18 @@ def load(
 
     from shardmill.readers import tf_data
 
-    order = tf_data.Order(batch_size, shuffle, seed, repeat, drop_remainder)
+    order = tf_data.Order(batch_size, shuffle, seed, repeat, drop_remainder, rank, world_size)
     return tf_data.load(chosen, order, as_supervised, defaults or {})
 
 
-def read(dataset: Paths, split: str | None = None, *, scan: bool = False) -> "Records":
+def read(
+    dataset: Paths, split: str | None = None, *, scan: bool = False, decode: bool = True
+) -> "Records":
     """Open a split for random access, with no TensorFlow: `len(records)` and `records[i]`.
 
     A record is a dict of the NumPy values that `load` gives. The result can be pickled, and serves
-    as a PyTorch data set or a Grain source. The arguments are as for `load`.
+    as a PyTorch data set or a Grain source. With `decode=False`, images and arrays that are stored
+    as bytes stay so. The other arguments are as for `load`.
 
     Raises:
         UsageError: The call is wrong, or the shards are compressed.
@@ -117,7 +124,7 @@ def read(dataset: Paths, split: str | None = None, *, scan: bool = False) -> "Re
     from shardmill.readers.dataset import open_split
     from shardmill.readers.random_access import Records
 
-    return Records(open_split(dataset, split, scan=scan))
+    return Records(open_split(dataset, split, scan=scan), decode)
 
 
 def feature_spec(dataset: Paths, split: str | None = None, *, scan: bool = False) -> dict[str, Any]:

@@ -37,8 +37,9 @@ PROMISED = {
     "feature_spec()": "(dataset, split=None, *, scan=False)",
     "load()": """
         (dataset, split=None, *, batch_size=None, shuffle=False, seed=None, repeat=1,
-        drop_remainder=False, as_supervised=False, defaults=None, scan=False)""",
-    "read()": "(dataset, split=None, *, scan=False)",
+        drop_remainder=False, as_supervised=False, defaults=None, scan=False, rank=None,
+        world_size=None)""",
+    "read()": "(dataset, split=None, *, scan=False, decode=True)",
     "validate()": "(dataset=None, *, config=None, **options)",
     "BuildExamples()": "(schema=None, classes=None)",
     "ComputeStatistics()": (

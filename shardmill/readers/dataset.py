@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from shardmill import storage
 from shardmill.config.paths import paths_in
@@ -11,7 +12,7 @@ from shardmill.messages import as_text, listed
 from shardmill.records.schema import Schema
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
-from shardmill.shards.model import STEPS, Dataset, Description, Location, ShardFile
+from shardmill.shards.model import STEPS, Compression, Dataset, Description, Location, ShardFile
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Origin:
 class OpenSplit:
     name: str
     shards: tuple[ShardFile, ...]
-    compressions: tuple[str, ...]  # Of each shard.
+    compressions: tuple[Compression, ...]  # Of each shard.
     schema: Schema
     records: int | None  # None where they weren't counted.
     record_bytes: int  # On average.
@@ -92,7 +93,7 @@ def open_split(
     return OpenSplit(
         name,
         tuple(shard for shard, _ in pairs),
-        tuple(origin.manifest.compression for _, origin in pairs),
+        tuple(cast(Compression, origin.manifest.compression) for _, origin in pairs),
         _parsable(found.location, _schema_of(found.manifest, name, filled)),
         records,
         sum(shard.size for shard, _ in pairs) // max(records, 1),

@@ -37,6 +37,12 @@ def parse_record(payload: bytes, features: Mapping[str, Feature]) -> dict[str, A
     return record
 
 
+def undecoded(feature: Feature) -> Feature:
+    if feature.is_array and feature.type == "bytes":
+        return Feature("bytes", is_list=feature.is_list, optional=feature.optional)
+    return feature
+
+
 def _stored(payload: bytes) -> Stored:
     """For a single record, protobuf is much faster than `shards.parse`."""
     try:

@@ -12,13 +12,13 @@ from shardmill import storage
 from shardmill.errors import DataError, UsageError, blaming_surroundings
 from shardmill.readers.dataset import OpenSplit
 from shardmill.readers.indexed import IndexedShard
-from shardmill.readers.numpy_features import parse_record
+from shardmill.readers.numpy_features import parse_record, undecoded
 
 
 class Records:
     """What `shardmill.read` gives: `len(records)`, and `records[i]` as a dict."""
 
-    def __init__(self, split: OpenSplit) -> None:
+    def __init__(self, split: OpenSplit, decode: bool = True) -> None:
         for path, compression in zip(split.paths, split.compressions, strict=True):
             if compression != "none":
                 raise UsageError(
@@ -27,6 +27,8 @@ class Records:
                     "copy with `shardmill convert`."
                 )
         self._split, self._features = split.name, split.schema.features
+        if not decode:
+            self._features = {name: undecoded(f) for name, f in self._features.items()}
         open_shard = partial(IndexedShard.open, split)
         try:
             with blaming_surroundings():

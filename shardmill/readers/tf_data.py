@@ -1,16 +1,16 @@
 """A split as a tf.data.Dataset."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import tensorflow as tf
 
 from shardmill.errors import UsageError, did_you_mean
-from shardmill.readers import streamed
+from shardmill.readers import shares, streamed
 from shardmill.readers.dataset import OpenSplit, Version
+from shardmill.readers.shares import Piece, Share
 from shardmill.readers.tf_features import ExampleParser
 from shardmill.records.schema import Feature
 
@@ -22,6 +22,8 @@ _SHUFFLE_RECORDS = 10_000
 _SHARDS_AT_ONCE = 8
 _FOLDERS_AT_ONCE = 64
 _PARSE_BYTES = 2**20
+_DEFAULT_BUFFER = -1
+_STRINGS = {"output_types": [tf.string], "output_shapes": [[]]}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Order:
     seed: int | None
     repeat: int | bool
     drop_remainder: bool
+    rank: int | None
+    world_size: int | None
 
     def __post_init__(self) -> None:
         if self.batch_size is not None and not _is_count(self.batch_size):
@@ -41,10 +45,25 @@ class Order:
             )
         if self.seed is not None and not isinstance(self.seed, Integral):
             raise UsageError(f"seed is a whole number, not {self.seed!r}.")
+        if (self.rank is None) != (self.world_size is None):
+            raise UsageError("rank and world_size go together: this host's number, and how many.")
+        if self.world_size is not None and not _is_count(self.world_size):
+            raise UsageError(f"world_size is a whole number, 1 or more, not {self.world_size!r}.")
+        if self.world_size and not (
+            _is_count(self.rank, 0) and self.rank in range(self.world_size)
+        ):
+            raise UsageError(
+                f"rank is a whole number from 0 to {self.world_size - 1}, not {self.rank!r}."
+            )
+
+    @property
+    def epochs(self) -> int:
+        """-1 for no end, as tf.data has it."""
+        return -1 if self.repeat is True else max(int(self.repeat), 1)
 
 
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+def _is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 # No `if` or `for` under here depends on a tensor, and AutoGraph would spend a second on them.
@@ -52,9 +71,14 @@ def _is_count(value: Any) -> bool:
 def load(
     split: OpenSplit, order: Order, as_supervised: bool | Pair, defaults: Mapping[str, Any]
 ) -> Any:
-    if order.drop_remainder and split.records and (order.batch_size or 0) > split.records:
+    if order.rank is None or order.world_size is None:
+        share, whose = shares.everything(split), split.name
+    else:
+        share = shares.share_of(split, order.rank, order.world_size, order.shuffle)
+        whose = f"each host's share of {split.name}"
+    if order.drop_remainder and share.records and (order.batch_size or 0) > share.records:
         raise UsageError(
-            f"{split.name} has fewer records ({split.records:,}) than one batch of "
+            f"{whose} has fewer records ({share.records:,}) than one batch of "
             f"{order.batch_size:,}, so drop_remainder would drop them all."
         )
     _check_names("defaults", defaults, split)
@@ -65,55 +89,130 @@ def load(
     )
     has_arrays = any(feature.is_array for feature in features.values())
 
-    data = _records(split, order)
-    if order.batch_size and not has_arrays:
-        data = data.batch(order.batch_size, order.drop_remainder)
-        data = data.map(parser.parse, tf.data.AUTOTUNE)
+    def epoch(seed: Any = None) -> Any:
+        data = _records(split, share, seed)
+        if order.batch_size and not has_arrays:
+            data = data.batch(order.batch_size, order.drop_remainder)
+            data = data.map(parser.parse, tf.data.AUTOTUNE)
+        else:
+            at_once = max(1, min(256, _PARSE_BYTES // max(split.record_bytes, 1)))
+            data = data.batch(at_once).map(parser.parse, tf.data.AUTOTUNE).unbatch()
+            # With nothing between them, tf.data fuses the decoding and the batching.
+            data = _counted(data, share.records).map(parser.decode_arrays, tf.data.AUTOTUNE)
+            if order.batch_size:
+                data = _batch(data, order)
+        return data.map(lambda record: _as_pair(record, pair)) if pair else data
+
+    if order.shuffle and share.records != 0:
+        # An epoch's order follows from its seed alone, and a checkpoint holds the place among the
+        # seeds. It would lose the state by which `shuffle` varies its own epochs.
+        seeds = tf.data.Dataset.random(_seed(order), rerandomize_each_iteration=True)
+        data = _counted(seeds.take(order.epochs).flat_map(epoch), _length(share, order))
     else:
-        at_once = max(1, min(256, _PARSE_BYTES // max(split.record_bytes, 1)))
-        data = data.batch(at_once).map(parser.parse, tf.data.AUTOTUNE).unbatch()
-        # With nothing between them, tf.data fuses the decoding and the batching.
-        data = _counted(data, split).map(parser.decode_arrays, tf.data.AUTOTUNE)
-        if order.batch_size:
-            data = _batch(data, order)
-    if pair:
-        data = data.map(lambda record: _as_pair(record, pair))
-    if order.repeat is True or order.repeat > 1:
-        data = data.repeat(None if order.repeat is True else order.repeat)
-    return data.prefetch(tf.data.AUTOTUNE)
+        data = epoch() if order.epochs == 1 else epoch().repeat(order.epochs)
+
+    # Left to itself, tf.distribute deals out whole files, however few or uneven they are.
+    options, policies = tf.data.Options(), tf.data.experimental.AutoShardPolicy
+    policy = policies.DATA if order.rank is None else policies.OFF
+    options.experimental_distribute.auto_shard_policy = policy
+    return data.prefetch(tf.data.AUTOTUNE).with_options(options)
 
 
-def _records(split: OpenSplit, order: Order) -> Any:
-    paths = [path.encode("utf-8", "surrogateescape") for path in split.paths]
-    compressions = ["" if name == "none" else name.upper() for name in split.compressions]
-    versions = split.versions
-    numbers = {version: number for number, version in enumerate(versions)}
-    version_of = {path: origin.version for path, origin in split.origins.items()}
-    folders = [numbers[version_of[path]] if versions else 0 for path in split.paths]
-    shards = tf.data.Dataset.from_tensor_slices((paths, compressions, folders))
+def _seed(order: Order) -> int | None:
+    if order.rank is not None:
+        return None if order.seed is None else hash((int(order.seed), int(order.rank)))
+    if order.seed is not None:
+        return order.seed
+    # Mirrored workers each keep a part of every batch, so they must all make the same batches.
+    jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().jobs
+    return 0 if "worker" in jobs and "ps" not in jobs else None
 
-    schemes = tf.io.gfile.get_registered_schemes()
 
-    def read(path: Any, compression: Any, folder: Any) -> Any:
-        if not any(streamed.is_needed(url, schemes) for url in split.paths):
-            records = tf.data.TFRecordDataset(path, compression)
-            if not versions:
-                return records
-            check = _check_of(versions, folder)
-            return check.concatenate(records).concatenate(check)
-        spec = tf.TensorSpec([None], tf.string)
-        lists = partial(streamed.records, version_of)
-        return tf.data.Dataset.from_generator(lists, args=[path], output_signature=spec).unbatch()
+def _length(share: Share, order: Order) -> int | None:
+    if order.repeat is True:
+        return int(tf.data.INFINITE_CARDINALITY)
+    if share.records is None:
+        return None
+    batches, rest = divmod(share.records, order.batch_size or 1)
+    return (batches + bool(rest and not order.drop_remainder)) * order.epochs
 
-    if not order.shuffle:
-        return _counted(shards.flat_map(read), split)
+
+def _records(split: OpenSplit, share: Share, seed: Any) -> Any:
+    """One epoch's Examples, shuffled if there is a seed."""
+    schemes, count = tf.io.gfile.get_registered_schemes(), len(share.pieces)
+    is_streamed = any(streamed.is_needed(shard, schemes) for shard in split.shards)
+    read = (_python_reader if is_streamed else _native_reader)(split, share.pieces)
+    if seed is None:
+        return _counted(tf.data.Dataset.range(count).flat_map(read), share.records)
+
     # One folder's shards are alike, but days differ, so more of them are mixed.
-    at_once = max(_SHARDS_AT_ONCE, min(len(versions), _FOLDERS_AT_ONCE))
-    data = shards.shuffle(len(paths), order.seed).interleave(
-        read, cycle_length=min(len(paths), at_once), num_parallel_calls=tf.data.AUTOTUNE
+    at_once = max(_SHARDS_AT_ONCE, min(len(split.versions), _FOLDERS_AT_ONCE))
+    numbers = tf.argsort(tf.random.stateless_uniform([count], tf.stack([seed, 0])))
+    data = tf.data.Dataset.from_tensor_slices(tf.cast(numbers, tf.int64)).interleave(
+        read, cycle_length=min(count, at_once), num_parallel_calls=tf.data.AUTOTUNE
     )
     fitting = _SHUFFLE_BYTES // max(split.record_bytes, 1)
-    return _counted(data.shuffle(max(2, min(fitting, _SHUFFLE_RECORDS)), order.seed), split)
+    # `Dataset.shuffle` fails on a seed that is a tensor, after tf.random.set_seed(0).
+    shuffled = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(data),
+        buffer_size=max(2, min(fitting, _SHUFFLE_RECORDS)),
+        seed=seed,
+        seed2=1,
+        reshuffle_each_iteration=False,
+        **_STRINGS,
+    )
+    data = _counted(_strings(shuffled), share.held)
+    return data if share.held == share.records else data.take(share.records)
+
+
+def _strings(variant: Any) -> Any:
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+
+def _python_reader(split: OpenSplit, pieces: Sequence[Piece]) -> Callable[[Any], Any]:
+    blocks = streamed.Blocks(pieces, split.origins)
+
+    def read(piece: Any) -> Any:
+        def block(number: Any) -> Any:
+            found = tf.numpy_function(blocks.get, [piece, number], tf.string, stateful=False)
+            return tf.ensure_shape(found, [None])
+
+        data = tf.data.Dataset.range(tf.int64.max).map(block)
+        return data.take_while(lambda found: tf.size(found) > 0).unbatch()
+
+    return read
+
+
+def _native_reader(split: OpenSplit, pieces: Sequence[Piece]) -> Callable[[Any], Any]:
+    paths = [piece.shard.path.encode("utf-8", "surrogateescape") for piece in pieces]
+    compressions = [piece.within.compression.replace("none", "").upper() for piece in pieces]
+    versions = split.versions
+    numbers = {version: number for number, version in enumerate(versions)}
+
+    def read(number: Any) -> Any:
+        def own(values: Sequence[Any], dtype: Any = tf.int64) -> Any:
+            return tf.gather(tf.constant(values, dtype), number)
+
+        path, compression = own(paths, tf.string), own(compressions, tf.string)
+        if all(piece.records is None for piece in pieces):
+            records = tf.data.TFRecordDataset(path, compression)
+        else:
+            # The op can start at a byte, which TFRecordDataset doesn't offer.
+            rest = tf.raw_ops.TFRecordDatasetV2(
+                filenames=path,
+                compression_type=compression,
+                buffer_size=_DEFAULT_BUFFER,
+                byte_offsets=own([piece.within.start for piece in pieces]),
+            )
+            records = _strings(rest).skip(own([piece.skipped for piece in pieces]))
+            records = records.take(own([piece.records or -1 for piece in pieces]))
+        if not versions:
+            return records
+        folders = [numbers[split.origins[piece.shard.path].version] for piece in pieces]
+        check = _check_of(versions, own(folders))
+        return check.concatenate(records).concatenate(check)
+
+    return read
 
 
 def _check_of(versions: Sequence[Version], number: Any) -> Any:
@@ -137,11 +236,11 @@ def _check_of(versions: Sequence[Version], number: Any) -> Any:
     return found.concatenate(tf.data.Dataset.from_tensors(b"missing")).take(1).filter(verify)
 
 
-def _counted(data: Any, split: OpenSplit) -> Any:
+def _counted(data: Any, length: int | None) -> Any:
     """Gives Keras the length of an epoch, and fails an epoch that comes up short."""
-    if split.records is None:
+    if length is None:
         return data
-    return data.apply(tf.data.experimental.assert_cardinality(split.records))
+    return data.apply(tf.data.experimental.assert_cardinality(length))
 
 
 def _batch(data: Any, order: Order) -> Any:
