@@ -16,7 +16,7 @@ from shardmill.output.outcome import Outcome
 from shardmill.records.batch import Batch
 from shardmill.records.schema import Schema
 from shardmill.result import ConvertResult
-from shardmill.sources.tfrecord.contents import Contents
+from shardmill.sources.shards.contents import Contents
 from shardmill.transforms.elements import RejectingTransform, Rejects, schema_of_all, side, warn
 from shardmill.transforms.splits import AssignSplits, FindCutPoints
 from shardmill.transforms.steps import Merge, map_each, one_of

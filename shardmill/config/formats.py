@@ -106,4 +106,4 @@ def _built_in() -> Iterator[Format]:
     for module in pkgutil.iter_modules(importlib.import_module(_BUILT_IN).__path__):
         if module.ispkg or module.name.endswith("_format"):
             declared = vars(importlib.import_module(f"{_BUILT_IN}.{module.name}"))
-            yield from [declared["FORMAT"]] if "FORMAT" in declared else ()
+            yield from [declared["FORMAT"]] if "FORMAT" in declared else declared.get("FORMATS", ())

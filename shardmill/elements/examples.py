@@ -12,7 +12,7 @@ from shardmill.records.examples import serialize
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.model import STEPS
 from shardmill.shards.parse import parse_examples
-from shardmill.sources.tfrecord.contents import Contents
+from shardmill.sources.shards.contents import Contents
 
 
 class ExampleGatherer:

@@ -27,7 +27,7 @@ def joined_schema(*schemas: Schema) -> Schema:
 
 
 def with_real_columns(batch: Batch) -> Batch:
-    """A source of TFRecords gives Examples, with columns that only say what is present."""
+    """A source of shards gives Examples, with columns that only say what is present."""
     return batch if batch.examples is None else examples.with_columns(batch, batch.schema)
 
 

@@ -12,7 +12,7 @@ from shardmill.inspection.picking import Picked, pick
 from shardmill.inspection.values import show, show_values
 from shardmill.messages import as_text, counted
 from shardmill.records.schema import Schema
-from shardmill.shards.described import stated_labels
+from shardmill.shards.described import stated_labels, with_stated
 from shardmill.shards.dicts import describe_fault, one_split, split_names, stored_records
 from shardmill.shards.infer import Profile
 from shardmill.shards.locate import find_dataset
@@ -105,7 +105,7 @@ def _measure(
         for name, kinds in profile.types().items()
         if len(kinds) > 1
     ]
-    return sizes, profile.schema()
+    return sizes, with_stated(profile.schema(), dataset.described)
 
 
 def _records(part: Picked, schema: Schema) -> Iterator[ShownRecord]:

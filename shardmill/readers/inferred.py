@@ -8,6 +8,7 @@ from functools import reduce
 from shardmill.errors import DataError
 from shardmill.messages import counted
 from shardmill.records.schema import Feature, Schema
+from shardmill.shards.described import with_stated
 from shardmill.shards.dicts import refuse_damage, split_names, whole_split
 from shardmill.shards.infer import Profile
 from shardmill.shards.model import STEPS, Dataset
@@ -30,7 +31,7 @@ def infer_features(
             "length, nothing is decoded, and a feature that only other records have is left out. "
             "Pass scan=True to read every record first, or run `shardmill convert` on it once."
         )
-        sampled = found.profile.schema().features
+        sampled = with_stated(found.profile.schema(), dataset.described).features
         return Schema({name: _any_list(feature) for name, feature in sampled.items()}), found
 
     profiles = [found.profile, *_other_splits(dataset, split, found.profile)]
@@ -40,9 +41,10 @@ def infer_features(
         name: sum(p.records for p, has in zip(profiles, present, strict=True) if name not in has)
         for name in together.types()
     }
+    schema = with_stated(together.schema(excused), dataset.described)
     features = {
         name: _decodable(dataset.location, name, feature, together)
-        for name, feature in together.schema(excused).features.items()
+        for name, feature in schema.features.items()
         if name in present[0] or name in filled
     }
     return Schema(features), found
@@ -78,9 +80,10 @@ def _refuse_unreadable(location: str, found: ShardSurvey) -> None:
         refuse_damage(found.damaged)
     if found.not_example:
         shard, number = found.not_example
+        reader = "tf.data.TFRecordDataset" if shard.container == "tfrecord" else "their own library"
         raise DataError(
             f"{shard.path}, record {number:,} is no Example, so it has no features to parse. "
-            "Read such records with tf.data.TFRecordDataset."
+            f"Read such records with {reader}."
         )
     if not found.records:
         raise DataError(f"{location} has no records.")
@@ -92,7 +95,9 @@ def _refuse_unreadable(location: str, found: ShardSurvey) -> None:
 
 
 def _any_list(feature: Feature) -> Feature:
-    return feature if feature.encoding == STEPS else Feature(feature.type, is_list=True)
+    if feature.encoding in (STEPS, "float64"):  # No sample suggests a float64: it is stated.
+        return replace(feature, is_list=True, optional=False)
+    return Feature(feature.type, is_list=True)
 
 
 def _decodable(location: str, name: str, feature: Feature, profile: Profile) -> Feature:

@@ -1,18 +1,19 @@
-"""What the files beside some shards say of them: our manifest, or TensorFlow Datasets' files."""
+"""What is said of some shards by our manifest, TFDS's files, or the shards."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from shardmill import storage, typed_json
 from shardmill.messages import as_text
-from shardmill.records.schema import Labels, Schema
+from shardmill.records.schema import Feature, Labels, Schema, merge_features
 from shardmill.shards import names
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.compare import Differences, compare, join_classes
+from shardmill.shards.containers import container
 from shardmill.shards.manifest import Manifest
-from shardmill.shards.model import Description
+from shardmill.shards.model import Description, ShardFile
 
 _CLASS_LIST = ".labels.txt"
 
@@ -29,19 +30,56 @@ class _TfdsInfo:
     splits: list[_TfdsSplit] = field(default_factory=list)
 
 
-def describe_folders(paths: Collection[str]) -> tuple[Description, ...]:
+def describe_folders(shards: Collection[ShardFile]) -> tuple[Description, ...]:
     """Of each folder that says anything about these shards."""
-    files: dict[str, list[str]] = {}
-    for path in sorted(paths):
-        files.setdefault(posixpath.dirname(path), []).append(posixpath.basename(path))
+    files: dict[str, dict[str, ShardFile]] = {}
+    for shard in sorted(shards, key=lambda shard: shard.path):
+        folder, name = names.home_of(shard.path)
+        files.setdefault(folder, {})[name] = shard
 
-    def describe(folder: str) -> Description | None:
+    def describe(folder: str) -> list[Description]:
         if manifest := open_manifest(folder)[0]:
-            return from_manifest(folder, manifest, files[folder])
-        return _from_tfds(folder, files[folder])
+            return [from_manifest(folder, manifest, files[folder])]
+        tfds = _from_tfds(folder, files[folder])
+        return [tfds] if tfds and tfds.splits else _from_shards(folder, [*files[folder].values()])
 
     found = storage.overlapped(next(iter(files), ""), describe, files)
-    return tuple(each for each in found if each and each.splits)
+    return tuple(each for some in found for each in some if each.splits)
+
+
+def _from_shards(folder: str, shards: Sequence[ShardFile]) -> list[Description]:
+    """One for each schema that they state."""
+    schemas = storage.overlapped(folder, lambda s: container(s.container).schema(s), shards)
+    distinct: list[Schema] = []
+    splits: dict[int, dict[str, str]] = {}
+    for shard, schema in zip(shards, schemas, strict=True):
+        if schema:
+            distinct += [schema] * (schema not in distinct)
+            splits.setdefault(distinct.index(schema), {})[shard.path] = shard.split
+    return [Description(folder, splits[n], schema) for n, schema in enumerate(distinct)]
+
+
+def with_stated(inferred: Schema, described: Sequence[Description]) -> Schema:
+    """With what no value shows, such as that 8 bytes are a float64, or which ids are classes."""
+    features = dict(inferred.features)
+    for name, found in inferred.features.items():
+        stated = [d.schema.features[name] for d in described if name in d.schema.features]
+        kinds = {(each.type, each.encoding, each.dtype, each.is_list) for each in stated}
+        if len(kinds) == 1 and stated[0].type == found.type:
+            features[name] = _as_stated(found, reduce(partial(merge_features, name), stated))
+    fields = {feature.field: name for name, feature in features.items() if feature.field}
+    fields |= {f.field: n for d in described for n, f in d.schema.features.items() if f.field}
+    roles = {name: role for role, name in fields.items()}
+    features = {name: replace(f, field=roles.get(name)) for name, f in features.items()}
+    return replace(inferred, features=features)
+
+
+def _as_stated(found: Feature, stated: Feature) -> Feature:
+    # The values tell images and tensors from other bytes, and show their sizes.
+    is_seen = found.encoding in ("image", "tensor") and stated.encoding in (None, found.encoding)
+    if is_seen or stated.encoding == "image" or (found.is_array and stated.is_list):
+        return found
+    return replace(stated, optional=found.optional, field=found.field)
 
 
 def from_manifest(folder: str, manifest: Manifest, files: Collection[str]) -> Description:
@@ -69,6 +107,11 @@ def stated_labels(described: Sequence[Description], feature: str | None) -> Labe
         return ()
     lists = (each.class_lists[0] for each in described if each.class_lists)
     is_about_it = all(feature_of(class_list, [feature]) for class_list in lists)
+    is_about_it &= all(
+        each.schema.name_of("label") == feature
+        for each in described
+        if each.schema.features and not each.manifest
+    )
     return join_classes(each.schema.labels for each in described) if is_about_it else ()
 
 

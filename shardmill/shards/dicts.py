@@ -1,6 +1,5 @@
 """Records as dicts of plain Python values and NumPy arrays."""
 
-import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from shardmill.messages import listed
 from shardmill.records.schema import Feature, WireType
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Dataset, Fault, Parsed
+from shardmill.shards.naming import series_of
 from shardmill.shards.numbers import read_tensor
 from shardmill.shards.parse import parse_examples
 
@@ -36,19 +36,16 @@ def one_split(dataset: Dataset, split: str | None) -> Dataset:
     wanted = names if split is None else [split]
     shards = [shard for shard in dataset.shards if shard.split in wanted]
     if manifest := dataset.manifest:
-        others = {_series(s.file) for n in {*names} - {*wanted} for s in manifest.splits[n].shards}
+        others = {
+            series_of(s.file) for n in {*names} - {*wanted} for s in manifest.splits[n].shards
+        }
         faults = [fault for fault in dataset.faults if fault.code != "manifest_mismatch"]
     else:
-        others = {_series(shard.name) for shard in dataset.shards if shard.split not in wanted}
+        others = {series_of(shard.name) for shard in dataset.shards if shard.split not in wanted}
         faults = list(dataset.faults)
-    others -= {_series(shard.name) for shard in shards}
-    faults = [fault for fault in faults if _series(fault.shard) not in others]
+    others -= {series_of(shard.name) for shard in shards}
+    faults = [fault for fault in faults if series_of(fault.shard) not in others]
     return replace(dataset, shards=tuple(shards), faults=tuple(faults))
-
-
-def _series(name: str) -> str:
-    """The same for all the shards of one `-of-` numbering."""
-    return re.sub(r"\d+(?=[-_]of[-_]\d)", "", name)
 
 
 def whole_split(dataset: Dataset, split: str | None) -> Dataset:

@@ -1,5 +1,6 @@
 """The shards in one folder or file, or among the files that a glob matches."""
 
+import functools
 import itertools
 import posixpath
 import re
@@ -21,6 +22,7 @@ from shardmill.shards.model import Dataset, Description, Fault, ShardFile
 from shardmill.storage.tree import File, Folder, Tree
 
 _SEARCHED_BYTES = 2**20
+_OUR_NAME = rf"(?:{names.DATA}/)?(\w+)-\d+-of-\d+\."
 
 
 def as_argument(location: str) -> str:
@@ -28,8 +30,11 @@ def as_argument(location: str) -> str:
     return shlex.quote(f"./{location}" if location.startswith("-") else location)
 
 
-def find_in(tree: Tree, location: str) -> Dataset:
-    """`tree` has one root. What it leaves out is neither read nor missed."""
+def find_in(tree: Tree, location: str, container: str | None = None) -> Dataset:
+    """`tree` has one root. What it leaves out is neither read nor missed.
+
+    `container` chooses among shards that no manifest lists.
+    """
     root = tree.roots[""]
     if not storage.is_folder(root):
         return _lone_file(root, location)
@@ -42,14 +47,16 @@ def find_in(tree: Tree, location: str) -> Dataset:
             from_manifest(root, manifest, [shard.name for shard in shards]),
         )
     else:
-        shards, more = _unlisted(tree, is_ours=bool(faults))
-        described = describe_folders([shard.path for shard in shards])
+        shards, more = _unlisted(tree, bool(faults), container)
+        described = describe_folders(shards)
+        shards = _with_schemas(shards, described)
         stated = {path: split for each in described for path, split in each.splits.items()}
         # A glob that picks one split's shards needs no name for it.
         if not tree.pattern or len(set(stated.values())) > 1:
             shards = [replace(s, split=stated.get(s.path, s.split)) for s in shards]
     if not shards and not manifest:
-        how = "no TFRecord file matches this pattern" if tree.pattern else "it has no TFRecord file"
+        kind = f"{names.TITLES[container]} file" if container else "shard"
+        how = f"no {kind} matches this pattern" if tree.pattern else f"it has no {kind}"
         raise UsageError(f"{location}: {how}. Name a folder of shards, a shard, or a glob.")
     faults += [replace(fault, shard=as_text(fault.shard)) for fault in more]
     shards.sort(key=lambda shard: (split_order(shard.split), in_number_order(shard.name)))
@@ -64,16 +71,28 @@ def starts_with_record(path: str) -> bool:
 def _lone_file(path: str, location: str) -> Dataset:
     folder, _, name = path.rpartition("/")
     entry = storage.describe(folder, name)
-    if entry.kind != "file" or (naming.has_other_extension(name) and not starts_with_record(path)):
-        raise UsageError(f"{location} isn't a TFRecord file. Name a shard, or a folder of them.")
+    is_other = names.container_of(name) == "tfrecord" and naming.has_other_extension(name)
+    if entry.kind != "file" or (is_other and not starts_with_record(path)):
+        raise UsageError(
+            f"{location} isn't a TFRecord, ArrayRecord, .tar or Parquet file. Name a shard, or a "
+            "folder of them."
+        )
     split = naming.splits_of([name], posixpath.basename(folder))[name]
-    shard = ShardFile(path, as_text(name), split, entry.size)
-    return Dataset(location, (shard,), None, (), describe_folders([path]))
+    shards = [ShardFile(path, as_text(name), split, entry.size)]
+    described = describe_folders(shards)
+    return Dataset(location, tuple(_with_schemas(shards, described)), None, (), described)
+
+
+def _with_schemas(shards: list[ShardFile], described: Iterable[Description]) -> list[ShardFile]:
+    schemas = {path: each.schema for each in described if each.manifest for path in each.splits}
+    return [replace(shard, schema=schemas.get(shard.path)) for shard in shards]
 
 
 def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault]]:
     """A stray is reported and not read, since `load` wouldn't read it either."""
     files = {file.key: file for file in tree.walk(Folder("", recursive=False))}
+    if manifest.container == "parquet" and storage.is_folder(tree.locate(names.DATA)):
+        files = {file.key: file for file in tree.walk(Folder(names.DATA, recursive=False))}
     listed = {s.file: (name, s) for name, split in manifest.splits.items() for s in split.shards}
     shards, faults, paths = [], [], _path_feature(manifest)
     for name, (split, shard) in listed.items():
@@ -85,7 +104,8 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
         else:
             cause = f"the manifest lists it, with {shard.records:,} records"
             faults.append(Fault("missing_shard", name, cause))
-    strays = shards_among(tree, (file for file in files.values() if file.key not in listed))
+    others = (file for file in files.values() if file.key not in listed)
+    strays = shards_among(tree, others, [manifest.container])
     faults += [Fault("manifest_mismatch", f.key, "the manifest doesn't list it") for f in strays]
     # A shard can also be lost together with its entry.
     gaps = (fault for fault in naming.series_faults(listed) if fault.code == "missing_shard")
@@ -100,12 +120,16 @@ def _path_feature(manifest: Manifest) -> str | None:
     return manifest.schema.name_of("path") if is_of_files and not has_rows else None
 
 
-def _unlisted(tree: Tree, is_ours: bool) -> tuple[list[ShardFile], list[Fault]]:
-    found = shards_among(tree, tree.walk(Folder("")))
+def _unlisted(
+    tree: Tree, is_ours: bool, container: str | None
+) -> tuple[list[ShardFile], list[Fault]]:
+    everything = list(tree.walk(Folder("")))
+    found = shards_among(tree, everything, [container] if container else names.EXTENSIONS)
+    found += _ours_among(tree, set(everything).difference(found))
     files = {file.key: file for file in found if file.kind == "file"}
     splits = naming.splits_of(files, posixpath.basename(tree.roots[""]))
     if is_ours:
-        splits |= {key: m[1] for key in files if (m := re.match(r"(\w+)-\d+-of-\d+\.", key))}
+        splits |= {key: m[1] for key in files if (m := re.match(_OUR_NAME, key))}
     shards = [
         ShardFile(tree.locate(key), as_text(key), splits[key], file.size)
         for key, file in files.items()
@@ -113,15 +137,35 @@ def _unlisted(tree: Tree, is_ours: bool) -> tuple[list[ShardFile], list[Fault]]:
     faults = [
         Fault("missing_shard", f.key, "it is a broken link") for f in found if f.kind != "file"
     ]
-    return shards, faults + [
-        fault for fault in naming.series_faults(f.key for f in found) if tree.wants(fault.shard)
-    ]
+    keys = [file.key for file in found]
+    stats = [file.key for file in everything if file.key.endswith("_stats.json")]
+    gaps = (*naming.series_faults(keys), *naming.tar_gaps(keys + stats))
+    return shards, faults + [fault for fault in gaps if tree.wants(fault.shard)]
 
 
-def shards_among(tree: Tree, files: Iterable[File]) -> list[File]:
-    """A damaged shard must not pass for a side file, so names count as well as bytes."""
+def _ours_among(tree: Tree, files: Iterable[File]) -> list[File]:
+    """Data sets in several containers may lie side by side, and none of them is a stray."""
+    is_home = functools.cache(lambda folder: open_manifest(folder)[0] is not None)
+    homes = ((f, *names.home_of(tree.locate(f.key))) for f in files if f.kind == "file")
+    ours = (
+        f for f, home, name in homes if re.fullmatch(names.SHARD_PATTERN, name) and is_home(home)
+    )
+    return sorted(ours, key=lambda file: file.key)
+
+
+def shards_among(tree: Tree, files: Iterable[File], containers: Iterable[str]) -> list[File]:
+    """Those of the first container that has any. So a table beside tars only describes them."""
     candidates = [file for file in files if file.kind in ("file", "broken_link")]
-    candidates = [file for file in candidates if not naming.is_side_file(file.key)]
+    for name in containers:
+        own = [file for file in candidates if names.container_of(file.key) == name]
+        if found := _tfrecords_among(tree, own) if name == "tfrecord" else own:
+            return found
+    return []
+
+
+def _tfrecords_among(tree: Tree, files: Iterable[File]) -> list[File]:
+    """A damaged shard must not pass for a side file, so names count as well as bytes."""
+    candidates = [file for file in files if not naming.is_side_file(file.key)]
     found: dict[str, File] = {}
 
     def take(test: Callable[[File], bool]) -> None:

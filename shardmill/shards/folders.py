@@ -11,6 +11,7 @@ from shardmill.storage.tree import File, Folder, Tree
 @dataclass
 class Folders:
     published: list[str] = field(default_factory=list)  # Keys. A manifest may be damaged.
+    containers: set[str] = field(default_factory=set)  # Theirs.
     unpublished: list[str] = field(default_factory=list)
     other_files: list[File] = field(default_factory=list)  # Those outside the published folders.
 
@@ -39,7 +40,9 @@ def folders_below(tree: Tree) -> Folders:
             marked = begun or any(file.key == f"{key}/{names.MANIFEST}" for file in files)
             # A glob that picks among a folder's files doesn't mean the whole data set.
             if marked and tree.wants(f"{key}/any/file"):
-                if is_published(path):
+                manifest, faults = open_manifest(path)
+                if manifest or faults:
+                    found.containers |= {manifest.container} if manifest else set()
                     found.published.append(key)
                     continue
                 found.unpublished += [key] * begun

@@ -9,6 +9,7 @@ from shardmill import storage
 from shardmill.config.paths import paths_in
 from shardmill.errors import UsageError
 from shardmill.messages import as_text, listed
+from shardmill.shards import names
 from shardmill.shards.described import differences_among
 from shardmill.shards.find import as_argument, find_in, in_number_order, shards_among
 from shardmill.shards.folders import folders_below, is_published, was_begun
@@ -76,8 +77,11 @@ def _tree(given: str) -> Tree:
 def _below(tree: Tree) -> tuple[list[str], list[str], str | None]:
     """The data sets' keys, the paths of unpublished ones, and a shard that is in none."""
     found = folders_below(tree)
-    others = shards_among(tree, found.other_files) if found.published or found.unpublished else []
-    holding = {posixpath.dirname(file.key) for file in others}
+    # An archive or a table beside data sets in another container is no part of them.
+    kinds = sorted({"tfrecord", *found.containers}) if found.published else names.EXTENSIONS
+    is_ours = found.published or found.unpublished
+    others = shards_among(tree, found.other_files, kinds) if is_ours else []
+    holding = {names.home_of(file.key)[0] for file in others}
     return (
         sorted(found.published, key=in_number_order),
         [tree.locate(key) for key in found.unpublished if key not in holding],
@@ -117,8 +121,9 @@ def _refuse_other_ids(
 ) -> None:
     for clause in (c for found in differences_among(described) for c in found.classes):
         how, source = ("put them in one folder and ", "FOLDER") if is_list else ("", location)
+        kind = names.container_of(next((path for each in described for path in each.splits), ""))
         raise UsageError(
             f"{location} mixes data sets whose class ids disagree: {clause}. Name one of them, or "
             f"{how}join their classes by name with: shardmill convert {as_argument(source)} NEW "
-            "--format tfrecord"
+            f"--format {kind}"
         )

@@ -36,6 +36,12 @@ EXTENSIONS = {
     "webdataset": "tar",
     "parquet": "parquet",
 }
+TITLES = {
+    "tfrecord": "TFRecord",
+    "arrayrecord": "ArrayRecord",
+    "webdataset": "WebDataset",
+    "parquet": "Parquet",
+}
 DATA = "data"  # Parquet's shards lie there, as on Hugging Face.
 
 _SERIAL = r"\w+-\d{5,}-of-\d{5,}"
@@ -81,6 +87,13 @@ def container_of(shard: str) -> str:
     found = re.search(r"\.([a-z_]+)(-\d+-of-\d+)?$", shard.lower())
     extension = found[1] if found else ""
     return next((name for name, own in EXTENSIONS.items() if own == extension), "tfrecord")
+
+
+def home_of(path: str) -> tuple[str, str]:
+    """The folder whose manifest would list a shard, and the name that it would have there."""
+    found = re.fullmatch(rf"(.*)/({DATA}/{_SERIAL}\.parquet)", path, re.DOTALL)
+    folder, _, name = path.rpartition("/")
+    return (found[1], found[2]) if found else (folder, name)
 
 
 def _stem(name: str) -> str:

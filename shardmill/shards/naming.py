@@ -11,6 +11,11 @@ UNNAMED = "all"
 _MOST_MISSING = 1000
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([-_]of[-_])(\d+)([^/]*)", re.DOTALL)
+_NUMBERED_TAR = re.compile(r"(.*?)(\d+)(\.tar|_stats\.json)", re.DOTALL)
+_TAR_SHARD = re.compile(r"(.*[-_.])?(0\d{3,}|\d+[-_]of[-_]\d+)\.tar")
+# Hugging Face once put a hash of its own after each shard's numbers.
+_HASH = re.compile(r"-[0-9a-f]{16}(?=\.parquet$)")
+_HUB = re.compile(r"(?:.*/)?([^/]*)/(\w+)-\d{5}-of-\d{5}[^/]*\.parquet", re.ASCII)
 _COMPRESSED = re.compile(r"\.(gz|gzip|z|zz|zlib|deflate)$")
 _SHARD = re.compile(r"\.(tf_?records?|tfrec|tfr|records?)([-_.]\d+([-_]of[-_]\d+)?)?$")
 _OTHER = re.compile(r"\.(?!(bin|dat|data)$)[a-z][a-z0-9_]{0,11}$")
@@ -48,6 +53,16 @@ def hints_at_shard(name: str) -> bool:
     return bool(_NUMBERED.fullmatch(bare) or "tfrecord" in bare or re.fullmatch(_WORD, bare))
 
 
+def is_numbered_tar(name: str) -> bool:
+    """As `00017.tar` and `train-000017.tar` are, and `photos-2024.tar` isn't."""
+    return bool(_TAR_SHARD.fullmatch(posixpath.basename(name).lower()))
+
+
+def series_of(name: str) -> str:
+    """The same for all the shards of one numbering."""
+    return re.sub(r"\d+(?=[-_]of[-_]\d|\.tar$)", "", _HASH.sub("", name))
+
+
 def is_named_compressed(name: str) -> bool:
     return bool(_COMPRESSED.search(name.lower()))
 
@@ -59,7 +74,7 @@ def family(name: str) -> str:
 
 def splits_of(names: Iterable[str], top: str) -> dict[str, str]:
     """Each shard's split. `top` is the name of the folder that they are all in."""
-    splits = {name: _split_of(name) for name in names}
+    splits = {name: _hub_split(f"{top}/{name}") or _split_of(name) for name in names}
     splits |= _run_together(splits)
     if not any(splits.values()):
         # Only a plain name counts here: `unit_test/` says nothing about what is in it.
@@ -72,6 +87,13 @@ def splits_of(names: Iterable[str], top: str) -> dict[str, str]:
         match = re.fullmatch(r"(.*/|)(\w+)(-\d+-of-\d+[^/]*)", name, re.ASCII)
         splits[name] = match[2] if match and family(match[1] + match[3]) in shapes else None
     return {name: split or UNNAMED for name, split in splits.items()}
+
+
+def _hub_split(path: str) -> str | None:
+    """Hugging Face's splits have any name, such as `test_matched` or `unsupervised`."""
+    match = _HUB.fullmatch(path)
+    is_split = match and match[2] != "part" and (match[1] == "data" or _split_of(match[2]))
+    return match[2] if match and is_split else None
 
 
 def _run_together(splits: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -103,7 +125,7 @@ def series_faults(names: Iterable[str]) -> Iterator[Fault]:
     series: dict[tuple[str, str], dict[int, dict[int, re.Match[str]]]] = {}
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         # One shard of a series may have been unpacked.
-        by_count = series.setdefault((match[1], _COMPRESSED.sub("", match[5])), {})
+        by_count = series.setdefault((match[1], _COMPRESSED.sub("", _HASH.sub("", match[5]))), {})
         members = by_count.setdefault(int(match[4]), {})
         if twin := members.get(int(match[2])):
             yield Fault("manifest_mismatch", match[0], f"it has the same number as {twin[0]}")
@@ -117,15 +139,34 @@ def series_faults(names: Iterable[str]) -> Iterator[Fault]:
         for its_count, others in by_count.items():
             strays = (m for n, m in others.items() if its_count != count or n not in numbers)
             yield from (Fault("manifest_mismatch", match[0], cause) for match in strays)
-        yield from _missing(members, numbers)
+        before, _, *after = next(iter(members.values())).groups()
+        cause = f"the other shards' names say that there are {count:,}"
+        yield from _missing(members, numbers, before, _HASH.sub("", "".join(after)), cause)
 
 
-def _missing(members: dict[int, re.Match[str]], numbers: range) -> Iterator[Fault]:
-    before, _, *after = next(iter(members.values())).groups()
+def tar_gaps(names: Iterable[str]) -> Iterator[Fault]:
+    """Tars are numbered without a total. img2dataset's `_stats.json` shows that one was written."""
+    series: dict[str, list[re.Match[str]]] = {}
+    for match in filter(None, map(_NUMBERED_TAR.fullmatch, names)):
+        if not _NUMBERED.fullmatch(match[0]):
+            series.setdefault(match[1], []).append(match)
+    for before, matches in series.items():
+        tars = {int(match[2]): match for match in matches if match[3] == ".tar"}
+        known = [int(match[2]) for match in matches]
+        first, stop = min(known), max(known) + 1
+        # Not years, nor ImageNet's n01440764.tar.
+        is_dense = stop - first <= 2 * len(known) and any(m[2][0] == "0" for m in matches)
+        if tars and (first <= 1 or is_dense):
+            cause = "the numbers of the files beside it leave a gap"
+            yield from _missing(tars, range(first, stop), before, ".tar", cause)
+
+
+def _missing(
+    members: dict[int, re.Match[str]], numbers: range, before: str, after: str, cause: str
+) -> Iterator[Fault]:
     width = min(len(match[2]) for match in members.values())
-    cause = f"the other shards' names say that there are {int(after[1]):,}"
     for found, number in enumerate((n for n in numbers if n not in members), 1):
-        name = f"{before}{number:0{width}d}{''.join(after)}"
+        name = f"{before}{number:0{width}d}{after}"
         if found == _MOST_MISSING:
             yield Fault("missing_shard", name, f"{cause}; later missing ones aren't listed")
             return

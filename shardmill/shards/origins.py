@@ -138,7 +138,7 @@ def read_origins(chunk: Chunk, parsed: Parsed) -> Origins:
 
 def _stored(chunk: Chunk) -> Origins | None:
     """None unless the file is there, is whole, and describes every one of these records."""
-    folder, name = posixpath.split(chunk.shard.path)
+    folder, name = names.home_of(chunk.shard.path)
     path = chunk.shard.origins or storage.join(folder, names.origins_of(name))
     try:
         table, start = _read_table(path)

@@ -7,4 +7,5 @@ from shardmill.validation.criteria import Criteria
 def copy_command(criteria: Criteria) -> str:
     source = "FOLDER" if criteria.is_list else as_argument(criteria.location)
     # Other files may lie beside anyone's shards.
-    return f"shardmill convert {source} NEW{'' if criteria.manifest else ' --format tfrecord'}"
+    format = "" if criteria.manifest else f" --format {criteria.container}"
+    return f"shardmill convert {source} NEW{format}"

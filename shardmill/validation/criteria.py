@@ -27,6 +27,7 @@ class Criteria:
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
     stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
     stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
+    container: str = "tfrecord"
     is_list: bool = False  # Several paths were given, so `location` is no path.
     folders: Mapping[str, Manifest] | None = None  # By prefix, where `manifest` joins several.
     ignore_drift: frozenset[str] = frozenset()

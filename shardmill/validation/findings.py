@@ -36,11 +36,19 @@ class Example:
     feature: str | None = None  # The image feature to show beside it.
     same_as: "Example | None" = None  # The record that it repeats or contradicts.
 
+    @property
+    def byte(self) -> int | None:
+        """The offset to show. It is -1 in a container whose records have no place of their own."""
+        return None if self.offset == -1 else self.offset
+
     def sort_key(self) -> tuple[str, int, str]:
         return self.shard, -1 if self.record is None else self.record, self.detail or ""
 
     def to_json(self) -> dict[str, Any]:
-        found = vars(self) | {"same_as": self.same_as and self.same_as.to_json()}
+        found = vars(self) | {
+            "offset": self.byte,
+            "same_as": self.same_as and self.same_as.to_json(),
+        }
         return {key: value for key, value in found.items() if value is not None}
 
     @classmethod

@@ -40,6 +40,7 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
         stated_labels=stated_labels(dataset.described, roles.label),
         stamps=stamps,
         folders={d.prefix: d.manifest for d in dataset.described if d.prefix and d.manifest},
+        container=dataset.shards[0].container if dataset.shards else "tfrecord",
         is_list=bool(dataset.places),
         ignore_drift=frozenset(options.ignore_drift),
         model=checked_model(options.model) if options.model else None,

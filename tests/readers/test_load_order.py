@@ -144,8 +144,8 @@ def test_a_wrong_call_says_what_is_wrong(shards, split, keywords, message):
 def test_a_wrong_path_says_what_is_there(photos, shards):
     for path, message in (
         (shards / "nowhere", "nowhere: no "),
-        (photos, "has no TFRecord file"),
-        (shards / "manifest.json", "isn't a TFRecord file"),
+        (photos, "has no shard"),
+        (shards / "manifest.json", "isn't a TFRecord, "),
     ):
         with pytest.raises(UsageError, match=message):
             shardmill.load(path, "train")

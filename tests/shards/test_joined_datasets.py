@@ -16,7 +16,7 @@ from shardmill.shards.locate import find_dataset
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Description
 from shardmill.shards.naming import splits_of
-from shardmill.sources.tfrecord.joining import join
+from shardmill.sources.shards.joining import join
 
 
 def example(**ids):

@@ -86,5 +86,5 @@ def test_a_huge_series_gives_a_bounded_list(tmp_path):
 @pytest.mark.parametrize("name", ["", "absent", "*.tfrecord", "notes.csv"])
 def test_nothing_to_read(tmp_path, name):
     (tmp_path / "notes.csv").write_text("a,b\n1,2\n")
-    with pytest.raises(UsageError, match=r"no such file|TFRecord file"):
+    with pytest.raises(UsageError, match=r"no such file|no shard|isn't a TFRecord"):
         find_dataset(tmp_path / name)

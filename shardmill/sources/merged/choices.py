@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from shardmill import storage
-from shardmill.config.convert import ConvertOptions, registry
+from shardmill.config.convert import CONTAINERS, ConvertOptions, registry
 from shardmill.config.formats import Format
 from shardmill.errors import UsageError
 from shardmill.messages import as_text
@@ -62,7 +62,7 @@ def without(options: ConvertOptions, names: Collection[str]) -> ConvertOptions:
 def check_same_kind(lead: Format, other: Format, place: str, options: ConvertOptions) -> None:
     one, another = _kind(lead, options), _kind(other, options)
     if one != another:
-        has_shards = "tfrecord" in (lead.name, other.name)
+        has_shards = lead.name in CONTAINERS or other.name in CONTAINERS
         raise refusal(
             f"SOURCE has {one} ({lead.name}), and {as_text(place)} has {another} ({other.name})",
             "Convert the other first, and merge the two data sets." if has_shards else "",
@@ -70,8 +70,8 @@ def check_same_kind(lead: Format, other: Format, place: str, options: ConvertOpt
 
 
 def _kind(format: Format, options: ConvertOptions) -> str:
-    if format.name == "tfrecord":
-        return "TFRecords, which are copied as they are"
+    if format.name in CONTAINERS:
+        return "shards, which are copied as they are"
     if format.is_annotated:
         if options.instance_masks and format.takes_option("instance_masks"):
             return "images with boxes and --instance-masks"

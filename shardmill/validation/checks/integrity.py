@@ -9,7 +9,7 @@ from typing import Any
 from shardmill.config.convert import ConvertOptions
 from shardmill.messages import counted
 from shardmill.shards.model import Fault
-from shardmill.shards.names import MANIFEST
+from shardmill.shards.names import MANIFEST, home_of
 from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.advice import copy_command
 from shardmill.validation.checks.base import Check
@@ -67,7 +67,7 @@ class ShardDamage(Check):
             if fault.code != "manifest_mismatch" and fault.record is not None:
                 self.evidence[fault.code].rows.append(([row], fault.cause))
         if criteria.folders and len(chunk) and not criteria.quick:
-            splits = self.contents.setdefault(chunk.shard.name.rpartition("/")[0] + "/", {})
+            splits = self.contents.setdefault(home_of(chunk.shard.name)[0] + "/", {})
             splits.setdefault(chunk.split, _Contents()).observe(chunk, criteria)
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:

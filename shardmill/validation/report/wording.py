@@ -25,7 +25,7 @@ def tally(report: Report) -> str:
 
 def place(example: Example) -> str:
     record = [] if example.record is None else [f"record {example.record}"]
-    offset = [] if example.offset is None else [f"offset {example.offset}"]
+    offset = [] if example.byte is None else [f"offset {example.byte}"]
     return ", ".join([example.shard, *record, *offset])
 
 

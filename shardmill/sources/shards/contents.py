@@ -95,7 +95,7 @@ def found_classes(parsed: Parsed, stated: Schema | None) -> FoundClasses:
 def check_options(schema: Schema, options: ConvertOptions) -> None:
     if (name := options.group_by) and name not in schema.features:
         raise UsageError(
-            f"--group-by {name}: for TFRecords it names a feature, and these have "
+            f"--group-by {name}: for shards it names a feature, and these have "
             f"{listed(schema.features, 20) or 'none'}.{did_you_mean(name, schema.features)}"
         )
     if options.by_class and not any(_class_features(schema)):

@@ -1,12 +1,12 @@
-"""Existing TFRecord shards: each whole record goes on byte for byte, and the rest are rejects.
+"""Existing shards: each whole record goes on byte for byte, and the rest are rejects.
 
 Only class ids change, where several data sets number their classes differently.
 """
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from shardmill.records.plan import Plan
 from shardmill.shards import naming
 from shardmill.shards.compare import new_ids
 from shardmill.shards.model import Chunk, Fault, ShardFile
-from shardmill.shards.names import LISTS
 from shardmill.shards.origins import read_origins
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import read_range
@@ -27,15 +26,16 @@ from shardmill.shards.scan import scan_shard
 from shardmill.sources import digests, units
 from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.labels import Numbering
-from shardmill.sources.split_names import check_splits
-from shardmill.sources.tfrecord import contents, joining
-from shardmill.sources.tfrecord.shards import (
+from shardmill.sources.shards import contents, joining
+from shardmill.sources.shards.files import (
+    container_in,
     dataset_under,
-    is_dataset,
     is_shard,
     keyed_shards,
+    reviewed,
     split_of,
 )
+from shardmill.sources.split_names import check_splits
 from shardmill.steps.class_choice import chosen_by
 from shardmill.storage.tree import File, Tree
 
@@ -54,7 +54,9 @@ class _ShardFaults:
 
 
 @dataclass
-class TFRecords(Source):
+class Shards(Source):
+    container: ClassVar[str]
+
     tree: Tree
     options: ConvertOptions
     shards: Mapping[str, tuple[int, ShardFile]]  # By key, each with its place in the source.
@@ -66,37 +68,25 @@ class TFRecords(Source):
     @classmethod
     def is_implied(cls, tree: Tree, options: ConvertOptions) -> bool:
         is_told = options.format or options.image_column or tree.pattern or tree.include
-        return not is_told and is_dataset(tree.roots[""])
+        return not is_told and container_in(tree.roots[""]) == cls.container
 
     @classmethod
     def recognises(cls, tree: Tree, file: File) -> bool:
-        return is_shard(tree.locate(file.key), file)
+        return is_shard(tree.locate(file.key), file, cls.container)
 
     @classmethod
     def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        """JSON beside shards describes them. Our data set among other data was made from it."""
-        if "tfrecord" not in found:
-            return found
-        tables = found.get("table", [])
-        data = [
-            f for f in tables if f.extension != ".json" and posixpath.basename(f.key) not in LISTS
-        ]
-        rest = found | {"table": data}
-        folders = {posixpath.dirname(tree.locate(file.key)) for file in found["tfrecord"]}
-        if sum(map(bool, rest.values())) > 1 and all(map(is_dataset, folders)):
-            data = [f for f in tables if posixpath.dirname(tree.locate(f.key)) not in folders]
-            rest |= {"table": data, "tfrecord": []}
-        return {name: files for name, files in rest.items() if files}
+        return reviewed(tree, found)
 
     @classmethod
-    def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "TFRecords":
+    def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Shards":
         for name in _WOULD_CHANGE_RECORDS:
             if getattr(options, name) != getattr(ConvertOptions, name):
                 flag = "features:" if name == "features" else flag_for(name)
                 raise UsageError(
-                    f"{flag} can't be used with TFRecords, which are copied unchanged."
+                    f"{flag} can't be used with shards, whose records are copied unchanged."
                 )
-        datasets = {key: dataset_under(tree, key) for key in tree.roots}
+        datasets = {key: dataset_under(tree, key, cls.container) for key in tree.roots}
         found = [pair for key, data in datasets.items() for pair in keyed_shards(tree, key, data)]
         check_splits(
             {split_of(shard) for _, shard in keyed_shards(tree, "", datasets[""])}, options
@@ -117,7 +107,8 @@ class TFRecords(Source):
         )
 
     def describe(self) -> str:
-        return f"tfrecord; features {'from the manifest' if self.joined.stated else 'inferred'}"
+        features = "from the manifest" if self.joined.stated else "inferred"
+        return f"{self.container}; features {features}"
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         skipped = Counter[str]()
@@ -235,6 +226,22 @@ class TFRecords(Source):
         if naming.UNNAMED in splits and len(splits) > 1 and not self.joined.stated:
             unnamed = (s.name for _, s in self.shards.values() if s.split == naming.UNNAMED)
             yield f"No split is named by {listed(unnamed)}, so these records go to train."
+
+
+class TFRecord(Shards):
+    container = "tfrecord"
+
+
+class ArrayRecord(Shards):
+    container = "arrayrecord"
+
+
+class WebDataset(Shards):
+    container = "webdataset"
+
+
+class Parquet(Shards):
+    container = "parquet"
 
 
 def _rejections(chunk: Chunk) -> tuple[Rejection, ...]:

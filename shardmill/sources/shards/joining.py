@@ -8,7 +8,7 @@ from shardmill.errors import UsageError
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels, Schema
 from shardmill.shards.compare import join_classes, new_ids
-from shardmill.shards.described import differences_among, feature_of
+from shardmill.shards.described import differences_among, feature_of, with_stated
 from shardmill.shards.model import Description
 from shardmill.steps.relabel import Relabel, class_features
 
@@ -22,9 +22,13 @@ class Joined:
     class_list: str | None = None  # The TFDS file that the labels are from.
     steps: Mapping[str, Relabel] = field(default_factory=dict)  # By shard's path.
     warnings: tuple[str, ...] = ()
+    said: Sequence[Description] = ()  # By shards, of themselves.
 
     def named(self, inferred: Schema) -> Schema:
         """With the class names, where it is known which feature holds their ids."""
+        inferred = with_stated(inferred, self.said)
+        if self.labels and self.said:
+            return replace(inferred, labels=self.labels)
         name = feature_of(self.class_list or "", inferred.features)
         if not (name and inferred.features[name].type == "int64"):
             return inferred
@@ -40,6 +44,11 @@ class Joined:
 
 def join(described: Sequence[Description], paths: Collection[str], earlier: Labels) -> Joined:
     """`paths` are of all the shards. OUTPUT's `earlier` ids stay, whichever folders come and go."""
+    said = [each for each in described if each.schema.features and not each.manifest]
+    return replace(_join(described, paths, earlier), said=said)
+
+
+def _join(described: Sequence[Description], paths: Collection[str], earlier: Labels) -> Joined:
     differences = list(differences_among(described))
     for clause in (clause for found in differences for clause in found.types):
         raise UsageError(
