@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.errors import UsageError
-from shardmill.sources.tables.columns.hugging_face import class_names
+from shardmill.shards.containers.parquet.hugging_face import class_names
 from shardmill.sources.tables.columns.kernels import lengths_of, lists_of, present
 from shardmill.sources.tables.rows import Column
 

@@ -1,0 +1,216 @@
+"""The Parquet container, with PyArrow as the independent reader and writer."""
+
+import pickle
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from shardmill.errors import UsageError
+from shardmill.records import framing
+from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays
+from shardmill.records.examples import serialize
+from shardmill.records.schema import BYTES, FLOAT, FLOAT64, INT, TEXT, Feature, Schema
+from shardmill.shards import scan
+from shardmill.shards.containers import container
+from shardmill.shards.containers.base import Target, joined
+from shardmill.shards.model import Fault, ShardFile
+from shardmill.shards.read import fetch_records, read_range, read_shard
+
+PARQUET = container("parquet")
+NAME = "train-00000-of-00001.parquet"
+IMAGE = Feature("bytes", "image", "uint8")
+
+
+def content_of(records, schema, batch=1000):
+    framed = framing.frame(records)[0]
+    batches = (framed[start : start + batch] for start in range(0, len(framed), batch))
+    return b"".join(PARQUET.write(batches, Target(NAME, schema)))
+
+
+def saved(folder, content, schema=None):
+    (folder / NAME).write_bytes(content)
+    return ShardFile(str(folder / NAME), NAME, "train", len(content), schema=schema)
+
+
+def whole(shard):
+    return joined(shard, list(read_shard(shard)))
+
+
+def there_and_back(folder, fields, features, labels=()):
+    """The file as PyArrow reads it, once its records have come back with and without a manifest."""
+    schema = Schema(features, labels)
+    records = serialize(fields, len(next(iter(fields.values()))))
+    content = content_of(records, schema)
+    for known in (schema, None):
+        found = whole(saved(folder, content, known))
+        assert not found.faults
+        assert found.records.to_pylist() == records.to_pylist()
+    assert PARQUET.schema(saved(folder, content)) == schema
+    return pq.read_table(folder / NAME)
+
+
+def test_plain_features_are_ordinary_columns(tmp_path):
+    doubles = [struct.pack("<d", 0.1), None, struct.pack("<d", -0.0)]
+    given = {
+        "a/text": (TEXT, pa.array(["é", None, ""]), pa.string(), ["é", None, ""]),
+        "blob": (BYTES, pa.array([b"\xff", b"", None]), pa.binary(), [b"\xff", b"", None]),
+        "double": (FLOAT64, pa.array(doubles), pa.float64(), [0.1, None, -0.0]),
+        "flag": (replace(INT, dtype="bool"), pa.array([1, 0, None]), pa.bool_(), [1, 0, None]),
+        "small": (replace(INT, dtype="int8"), pa.array([-3, 0, 9]), pa.int8(), [-3, 0, 9]),
+        "never": (FLOAT, pa.nulls(3), pa.float32(), [None] * 3),
+        "tags": (
+            replace(TEXT, is_list=True),
+            pa.array([["a", ""], None, ["b"]]),
+            pa.list_(pa.string()),
+            [["a", ""], [], ["b"]],
+        ),
+    }
+    table = there_and_back(
+        tmp_path, {n: each[1] for n, each in given.items()}, {n: e[0] for n, e in given.items()}
+    )
+    assert {name: (table[name].type, table[name].to_pylist()) for name in table.column_names} == {
+        name: each[2:] for name, each in given.items()
+    }
+
+
+def test_each_nan_keeps_its_bits(tmp_path):
+    bits = pa.array([0x7FC00000, 0x7FC00001, 0xFFC00000, 0x80000000, 0], pa.uint32())
+    there_and_back(tmp_path, {"x": bits.view(pa.float32())}, {"x": FLOAT})
+
+
+def test_text_that_is_not_utf8_is_valid_text_and_comes_back(tmp_path):
+    texts = [b"caf\xe9.jpg", "caf\U0010ffe9.jpg".encode(), "café".encode(), None, b"\xf4\x8f"]
+    table = there_and_back(tmp_path, {"path": pa.array(texts)}, {"path": TEXT})
+    table.validate(full=True)
+    assert table["path"].to_pylist()[::2][:2] == ["caf\U0010ffe9.jpg", "café"]
+
+
+SHAPES = {
+    "fixed": [(2, 3), None, (2, 3)],
+    "first varies": [(2, 3), (0, 3), None, (1, 3)],
+    "all vary": [(2, 3), (0, 5), None, (4, 0), (1, 1)],
+    "axes vary": [(2,), (2, 2), (), None],
+    "empty": [(0, 2), (0, 2)],
+    "scalars": [(), None, ()],
+}
+
+
+@pytest.mark.parametrize("shapes", SHAPES)
+@pytest.mark.parametrize("encoding", ["tensor", "raw", "list"])
+def test_arrays_are_nested_lists_of_their_dtype(tmp_path, encoding, shapes):
+    dtypes = ["bool", "uint8", "int16", "float16", "float64", "uint64", "U2"]
+    given, fields, features = {}, {"id": pa.array(range(len(SHAPES[shapes])))}, {"id": INT}
+    for dtype in dtypes + ["complex64"] * (encoding != "list"):
+        given[dtype] = arrays = [
+            None
+            if shape is None
+            else np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape)
+            for shape in SHAPES[shapes]
+        ]
+        features |= array_features(dtype, ArrayProfile.of(arrays), encoding)
+        fields |= encode_arrays(dtype, arrays, ArrayProfile.of(arrays), encoding)
+    table = there_and_back(tmp_path, fields, features)
+    for dtype in dtypes:
+        kind = table[dtype].type
+        while pa.types.is_list(kind):
+            kind = kind.value_type
+        assert kind == pa.from_numpy_dtype(dtype)
+        flat = shapes == "axes vary"
+        wanted = [a if a is None else (a.ravel() if flat else a).tolist() for a in given[dtype]]
+        assert table[dtype].to_pylist() == wanted
+
+
+@pytest.mark.parametrize(
+    ("feature", "values", "cause"),
+    [
+        (INT, pa.array(["a"]), "the type of 'x' changes"),
+        (INT, pa.array([[1, 2]]), "several values"),
+        (replace(INT, dtype="uint8"), pa.array([256]), "out of its range"),
+        (FLOAT64, pa.array([b"short"]), "'x' isn't float64"),
+        (Feature("bytes", "raw", "uint8", (2, 2)), pa.array([b"abc"]), "doesn't fill its shape"),
+        (Feature("int64", "steps", is_list=True), pa.array([[1]]), "SequenceExamples"),
+    ],
+)
+def test_records_that_no_column_holds_are_refused(feature, values, cause):
+    with pytest.raises(UsageError, match=f"{cause}.*--container tfrecord"):
+        content_of(serialize({"x": values}, 1), Schema({"x": feature}))
+
+
+@pytest.fixture(scope="module")
+def photos():
+    """Sixty records, in six row groups."""
+    random = np.random.default_rng(0)
+    images = [random.bytes(10) * 11_000 for _ in range(60)]
+    records = serialize({"image": pa.array(images), "label": pa.array(range(60))}, 60)
+    schema = Schema({"image": IMAGE, "label": INT})
+    return records, schema, content_of(records, schema), images
+
+
+def test_images_are_stored_as_they_are_however_records_are_batched(photos):
+    records, schema, content, images = photos
+    assert all(image in content for image in images[::20])
+    table = pq.read_table(pa.BufferReader(content))
+    assert table["image"].to_pylist() == [{"bytes": image, "path": None} for image in images]
+    assert content_of(records, schema, 1) == content_of(records, schema, 7) == content
+
+
+def test_a_shard_is_handed_on_while_its_records_still_come(photos):
+    framed = iter(framing.frame(photos[0])[0][n : n + 1] for n in range(60))
+    assert len(next(PARQUET.write(framed, Target(NAME, photos[1])))) > 2**20
+    assert len(list(framed)) == 50
+
+
+def test_ranges_and_numbers_find_every_record(tmp_path, photos, monkeypatch):
+    records, shard = photos[0].to_pylist(), saved(tmp_path, photos[2], photos[1])
+    monkeypatch.setattr(scan, "RANGE_BYTES", 2**21)
+    ranges = list(scan.scan_shard(shard))
+    found = joined(shard, [chunk for each in ranges for chunk in read_range(each)])
+    assert [each.first_record for each in ranges] == [0, 20, 40]
+    assert (found.records.to_pylist(), found.numbers.tolist()) == (records, list(range(60)))
+    fetched = joined(shard, list(fetch_records(shard, {59: -1, 10: -1, 9: -1, 60: -1})))
+    assert fetched.records.to_pylist() == [records[9], records[10], records[59]]
+
+    index, sizes = pickle.loads(pickle.dumps(PARQUET.index(shard, {}))), []
+
+    def read(start, size):
+        sizes.append(size)
+        return photos[2][start : start + size]
+
+    assert (len(index), index.record(33, read)) == (60, records[33])
+    assert sum(sizes) < shard.size / 3
+
+
+def test_a_flipped_bit_loses_only_its_row_group(tmp_path, photos):
+    records, schema, content, images = photos
+    damaged = bytearray(content)
+    damaged[content.index(images[25]) + 5] ^= 1
+    shard = saved(tmp_path, bytes(damaged), schema)
+    found = whole(shard)
+    assert found.numbers.tolist() == [*range(20), *range(30, 60)]
+    (fault,) = found.faults
+    assert (fault.code, fault.shard, fault.record) == ("damaged_record", NAME, 20)
+    assert "records 20 to 29" in fault.cause
+    index = PARQUET.index(shard, {})
+    assert isinstance(index.record(21, lambda at, size: bytes(damaged[at : at + size])), Fault)
+
+
+@pytest.mark.parametrize(
+    ("damage", "code"),
+    [
+        (lambda content: content[:-100], "truncated_shard"),
+        (lambda content: content[:2], "truncated_shard"),
+        (lambda content: b"", "truncated_shard"),
+        (lambda content: content[:-8] + b"\x10\0\0\0PAR1", "damaged_record"),
+        (
+            lambda content: content[:-9000] + content[-9000:].replace(b"label", b"lbael"),
+            "damaged_record",
+        ),
+    ],
+)
+def test_a_cut_file_or_a_bad_footer_is_one_fault(tmp_path, photos, damage, code):
+    found = whole(saved(tmp_path, damage(photos[2]), photos[1]))
+    assert (len(found), [(f.code, f.shard) for f in found.faults]) == (0, [(code, NAME)])
