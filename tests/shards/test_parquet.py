@@ -181,11 +181,11 @@ def test_ranges_and_numbers_find_every_record(tmp_path, photos, monkeypatch):
         return photos[2][start : start + size]
 
     assert (len(index), index.record(33, read)) == (60, records[33])
-    assert sum(sizes) < shard.size / 3
+    assert len(sizes) == 1 and sizes[0] < shard.size / 5
 
 
 def test_a_flipped_bit_loses_only_its_row_group(tmp_path, photos):
-    records, schema, content, images = photos
+    _, schema, content, images = photos
     damaged = bytearray(content)
     damaged[content.index(images[25]) + 5] ^= 1
     shard = saved(tmp_path, bytes(damaged), schema)

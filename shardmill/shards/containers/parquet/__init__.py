@@ -257,7 +257,21 @@ class _GroupIndex:
         return found
 
     def _group(self, group: int, read: ReadBytes) -> Chunk:
-        with io.BufferedReader(RangeReader(self.shard.path, self.shard.size, read)) as stream:
+        """With one request, and for no other group's bytes."""
+        about = self.footer.row_group(group)
+        columns = [about.column(number) for number in range(about.num_columns)]
+        starts = [
+            min(filter(None, (c.dictionary_page_offset, c.data_page_offset)), default=0)
+            for c in columns
+        ]
+        ends = [start + c.total_compressed_size for start, c in zip(starts, columns, strict=True)]
+        first, last = np.clip([min(starts), max(ends)], 0, self.shard.size).tolist()
+        held = read(first, max(0, last - first))
+
+        def fetch(start: int, size: int) -> bytes:
+            return held[start - first : start - first + size].ljust(size, b"\0")
+
+        with io.BufferedReader(RangeReader(self.shard.path, self.shard.size, fetch)) as stream:
             file = _File(self.shard, RowGroupReader(stream, self.footer))
             file.firsts = self.firsts
             return joined(self.shard, list(file.chunks(group)))
