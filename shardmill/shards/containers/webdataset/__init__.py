@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from shardmill import storage
 from shardmill.records import framing
 from shardmill.records.schema import Schema
-from shardmill.shards import names
 from shardmill.shards.containers.base import Container, Cut, Index, ReadBytes, Target, chunk_of
 from shardmill.shards.containers.tfrecord.content import open_content
 from shardmill.shards.containers.webdataset import ours, tar, theirs
@@ -105,7 +104,7 @@ class WebDataset(Container):
                 for shard in split.shards
             ]
             index = {"__kind__": "wids-shard-index-v1", "wids_version": 1, "shardlist": shards}
-            files[names.wids_index_of(name)] = json.dumps(index, indent=2).encode() + b"\n"
+            files[f"{name}.wids.json"] = json.dumps(index, indent=2).encode() + b"\n"
         return files
 
     def compression(self, shard: ShardFile) -> Compression:

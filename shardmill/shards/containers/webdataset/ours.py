@@ -38,7 +38,9 @@ class Layout:
     def __init__(self, schema: Schema) -> None:
         self.features = dict(sorted(schema.features.items()))
         single = {name: f for name, f in self.features.items() if not f.is_list}
-        images = [n for n, f in single.items() if f.encoding == "image" and (f.field or n) != "mask"]
+        images = [
+            n for n, f in single.items() if f.encoding == "image" and (f.field or n) != "mask"
+        ]
         image, label = schema.name_of("image"), schema.name_of("label") or ""
         self._image = image if image in images else next(iter(images), None)
         is_class = label in single and single[label].type == "int64" and not single[label].is_array
@@ -98,7 +100,10 @@ class Layout:
         stems = {extension.partition(".")[0] for extension in members}
         for name, stem in self._stems.items():
             if name == self._image:
-                stem, is_there = "image", any("." not in e for e in members.keys() - {"cls", "json"})
+                stem, is_there = (
+                    "image",
+                    any("." not in e for e in members.keys() - {"cls", "json"}),
+                )
             else:
                 is_there = (stem := stem or "cls") in stems
             if not (is_there or self.features[name].optional or self.features[name].is_list):
@@ -192,7 +197,9 @@ def _array(values: list[Any], feature: Feature, shape: Any) -> NDArray[Any] | No
 
 def _stored(array: NDArray[Any], feature: Feature) -> list[Any]:
     if feature.encoding != "list":
-        return [tensors.serialize_tensor(array) if feature.encoding == "tensor" else array.tobytes()]
+        return [
+            tensors.serialize_tensor(array) if feature.encoding == "tensor" else array.tobytes()
+        ]
     with np.errstate(all="ignore"):
         flat = array.astype(_WIRE_DTYPES[feature.type]).reshape(-1)
     return list((flat.view("V4") if feature.type == "float" else flat).tolist())

@@ -181,7 +181,9 @@ def _entries(read: ReadBytes, at: int, stop: int | None) -> Iterator[_Entry]:
         if len(block) < BLOCK:
             if at and (any(block) or not has_ended):
                 place = "inside a tar header" if block else "without tar's end blocks"
-                yield _Entry(at, _name_in(block), flaw=("truncated_shard", f"the file ends {place}"))
+                yield _Entry(
+                    at, _name_in(block), flaw=("truncated_shard", f"the file ends {place}")
+                )
             elif block:
                 yield _Entry(at, "", flaw=("truncated_shard", "the file ends inside a tar header"))
             return
