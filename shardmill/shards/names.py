@@ -49,6 +49,7 @@ SHARD_PATTERN = rf"(?:{_SERIAL}\.(?:tfrecord(?:\.gz)?|array_record|tar)|data/{_S
 SIDE_FILE_PATTERN = (
     r"index/\w+-\d{5,}-of-\d{5,}\.idx|dataset_info\.json|features\.json|label_map\.pbtxt"
     r"|README\.md|dropped_boxes\.jsonl|left_out\.jsonl|\w[\w .-]{0,59}\.labels\.txt"
+    r"|\w+\.wids\.json"
 )
 
 
