@@ -8,6 +8,7 @@ from apache_beam.pvalue import PCollection
 
 from shardmill.elements.history import History
 from shardmill.records.schema import Schema
+from shardmill.shards.described import stated_features
 from shardmill.shards.dicts import read_dicts, whole_split
 from shardmill.shards.locate import find_dataset
 from shardmill.shards.model import Chunk, Location, ShardFile, ShardRange
@@ -48,9 +49,9 @@ class ReadShards(beam.PTransform[Any, Any]):
         for warning in dataset.warnings:
             warnings.warn(warning, stacklevel=2)
         manifest = dataset.manifest
-        schema = manifest.schema if manifest else Schema()
+        schema = manifest.schema if manifest else Schema(stated_features(dataset.described))
         has_several = len({shard.split for shard in dataset.shards}) > 1
         adds_split = has_several and "split" not in schema.features
-        as_dicts = flat_map(read_dicts, manifest, adds_split, gives=dict[str, Any])
+        as_dicts = flat_map(read_dicts, schema.features, adds_split, gives=dict[str, Any])
         records = begin | beam.Create(dataset.shards) | ReadChunks() | "Parse" >> as_dicts
         return mark(records, Stream(History("shards", adds_split=adds_split), schema))

@@ -59,16 +59,27 @@ def _from_shards(folder: str, shards: Sequence[ShardFile]) -> list[Description]:
     return [Description(folder, splits[n], schema) for n, schema in enumerate(distinct)]
 
 
+def stated_features(described: Sequence[Description]) -> dict[str, Feature]:
+    """What shards with no manifest say of their own features, where they agree."""
+    each: dict[str, list[Feature]] = {}
+    for schema in (d.schema for d in described if not d.manifest):
+        for name, feature in schema.features.items():
+            each.setdefault(name, []).append(feature)
+    return {
+        name: reduce(partial(merge_features, name), stated)
+        for name, stated in each.items()
+        if len({(f.type, f.encoding, f.dtype, f.is_list) for f in stated}) == 1
+    }
+
+
 def with_stated(inferred: Schema, described: Sequence[Description]) -> Schema:
     """With what no value shows, such as that 8 bytes are a float64, or which ids are classes."""
-    features = dict(inferred.features)
+    features, stated = dict(inferred.features), stated_features(described)
     for name, found in inferred.features.items():
-        stated = [d.schema.features[name] for d in described if name in d.schema.features]
-        kinds = {(each.type, each.encoding, each.dtype, each.is_list) for each in stated}
-        if len(kinds) == 1 and stated[0].type == found.type:
-            features[name] = _as_stated(found, reduce(partial(merge_features, name), stated))
+        if name in stated and stated[name].type == found.type:
+            features[name] = _as_stated(found, stated[name])
     fields = {feature.field: name for name, feature in features.items() if feature.field}
-    fields |= {f.field: n for d in described for n, f in d.schema.features.items() if f.field}
+    fields |= {feature.field: name for name, feature in stated.items() if feature.field}
     roles = {name: role for role, name in fields.items()}
     features = {name: replace(f, field=roles.get(name)) for name, f in features.items()}
     return replace(inferred, features=features)

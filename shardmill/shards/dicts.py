@@ -10,7 +10,6 @@ import numpy as np
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.records.schema import Feature, WireType
-from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Dataset, Fault, Parsed
 from shardmill.shards.naming import series_of
 from shardmill.shards.numbers import read_tensor
@@ -86,9 +85,9 @@ def place_of(chunk: Chunk, row: int) -> str:
 
 
 def read_dicts(
-    chunk: Chunk, manifest: Manifest | None, adds_split: bool = False
+    chunk: Chunk, features: Mapping[str, Feature], adds_split: bool = False
 ) -> Iterator[dict[str, Any]]:
-    """With no manifest every value is a list, so that no key's type depends on the record."""
+    """A value that isn't among `features` is a list, so that no type depends on the record."""
     refuse_damage(chunk)
     parsed = parse_examples(chunk.records)
     for row in parsed.not_examples:
@@ -98,7 +97,6 @@ def read_dicts(
             f"{place_of(chunk, int(np.argmax(steps >= 0)))} is a SequenceExample, whose steps a "
             "flat dict would lose. Read it with beam.io.tfrecordio."
         )
-    features = manifest.schema.features if manifest else {}
     for row, stored in enumerate(stored_records(parsed)):
         record = {}
         for name in dict.fromkeys([*features, *stored]):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shardmill.config.findings import ERRORS
+from shardmill.records.schema import Feature
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, Fault
 from shardmill.validation.findings import Finding
@@ -27,12 +28,17 @@ class Criteria:
     reports_a_pass: bool = True  # Otherwise the files are written only if the data fails.
     stated_labels: tuple[str | None, ...] = ()  # By other files, where there is no one manifest.
     stamps: Mapping[str, str] | None = None  # The shards' at the start, where they may change.
+    stated_features: Mapping[str, Feature] | None = None  # By shards that have no manifest.
     container: str = "tfrecord"
     is_list: bool = False  # Several paths were given, so `location` is no path.
     folders: Mapping[str, Manifest] | None = None  # By prefix, where `manifest` joins several.
     ignore_drift: frozenset[str] = frozenset()
     model: str | None = None  # A name on the model hub, or an absolute path.
     embeddings: str | None = None  # The feature that holds them.
+
+    @property
+    def features(self) -> Mapping[str, Feature]:
+        return self.manifest.schema.features if self.manifest else self.stated_features or {}
 
     @property
     def labels(self) -> tuple[str | None, ...]:

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.messages import as_text
-from shardmill.records.schema import WireType
-from shardmill.shards.manifest import Manifest
+from shardmill.records.schema import Feature, WireType
 from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.numbers import unpack_numbers
 from shardmill.shards.origins import Origins, read_origins
@@ -62,12 +61,12 @@ class DecodedChunk(Chunk):
     def column(self, name: str | None, kind: WireType) -> pa.Array | None:
         return self.parsed.features.get(name or "", {}).get(kind)
 
-    def number_lists(self, name: str, manifest: Manifest | None) -> pa.Array | None:
+    def number_lists(self, name: str, features: Mapping[str, Feature]) -> pa.Array | None:
         """A feature's lists of numbers, also where they are stored as float64 or as an array."""
         stored = self.column(name, "bytes")
-        if stored is not None and manifest and name in manifest.schema.features:
+        if stored is not None and name in features:
             is_pixels = name == self.roles.raw_image
-            return None if is_pixels else unpack_numbers(stored, manifest.schema.features[name])
+            return None if is_pixels else unpack_numbers(stored, features[name])
         floats = self.column(name, "float")
         return self.column(name, "int64") if floats is None else floats
 

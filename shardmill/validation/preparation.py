@@ -4,7 +4,7 @@ from shardmill import storage
 from shardmill.config.findings import ERRORS
 from shardmill.config.validate import ValidateOptions
 from shardmill.errors import UsageError, did_you_mean
-from shardmill.shards.described import stated_labels
+from shardmill.shards.described import stated_features, stated_labels
 from shardmill.shards.model import Dataset
 from shardmill.shards.side_files import side_file_faults
 from shardmill.validation.changes import blaming_changes, stamps_of
@@ -40,6 +40,7 @@ def make_criteria(dataset: Dataset, options: ValidateOptions, scratch: str) -> C
         stated_labels=stated_labels(dataset.described, roles.label),
         stamps=stamps,
         folders={d.prefix: d.manifest for d in dataset.described if d.prefix and d.manifest},
+        stated_features=stated_features(dataset.described),
         container=dataset.shards[0].container if dataset.shards else "tfrecord",
         is_list=bool(dataset.places),
         ignore_drift=frozenset(options.ignore_drift),

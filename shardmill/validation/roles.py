@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import Schema, WireType
+from shardmill.shards.described import stated_features
 from shardmill.shards.infer import USUAL_IMAGES, USUAL_NAMES
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Dataset, Parsed
@@ -115,7 +116,11 @@ class Roles:
 
 def roles_in(dataset: Dataset) -> Roles:
     needs_sample = not dataset.manifest or plain_bytes(dataset.manifest)
-    return find_roles(list(_sample(dataset)) if needs_sample else [], dataset.manifest)
+    roles = find_roles(list(_sample(dataset)) if needs_sample else [], dataset.manifest)
+    stated = Schema(stated_features(dataset.described))
+    label = stated.name_of("label")
+    has_classes = label and any(each.schema.labels for each in dataset.described)
+    return replace(roles, label=label) if has_classes else roles
 
 
 def _sample(dataset: Dataset) -> Iterator[Parsed]:

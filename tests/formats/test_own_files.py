@@ -67,7 +67,7 @@ def open_every_way(folder):
     with contextlib.suppress(ShardmillError):
         dataset = find_dataset(folder)
         for chunk in read_shard(dataset.shards[-1]) if dataset.shards else ():
-            list(read_dicts(chunk, dataset.manifest))
+            list(read_dicts(chunk, dataset.manifest.schema.features if dataset.manifest else {}))
 
 
 @pytest.mark.parametrize("name", ["photos", "grids"])

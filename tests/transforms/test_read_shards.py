@@ -8,19 +8,19 @@ from shards.foreign_shards import flip_byte, write
 from support import records, shard_paths
 
 from shardmill import DataError, UsageError
-from shardmill.records.schema import INT, Feature, Schema
+from shardmill.records.schema import INT, Feature
 from shardmill.shards.dicts import read_dicts, whole_split
 from shardmill.shards.locate import find_dataset
-from shardmill.shards.manifest import Manifest, read_manifest
+from shardmill.shards.manifest import read_manifest
 from shardmill.shards.survey import read_shard
 from shardmill.transforms import BuildExamples, ReadShards, WriteShards
 
 
 def dicts(location, features=None):
     dataset = whole_split(find_dataset(location), None)
-    manifest = Manifest(Schema(features), {}, "none", 0, {}, {}) if features else dataset.manifest
+    features = features or (dataset.manifest.schema.features if dataset.manifest else {})
     chunks = (chunk for shard in dataset.shards for chunk in read_shard(shard))
-    return [record for chunk in chunks for record in read_dicts(chunk, manifest)]
+    return [record for chunk in chunks for record in read_dicts(chunk, features)]
 
 
 def test_dicts_round_trip(tmp_path):

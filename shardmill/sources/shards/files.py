@@ -48,7 +48,7 @@ def reviewed(tree: Tree, found: Sample) -> Sample:
         return bool(ours(home(file)))
 
     tables = found.get("table", [])
-    moved = [f for f in tables if f.extension == ".parquet" and ours(home(f)) == "parquet"]
+    moved = [f for f in tables if container_of(tree.locate(f.key)) == ours(home(f)) == "parquet"]
     found = found | {"parquet": [*found.get("parquet", []), *moved]}
     shards = {name: found[name] for name in EXTENSIONS if found.get(name)}
     rest = {name: files for name, files in found.items() if name not in EXTENSIONS}

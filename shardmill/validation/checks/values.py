@@ -75,7 +75,7 @@ class NonFinite(Check):
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         edges = chunk.roles.boxes.edges if chunk.roles.boxes else ()  # InvalidBox has these.
         for name in (name for name in chunk.parsed.features if name not in edges):
-            column = chunk.number_lists(name, criteria.manifest)
+            column = chunk.number_lists(name, criteria.features)
             if column is None or column.type.value_type == "int64":
                 continue
             is_odd = ~np.isfinite(column.flatten().to_numpy())

@@ -119,7 +119,7 @@ def write_vectors(chunk: Chunk, criteria: Criteria, vectors: pa.Array | None = N
     is_wanted = np.ones(len(chunk), bool)
     is_wanted[chunk.parsed.not_examples] = False
     if vectors is None:
-        vectors = chunk.number_lists(criteria.embeddings or "", criteria.manifest)
+        vectors = chunk.number_lists(criteria.embeddings or "", criteria.features)
     else:
         is_wanted &= vectors.is_valid().to_numpy(zero_copy_only=False)
     kind = ROWS.field("vector").type

@@ -132,7 +132,7 @@ def _class_of(chunk: DecodedChunk, labels: tuple[str | None, ...]) -> str | None
 
 
 def _values(chunk: DecodedChunk, name: str, criteria: Criteria) -> str:
-    lists = chunk.number_lists(name, criteria.manifest)
+    lists = chunk.number_lists(name, criteria.features)
     lists = chunk.column(name, "bytes") if lists is None else lists
     values = pa.array([]) if lists is None else lists.flatten()
     if pa.types.is_floating(values.type):  # NumPy gives the fewest digits that tell it apart.

@@ -98,7 +98,7 @@ def _measure(name: str, kind: WireType, chunk: DecodedChunk, criteria: Criteria)
     if name in (*criteria.roles.images, *criteria.roles.masks, criteria.roles.raw_image):
         return found
     # That falls back on the records of another type, which are not the ones meant here.
-    unpacked = chunk.number_lists(name, criteria.manifest)
+    unpacked = chunk.number_lists(name, criteria.features)
     if unpacked is not None and all(
         unpacked is not c for c in chunk.parsed.features[name].values()
     ):
