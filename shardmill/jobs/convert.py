@@ -72,6 +72,7 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
     from shardmill.pipelines import convert
     from shardmill.pipelines.launch import preflight, run
     from shardmill.pipelines.launch.target import find_target
+    from shardmill.shards.containers import container
     from shardmill.sources.database.source import open_database
     from shardmill.sources.memory.source import open_memory
     from shardmill.sources.merged.opening import open_merged
@@ -79,6 +80,7 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
     from shardmill.steps.class_choice import chosen_by
 
     options, folder = call.options, storage.resolve(call.output)
+    container(options.container)  # Its library may be missing.
     if options.dry_run:
         options = replace(options, runner="DirectRunner")
     target = find_target(options)

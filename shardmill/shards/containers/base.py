@@ -32,7 +32,7 @@ class Target:
 
 
 class Index(Protocol):
-    """One shard's records by number. It holds no open file, so it survives a fork and a pickle."""
+    """One shard's records by number. It survives a fork and a pickle."""
 
     def __len__(self) -> int: ...
 
