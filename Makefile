@@ -60,7 +60,7 @@ test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 endef
 
 .PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test lowest-test
-.PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv cleanvision constraints
+.PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv cleanvision writers constraints
 
 demo: $(ENVIRONMENT)
 	$(if $(SOURCE),,$(BIN)/python examples/make_sample.py demo/shapes)
@@ -116,6 +116,11 @@ tfdv:
 cleanvision:
 	$(PYTHON) -m venv .bench/cleanvision
 	.bench/cleanvision/bin/pip install --quiet cleanvision==0.3.7
+
+# The peers for `make bench ARGS="to-webdataset to-parquet"`. With torch, they would start slower.
+writers:
+	$(PYTHON) -m venv .bench/writers
+	.bench/writers/bin/pip install --quiet -c $(ECOSYSTEM_CONSTRAINTS) datasets pillow webdataset
 
 # Pins the newest versions that suit every supported Python. UPGRADE= keeps the pins that still fit.
 UPGRADE = --upgrade

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     chart,
     coco,
+    containers,
     image_speed,
     images,
     loading,
@@ -41,13 +42,14 @@ _ROWS = [
 ]
 _OTHERS = [
     case
-    for module in (images, coco, reruns, tables, validation, scale, stores, planted)
+    for module in (images, containers, coco, reruns, tables, validation, scale, stores, planted)
     for case in module.CASES
 ]
 CASES = {case.__name__.replace("_", "-"): case for case in _ROWS + _OTHERS}
 MAIN_TABLE = list(CASES)[: len(_ROWS)]
-DEFAULT_PEERS = ["pillow-pool", "pillow-draft", "tutorial", "tfdv", "cleanvision"]
-ALL_PEERS = [*image_speed.PEERS, "tutorial", "tfdv", "cleanvision"]
+_OTHER_PEERS = ["tutorial", "tfdv", "cleanvision", "webdataset", "datasets"]
+DEFAULT_PEERS = ["pillow-pool", "pillow-draft", *_OTHER_PEERS]
+ALL_PEERS = [*image_speed.PEERS, *_OTHER_PEERS]
 
 
 def parse_arguments() -> tuple[list[str], Settings]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -84,12 +85,26 @@ def finished(settings: Settings, contender: Contender) -> Iterator[tuple[Usage, 
         usage = measure(contender.command(output))
         print(f"  {contender.name}: {usage.wall_seconds:.1f} s", file=sys.stderr)
         read = contender.printed_count
-        count = read(usage.stdout) if read else sum(map(len, _batches(output)))
+        count = read(usage.stdout) if read else _count(output)
         if count != contender.records:
             raise SystemExit(f"{contender.name} gave {count} records, not {contender.records}.")
         yield usage, output
     finally:
         shutil.rmtree(output)
+
+
+def _count(output: Path) -> int:
+    """In any container, and never by shardmill."""
+    import pyarrow.parquet
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    count = sum(map(len, _batches(output)))
+    count += sum(ArrayRecordReader(str(p)).num_records() for p in output.glob("*.array_record"))
+    count += sum(pyarrow.parquet.read_metadata(p).num_rows for p in output.rglob("*.parquet"))
+    for path in output.glob("*.tar"):
+        with tarfile.open(path) as archive:
+            count += len({name.partition(".")[0] for name in archive.getnames()})
+    return count
 
 
 def shards(output: Path) -> list[Path]:
