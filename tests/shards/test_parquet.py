@@ -1,15 +1,24 @@
 """The Parquet container, with PyArrow as the independent reader and writer."""
 
+import datetime as dt
+import html
+import io
+import json
 import pickle
+import re
 import struct
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
+from PIL import Image
 
-from shardmill.errors import UsageError
+import shardmill
+from shardmill.errors import DataError, UsageError
 from shardmill.records import framing
 from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays
 from shardmill.records.examples import serialize
@@ -17,7 +26,11 @@ from shardmill.records.schema import BYTES, FLOAT, FLOAT64, INT, TEXT, Feature, 
 from shardmill.shards import scan
 from shardmill.shards.containers import container
 from shardmill.shards.containers.base import Target, joined
+from shardmill.shards.dicts import stored_records
+from shardmill.shards.locate import find_dataset
+from shardmill.shards.manifest import Manifest, Shard, Split
 from shardmill.shards.model import Fault, ShardFile
+from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import fetch_records, read_range, read_shard
 
 PARQUET = container("parquet")
@@ -214,3 +227,87 @@ def test_a_flipped_bit_loses_only_its_row_group(tmp_path, photos):
 def test_a_cut_file_or_a_bad_footer_is_one_fault(tmp_path, photos, damage, code):
     found = whole(saved(tmp_path, damage(photos[2]), photos[1]))
     assert (len(found), [(f.code, f.shard) for f in found.faults]) == (0, [(code, NAME)])
+
+
+def foreign(folder, columns, features=None, **options):
+    note = {"huggingface": json.dumps({"info": {"features": features}})} if features else None
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, metadata=note), sink, **options)
+    return saved(folder, sink.getvalue().to_pybytes())
+
+
+def test_anyones_columns_are_the_records_that_convert_stores(tmp_path):
+    columns = {
+        "id": pa.array([1, 2, 3], pa.uint64()),
+        "flag": [True, None, False],
+        "double": [0.1, float("nan"), None],
+        "price": [Decimal("1.10"), None, Decimal("-3.00")],
+        "when": pa.array([-1500, 2500, None], pa.timestamp("ms")),
+        "day": [dt.date(2024, 2, 29), None, None],
+        "time": [dt.time(9, 30), None, dt.time(0, 0, 1, 500)],
+        "kind": pa.array(["a", None, ""]).dictionary_encode(),
+        "blob": [b"\xff", b"", None],
+        "nothing": pa.nulls(3),
+        "vector": pa.array([[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)),
+        "parts": [[{"x": 1, "y": "a"}, {"x": 2, "y": "b"}], [], None],
+        "label": [1, -1, 0],
+        "tags": [[0, -100], None, [1]],
+    }
+    classes = {"_type": "ClassLabel", "names": ["no", "yes"]}
+    features = {"label": classes, "tags": {"_type": "List", "feature": classes}}
+    shard = foreign(tmp_path, columns, features, row_group_size=2)
+    shardmill.convert(shard.path, tmp_path / "out", label_column="label")
+    (converted,) = find_dataset(tmp_path / "out").shards
+
+    def records(shard):
+        found = stored_records(parse_examples(whole(shard).records))
+        return sorted(repr({n: r[n] for n in r if n != "class_name"}) for r in found)
+
+    assert records(shard) == records(converted)
+    assert PARQUET.schema(shard).labels == converted.schema.labels == ("no", "yes")
+
+
+def test_a_hugging_face_file_gives_its_images_and_class_names(tmp_path):
+    png = io.BytesIO()
+    Image.new("RGB", (3, 2), (9, 8, 7)).save(png, "PNG")
+    columns = {"img": [{"bytes": png.getvalue(), "path": "a.png"}] * 2, "kind": [2, 0]}
+    classes = {"_type": "ClassLabel", "names": ["cat", "<unused 1>", "dog"]}
+    shard = foreign(tmp_path, columns, {"img": {"_type": "Image"}, "kind": classes})
+    first = shardmill.read(shard.path)[0]
+    assert (first["img"].tolist(), first["kind"]) == ([[[9, 8, 7]] * 3] * 2, 2)
+    schema = PARQUET.schema(shard)
+    assert (schema.labels, schema.name_of("label")) == (("cat", None, "dog"), "kind")
+
+
+def test_ours_is_anyones_once_another_program_has_changed_its_columns(tmp_path):
+    table = there_and_back(tmp_path, {"a": pa.array([1])}, {"a": INT})
+    pq.write_table(table.append_column("b", [["new"]]), tmp_path / NAME)
+    found = whole(saved(tmp_path, (tmp_path / NAME).read_bytes()))
+    assert found.records == serialize({"a": pa.array([1]), "b": pa.array(["new"])}, 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ([[[1]]], "a list of lists.*--column x:skip"),
+        (pa.array([{"k": 1}], pa.map_(pa.string(), pa.int8())), "a map"),
+        ([[1], [2, None]], "an absent item, in record 1.*--list-gaps"),
+        (pa.array([2**63], pa.uint64()), "too large"),
+        ([1e300], "too large"),
+    ],
+)
+def test_a_column_that_is_no_feature_is_named(tmp_path, values, cause):
+    with pytest.raises(DataError, match=f"{NAME}: 'x' holds .*{cause}"):
+        whole(foreign(tmp_path, {"x": values}))
+
+
+def test_users_names_stay_text_in_the_data_card():
+    labels = ("<img src=x>", None, "[a](http://b)", "x|y\n# z", "_a_ *b* `c`", "a_b &amp; www.c.de")
+    splits = {name: Split((Shard(f"data/{name}", 2, 0, ""),)) for name in ("no", "007", "null")}
+    manifest = Manifest(Schema({"label": INT}, labels), splits, "none", 0, {}, {})
+    _, header, text = PARQUET.side_files(manifest)["README.md"].decode().split("---\n", 2)
+    (config,) = yaml.safe_load(header)["configs"]
+    assert [each["split"] for each in config["data_files"]] == ["no", "007", "null"]
+    cells = [line.split("|")[2].strip() for line in text.splitlines()[-5:]]
+    assert [html.unescape(cell) for cell in cells] == [name for name in labels if name]
+    assert not re.search(r"[<\[*`:.]|\b_", "".join(cells))

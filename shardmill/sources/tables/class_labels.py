@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from shardmill.records.batch import Batch
 from shardmill.records.examples import is_list
+from shardmill.records.kernels import filled, lengths_of, lists_of
 from shardmill.records.schema import TEXT, Labels, Schema
 from shardmill.sources.labels import Numbering, class_name
-from shardmill.sources.tables.columns.kernels import filled, lengths_of, lists_of
 from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.table_columns import Problems
 

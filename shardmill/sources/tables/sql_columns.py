@@ -12,12 +12,12 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.config.tables import Declared
 from shardmill.errors import UsageError
 from shardmill.records.arrays import ArrayProfile
+from shardmill.records.arrow_types import as_texts
 from shardmill.records.columns import in_lists, items_of
+from shardmill.records.kernels import Mask
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnType
-from shardmill.sources.tables.columns.kernels import Mask
 from shardmill.sources.tables.columns.natural import Moments, natural_type, natural_values
-from shardmill.sources.tables.columns.texts import as_texts
 from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Column, Rows
 from shardmill.sources.tables.table_columns import Problems, TableProfile, declared

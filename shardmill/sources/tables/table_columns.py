@@ -15,11 +15,11 @@ from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays, widened
 from shardmill.records.examples import is_list
+from shardmill.records.kernels import Indices, lengths_of, lists_of, present
 from shardmill.records.schema import Schema
 from shardmill.sources.groups import check_rule, is_pattern
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnProfile, ColumnType
-from shardmill.sources.tables.columns.kernels import Indices, lengths_of, lists_of, present
 from shardmill.sources.tables.rows import Column, Rows
 from shardmill.sources.tables.usual_types import note_dates, usual_type
 

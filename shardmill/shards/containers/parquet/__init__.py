@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardmill import storage, typed_json
-from shardmill.errors import DataError, ShardmillError, UsageError
+from shardmill.errors import DataError, UsageError
 from shardmill.records import binary, framing
 from shardmill.records.examples import is_list
 from shardmill.records.schema import Schema
@@ -30,9 +30,11 @@ from shardmill.shards.containers.base import (
     joined,
 )
 from shardmill.shards.containers.parquet import hugging_face, values
+from shardmill.shards.containers.parquet.foreign import ForeignColumns
 from shardmill.shards.containers.parquet.row_groups import RowGroupReader
 from shardmill.shards.manifest import Manifest
-from shardmill.shards.model import Chunk, Fault, FaultCode, ShardFile, ShardRange
+from shardmill.shards.model import Chunk, Fault, ShardFile, ShardRange
+from shardmill.storage.damage import Damage, as_damage
 from shardmill.storage.stream import RangeReader
 
 # Of Examples. One record costs a whole row group to read, and each column of a group some time.
@@ -63,7 +65,7 @@ class Parquet(Container):
         return {names.CARD: hugging_face.data_card(manifest)}
 
     def cuts(self, shard: ShardFile) -> Iterator[Cut]:
-        with contextlib.suppress(_Damage), _opened(shard) as file:
+        with contextlib.suppress(Damage), _opened(shard) as file:
             offsets, groups = np.unique(file.offsets(), return_index=True)
             yield from map(Cut, offsets[1:].tolist(), file.firsts[groups[1:]].tolist())
 
@@ -73,11 +75,11 @@ class Parquet(Container):
                 for group, offset in enumerate(file.offsets()):
                     if shard_range.start <= offset < shard_range.stop:
                         yield from file.chunks(group)
-        except _Damage as damage:
-            yield chunk_of(shard_range.shard, faults=[damage.of_file(shard_range.shard)])
+        except Damage as damage:
+            yield chunk_of(shard_range.shard, faults=[_unopened(shard_range.shard, damage)])
 
     def fetch(self, shard: ShardFile, offsets: Mapping[int, int]) -> Iterator[Chunk]:
-        with contextlib.suppress(_Damage), _opened(shard) as file:
+        with contextlib.suppress(Damage), _opened(shard) as file:
             groups = np.unique(np.searchsorted(file.firsts, list(offsets), "right") - 1)
             for group in groups[groups < len(file.firsts) - 1].tolist():
                 for chunk in file.chunks(group):
@@ -89,13 +91,13 @@ class Parquet(Container):
         try:
             with _opened(shard) as file:
                 return _GroupIndex(shard, file.reader.footer, file.firsts)
-        except _Damage as damage:
+        except Damage as damage:
             raise DataError(
-                f"{shard.path}: {damage.of_file(shard).cause}. Copy it again."
+                f"{shard.path}: {_unopened(shard, damage).cause}. Copy it again."
             ) from None
 
     def schema(self, shard: ShardFile) -> Schema | None:
-        with contextlib.suppress(_Damage), _opened(shard) as file:
+        with contextlib.suppress(Damage), _opened(shard) as file:
             return file.schema
         return None
 
@@ -157,38 +159,22 @@ class _Sink:
         yield b"".join(pieces)
 
 
-class _Damage(Exception):
-    def of_file(self, shard: ShardFile) -> Fault:
-        is_cut = not storage.read(shard.path, max(0, shard.size - 4), 4).startswith(b"PAR")
-        code: FaultCode = "truncated_shard" if is_cut else "damaged_record"
-        cause = "the file ends without its Parquet footer" if is_cut else self.in_footer
-        return Fault(code, shard.name, f"{cause}, so none of its records can be read", 0)
-
-    @property
-    def in_footer(self) -> str:
-        return f"the Parquet footer is damaged ({self})"
-
-
-@contextlib.contextmanager
-def _as_damage() -> Iterator[None]:
-    """PyArrow raises all manner of errors on damaged input. Only a failing disk has an errno."""
-    try:
-        yield
-    except (ShardmillError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        cause = " ".join(str(error).split())[:200].rstrip(".")
-        raise _Damage(cause or type(error).__name__) from None
+def _unopened(shard: ShardFile, damage: Damage) -> Fault:
+    lost = "so none of its records can be read"
+    if storage.read(shard.path, max(0, shard.size - 4), 4).startswith(b"PAR"):
+        cause = f"its Parquet footer is damaged ({damage}), {lost}"
+        return Fault("damaged_record", shard.name, cause, 0)
+    return Fault("truncated_shard", shard.name, f"it ends without a Parquet footer, {lost}", 0)
 
 
 class _File:
     def __init__(self, shard: ShardFile, reader: RowGroupReader) -> None:
         self.shard, self.reader = shard, reader
-        self.schema = shard.schema or _noted_schema(reader.schema)
-        if not self.schema or not _fits(self.schema, reader.schema):
-            raise ValueError("its columns aren't the manifest's features")
+        ours = shard.schema or _noted_schema(reader.schema)
+        if ours and not _fits(ours, reader.schema):
+            raise Damage("its columns aren't the manifest's features")
+        self.foreign = None if ours else ForeignColumns(shard.path, reader.schema)
+        self.schema: Schema = self.foreign.schema if self.foreign else ours or Schema()
 
     @functools.cached_property
     def firsts(self) -> NDArray[np.int64]:
@@ -196,7 +182,7 @@ class _File:
         footer = self.reader.footer
         counts = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
         if min(counts, default=0) < 0 or sum(counts) != footer.num_rows:
-            raise _Damage("its counts of rows disagree")
+            raise Damage("its counts of rows disagree")
         return np.cumsum([0, *counts])
 
     def offsets(self) -> NDArray[np.int64]:
@@ -207,12 +193,15 @@ class _File:
     def chunks(self, group: int) -> Iterator[Chunk]:
         number, stop = self.firsts[group : group + 2].tolist()
         try:
-            with _as_damage():
+            with as_damage():
                 for batch in self.reader.batches(group, _BATCH_ROWS, _BATCH_BYTES):
-                    records = values.to_examples(batch, self.schema)
+                    if self.foreign:
+                        records = self.foreign.to_examples(batch, number)
+                    else:
+                        records = values.to_examples(batch, self.schema)
                     numbers = np.arange(number, number := number + len(batch))
                     yield Chunk(self.shard, records, numbers, np.full(len(batch), -1))
-        except _Damage as damage:
+        except Damage as damage:
             lost = f"records {number:,} to {stop - 1:,} are" if stop - number > 1 else "it is"
             cause = f"{lost} lost, since row group {group + 1} is damaged ({damage})"
             fault = Fault("damaged_record", self.shard.name, cause, number)
@@ -222,7 +211,7 @@ class _File:
 @contextlib.contextmanager
 def _opened(shard: ShardFile) -> Iterator[_File]:
     with storage.open_file(shard.path) as stream:
-        with _as_damage():
+        with as_damage():
             file = _File(shard, RowGroupReader(stream))
         yield file
 
@@ -233,7 +222,7 @@ def _fits(schema: Schema, layout: pa.Schema) -> bool:
 
 def _noted_schema(layout: pa.Schema) -> Schema | None:
     """None too if another program has changed the columns, and kept the note."""
-    with contextlib.suppress(typed_json.Malformed, TypeError):
+    with contextlib.suppress(ValueError, TypeError):
         schema = typed_json.parse((layout.metadata or {}).get(_OUR_NOTE, b""), Schema)
         return schema if _fits(schema, layout) else None
     return None

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -21,26 +21,34 @@ _DTYPES = {"halffloat": "float16", "float": "float32", "double": "float64"}
 _CLASSES_SHOWN = 100
 
 
-@functools.lru_cache(maxsize=4)
 def class_names(note: bytes) -> Mapping[str, tuple[str, ...]]:
     """Each ClassLabel's names, by its column's flat name."""
+    return _noted(note, "ClassLabel")
+
+
+def image_columns(note: bytes) -> Collection[str]:
+    return _noted(note, "Image")
+
+
+@functools.lru_cache(maxsize=8)
+def _noted(note: bytes, kind: str) -> Mapping[str, tuple[str, ...]]:
     try:
-        return dict(_class_labels("", json.loads(note)["info"]["features"]))
+        return dict(_features("", json.loads(note)["info"]["features"], kind))
     except (ValueError, KeyError, TypeError, RecursionError):
         return {}  # The note describes no features.
 
 
-def _class_labels(name: str, feature: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _features(name: str, feature: Any, kind: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     if isinstance(feature, list):
         for item in feature:
-            yield from _class_labels(name, item)
+            yield from _features(name, item, kind)
     elif isinstance(feature, dict) and not isinstance(feature.get("_type"), str):
         for key, inner in feature.items():
-            yield from _class_labels(f"{name}/{key}" if name else key, inner)
-    elif isinstance(feature, dict) and feature["_type"] == "ClassLabel":
+            yield from _features(f"{name}/{key}" if name else key, inner, kind)
+    elif isinstance(feature, dict) and feature["_type"] == kind:
         yield name, tuple(map(str, feature.get("names") or ()))
     elif isinstance(feature, dict):  # A Sequence, a List or a LargeList.
-        yield from _class_labels(name, feature.get("feature"))
+        yield from _features(name, feature.get("feature"), kind)
 
 
 def note_for(schema: Schema) -> str:
@@ -57,6 +65,10 @@ def note_for(schema: Schema) -> str:
 
     features = {name: described(kind, name in ids) for name, kind in column_types(schema).items()}
     return json.dumps({"info": {"features": features}})
+
+
+def with_gaps(class_names: Iterable[str]) -> Labels:
+    return tuple(None if re.fullmatch(r"<unused \d+>_*", name) else name for name in class_names)
 
 
 def _without_gaps(labels: Labels) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardmill.records import binary, examples, tensors
 from shardmill.records.columns import items_of, with_items
+from shardmill.records.kernels import lengths_of, spread
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.model import STEPS
 from shardmill.shards.numbers import common_header_size, read_tensor
@@ -134,7 +134,7 @@ def _item_type(feature: Feature) -> pa.DataType:
 
 
 def _plain_column(stored: pa.Array, feature: Feature) -> pa.Array:
-    items, counts = _shown_items(stored.flatten(), feature), _lengths(stored)
+    items, counts = _shown_items(stored.flatten(), feature), lengths_of(stored)
     return as_lists(items, counts) if feature.is_list else _spread(items, counts)
 
 
@@ -199,9 +199,9 @@ def _from_text(items: pa.Array) -> pa.Array:
 
 def _array_columns(name: str, schema: Schema, stored: Columns) -> dict[str, pa.Array]:
     feature, column = schema.features[name], stored[name]
-    counts, values, shapes = _lengths(column), column.flatten(), None
+    counts, values, shapes = lengths_of(column), column.flatten(), None
     if feature.encoding == "list":  # An empty array has no values, and shows only in its shape.
-        is_there = sum((_lengths(stored[size]) for size in feature.shape_from), counts) > 0
+        is_there = sum((lengths_of(stored[size]) for size in feature.shape_from), counts) > 0
         items, sizes = _shown_items(values, feature), counts[is_there]
         counts = is_there.astype(np.int64)
     else:
@@ -258,7 +258,7 @@ def _packed_arrays(batch: pa.RecordBatch, name: str, schema: Schema) -> pa.Array
         else:
             table = np.tile(np.array([n or 0 for n in feature.shape or ()], int), (len(arrays), 1))
             if not feature.has_one_shape:
-                table[:, 0] = _lengths(arrays)
+                table[:, 0] = lengths_of(arrays)
             shapes = binary.from_rows(table)
         packed = binary.join([_tensor_headers(shapes, np.dtype(feature.dtype)), packed])
     return _spread(packed, is_there.cast(pa.int64()).to_numpy())
@@ -288,20 +288,14 @@ def _flattened(column: pa.Array) -> tuple[pa.Array, Numbers]:
     bounds = np.arange(len(column) + 1)
     while examples.is_list(column.type):
         bounds, column = (
-            np.concatenate([[0], np.cumsum(_lengths(column))])[bounds],
+            np.concatenate([[0], np.cumsum(lengths_of(column))])[bounds],
             items_of(column),
         )
     return column, np.diff(bounds)
-
-
-def _lengths(lists: pa.Array) -> Numbers:
-    return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
 
 
 def _spread(items: pa.Array, counts: Numbers) -> pa.Array:
     """Each item in its row, and null in the rows that have none."""
     if counts.max(initial=0) > 1:
         raise ValueError("a record has several values")
-    if len(items) == len(counts):
-        return items
-    return items.take(pa.array(np.cumsum(counts) - 1, mask=counts == 0))
+    return items if len(items) == len(counts) else spread(items, counts > 0)

@@ -5,10 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.tables import TableSettings
-from shardmill.sources.tables.columns import dates, numerals
-from shardmill.sources.tables.columns.choice import ColumnType
-from shardmill.sources.tables.columns.items import Items, items_of
-from shardmill.sources.tables.columns.kernels import (
+from shardmill.records.arrow_types import as_texts, is_temporal
+from shardmill.records.kernels import (
     Mask,
     distinct,
     filled,
@@ -17,7 +15,10 @@ from shardmill.sources.tables.columns.kernels import (
     only,
     present,
 )
-from shardmill.sources.tables.columns.texts import PADDING, as_texts, cleaned, is_like_na, shown
+from shardmill.sources.tables.columns import dates, numerals
+from shardmill.sources.tables.columns.choice import ColumnType
+from shardmill.sources.tables.columns.items import Items, items_of
+from shardmill.sources.tables.columns.texts import PADDING, cleaned, is_like_na, shown
 from shardmill.sources.tables.rows import Column
 
 Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
@@ -137,7 +138,7 @@ def _to_int(values: pa.Array, part: Column, chosen: ColumnType, _: TableSettings
         return values.cast(pa.int64())
     if pa.types.is_floating(values.type):
         return numerals.whole_floats(values, 2**63)
-    if dates.is_temporal(values.type):
+    if is_temporal(values.type):
         return dates.typed_moments(values).seconds
     return numerals.integers(_numerals(values, part, chosen))
 
@@ -145,7 +146,7 @@ def _to_int(values: pa.Array, part: Column, chosen: ColumnType, _: TableSettings
 def _nearest_floats(values: pa.Array, part: Column, chosen: ColumnType) -> pa.Array:
     if pa.types.is_floating(values.type) or values.type in (pa.int64(), pa.bool_()):
         return values.cast(pa.float64(), safe=False)
-    if dates.is_temporal(values.type):
+    if is_temporal(values.type):
         return dates.fractional_seconds(values)
     return numerals.floats(_numerals(values, part, chosen))
 
@@ -168,7 +169,7 @@ def _to_float64(
 
 
 def _to_date(values: pa.Array, _: Column, chosen: ColumnType, settings: TableSettings) -> pa.Array:
-    if dates.is_temporal(values.type):
+    if is_temporal(values.type):
         return dates.typed_moments(values).seconds
     texts = _trimmed(values)
     if not settings.date_format:

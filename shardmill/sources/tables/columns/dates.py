@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.errors import UsageError
-from shardmill.sources.tables.columns.kernels import (
+from shardmill.records.arrow_types import ticks_of
+from shardmill.records.kernels import (
     Indices,
     Mask,
     filled,
@@ -17,7 +18,6 @@ from shardmill.sources.tables.columns.kernels import (
     only,
     present,
 )
-from shardmill.sources.tables.columns.texts import ticks_per_second
 
 _DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -33,23 +33,13 @@ class Timestamps(NamedTuple):
     has_fraction: Mask
 
 
-def is_temporal(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind))
-
-
-def _ticks(values: pa.Array) -> tuple[Indices, int]:
-    if pa.types.is_date(values.type):
-        values = values.cast(pa.timestamp("ms"))
-    return filled(values.cast(pa.int64())), ticks_per_second(values.type)
-
-
 def typed_moments(values: pa.Array) -> Timestamps:
-    seconds, rest = np.divmod(*_ticks(values))
+    seconds, rest = np.divmod(*ticks_of(values))
     return Timestamps(pa.array(seconds, mask=~present(values)), rest != 0)
 
 
 def fractional_seconds(values: pa.Array) -> pa.Array:
-    ticks, per_second = _ticks(values)
+    ticks, per_second = ticks_of(values)
     seconds, rest = np.divmod(ticks, per_second)
     return pa.array(seconds + rest / per_second, mask=~present(values))
 

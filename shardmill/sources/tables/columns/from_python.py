@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill import limits
-from shardmill.sources.tables.columns.kernels import lists_of
-from shardmill.sources.tables.columns.texts import as_texts
+from shardmill.records.arrow_types import as_texts
+from shardmill.records.kernels import lists_of
 from shardmill.sources.tables.rows import Column
 
 _NONE = type(None)

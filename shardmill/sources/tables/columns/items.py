@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.tables import TableSettings
-from shardmill.sources.tables.columns.from_arrow import plain_scalars
-from shardmill.sources.tables.columns.kernels import (
+from shardmill.records.arrow_types import plain_scalars
+from shardmill.records.kernels import (
     Indices,
     Mask,
     lengths_of,

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.sources.tables.columns.kernels import filled, mask, matches, only, spread
+from shardmill.records.kernels import filled, mask, matches, only, spread
 
 EXACT_IN_FLOAT64 = 2**53
 _SPACES = " \u00a0\u2009\u202f'’"

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.tables import Declared, TableSettings
+from shardmill.records.arrow_types import as_texts, is_temporal
+from shardmill.records.kernels import Indices, matches, often_repeats, present
 from shardmill.sources.tables.columns import dates
 from shardmill.sources.tables.columns.items import is_nested, items_of
-from shardmill.sources.tables.columns.kernels import Indices, matches, often_repeats, present
-from shardmill.sources.tables.columns.texts import as_texts, cleaned, is_like_na, shown
+from shardmill.sources.tables.columns.texts import cleaned, is_like_na, shown
 from shardmill.sources.tables.columns.traits import (
     Found,
     Key,
@@ -117,7 +118,7 @@ def _typed_as(kind: pa.DataType) -> set[Trait]:
         return {Trait.DECIMAL}
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
         return {Trait.NUMBER}
-    if dates.is_temporal(kind):
+    if is_temporal(kind):
         return {Trait.MOMENT}
     return {Trait.BYTES} if pa.types.is_binary(kind) else set()
 
@@ -172,7 +173,7 @@ def _traits(
         yield (Trait.UNSPLIT, ""), matches(values, f"(?s).*[{separators}].*")
     if kind in ("text", "bytes"):
         return
-    if kind == "date" and not dates.is_temporal(values.type):
+    if kind == "date" and not is_temporal(values.type):
         yield from date_traits(as_texts(values), settings.date_format)
     else:
         yield from traits_of(values, part, wants_numbers=kind is not None)
@@ -182,5 +183,5 @@ def _traits(
 
 def _fits_date_format(values: pa.Array, part: Column, date_format: str) -> bool:
     if not pa.types.is_string(values.type) or part.is_numeral:
-        return dates.is_temporal(values.type)
+        return is_temporal(values.type)
     return dates.all_match(values.filter(present(values) & ~is_like_na(values)), date_format)

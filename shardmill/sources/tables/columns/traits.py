@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardmill.records.arrow_types import as_texts, is_temporal
+from shardmill.records.kernels import Mask, filled, mask, matches, only, present
 from shardmill.records.precision import loses_digits
 from shardmill.sources.tables.columns import dates, numerals
-from shardmill.sources.tables.columns.kernels import Mask, filled, mask, matches, only, present
-from shardmill.sources.tables.columns.texts import as_texts, is_like_na
+from shardmill.sources.tables.columns.texts import is_like_na
 from shardmill.sources.tables.rows import Column
 
 
@@ -81,7 +82,7 @@ def traits_of(values: pa.Array, part: Column, wants_numbers: bool) -> Found:
         yield (Trait.NUMBER, ""), there
         yield (Trait.LONG, ""), (numbers > limit) | (numbers < -limit)
         yield (Trait.LOSSY, ""), _lossy(numbers.astype(np.float64))
-    elif dates.is_temporal(kind):
+    elif is_temporal(kind):
         yield (Trait.MOMENT, ""), there
         yield (Trait.SUBSECOND, ""), dates.typed_moments(values).has_fraction
     elif pa.types.is_binary(kind):

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardmill import limits
-from shardmill.errors import DataError, ShardmillError
+from shardmill.errors import DataError
 from shardmill.sources.tables.columns import columns_from_arrow, columns_from_records
 from shardmill.sources.tables.columns.from_python import TooManyCells
 from shardmill.sources.tables.rows import BadRow, Rows
+from shardmill.storage.damage import Damage, as_damage
 
 PIECE_BYTES = 4 << 20
 BATCH_BYTES = 2 << 20
@@ -103,15 +104,10 @@ def _cell_sizes(cells: pa.Array) -> Any:
 
 @contextlib.contextmanager
 def damage_in(path: str, place: str) -> Iterator[None]:
-    """Libraries raise all manner of errors on damaged input. Only a failing disk has an errno."""
     try:
-        yield
-    except (ShardmillError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        with as_damage():
+            yield
+    except Damage as cause:
         raise DataError(
             f"{path}: {place} is damaged or cut short ({cause}). Copy or export the file again."
         ) from None

@@ -12,7 +12,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.config.tables import Declared
 from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.messages import as_text
-from shardmill.sources.tables.columns.from_arrow import plain_scalars
+from shardmill.records.arrow_types import plain_scalars
 from shardmill.sources.tables.lakes import delta, hive
 from shardmill.sources.tables.rows import Column
 from shardmill.sources.tables.table_columns import declared

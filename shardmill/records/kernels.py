@@ -1,4 +1,4 @@
-"""Short spellings of the Arrow and NumPy steps that this package repeats."""
+"""Short spellings of Arrow and NumPy steps that recur."""
 
 from typing import Any
 
