@@ -56,7 +56,7 @@ def map_entries(name: str, column: pa.Array) -> list[pa.Array]:
 def _scalar_entries(name: str, column: pa.Array) -> list[pa.Array]:
     present = column.drop_null() if column.null_count else column
     kind, values = _encode_values(present)
-    pieces = [binary.by_size(binary.sizes_of(values), partial(_header, name, kind, True)), values]
+    pieces = [binary.by_size(binary.sizes_of(values), partial(entry_header, name, kind, True)), values]
     if column.null_count:
         valid = column.is_valid().to_numpy(zero_copy_only=False)
         starts = np.concatenate([[0], np.cumsum(valid)])
@@ -73,7 +73,7 @@ def _list_entries(name: str, column: pa.Array) -> list[pa.Array]:
     values = binary.regroup(values, np.concatenate([[0], np.cumsum(lengths)]))
 
     def header(size: int) -> bytes:
-        return _header(name, kind, kind != _BYTES_LIST, size) if size else b""
+        return entry_header(name, kind, kind != _BYTES_LIST, size) if size else b""
 
     return [binary.by_size(binary.sizes_of(values), header), values]
 
@@ -87,7 +87,7 @@ def _encode_values(values: pa.Array) -> tuple[int, pa.Array]:
 
 
 @lru_cache(maxsize=16_384)
-def _header(name: str, kind: int, one_field: bool, size: int) -> bytes:
+def entry_header(name: str, kind: int, one_field: bool, size: int) -> bytes:
     """All that comes before `size` bytes of values in a map entry, built from the inside out."""
     key = name.encode()
     header = binary.delimiter(1, size) if one_field else b""

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,21 +24,24 @@ from shardmill.shards.model import Chunk, Compression, Fault, ShardFile, ShardRa
 _CHUNK_BYTES = 2**20
 _PACKED_AT_ONCE = 4096  # A small record grows to a KB or two.
 _LONGEST_PREFIX = 40  # With the longest extension, a name then fits a plain header's 100 bytes.
+# Anyone's types come from this much of a data set, taken evenly from the start of each shard.
+_SURVEYED_BYTES, _SURVEYED_SAMPLES = 2**28, 100_000
 
 
 class _Decoder:
     """Samples as Examples."""
 
-    def __init__(self, shard: ShardFile, schema: Schema) -> None:
-        self.shard, self._features = shard, schema.features
-        self._layout = ours.Layout(schema) if shard.schema else None
+    def __init__(self, shard: ShardFile) -> None:
+        self.shard = shard
+        self._features = (shard.schema or shard.stated or _survey([shard])).features
+        self._layout = ours.Layout(shard.schema) if shard.schema else None
 
     def chunk(self, samples: Iterable[tuple[int, tar.Sample]]) -> Chunk:
-        rows, numbers, offsets, faults = [], [], [], []
+        records, numbers, offsets, faults = [], [], [], []
         for number, sample in samples:
             try:
                 if not (flaw := sample.flaw):
-                    rows.append(self._row(sample))
+                    records.append(self._example(sample))
             except ValueError as error:
                 flaw = "damaged_record", f"sample {sample.key}: {error}"
             if flaw:
@@ -47,10 +50,9 @@ class _Decoder:
             else:
                 numbers.append(number)
                 offsets.append(sample.start)
-        records = ours.serialize_rows(rows, self._features)
-        return chunk_of(self.shard, records.cast(pa.large_binary()), numbers, offsets, faults)
+        return chunk_of(self.shard, records, numbers, offsets, faults)
 
-    def _row(self, sample: tar.Sample) -> ours.Row:
+    def _example(self, sample: tar.Sample) -> bytes:
         if not sample.has_all_marked:
             if self._layout and (lacking := self._layout.lacking(sample.members)):
                 raise ValueError(f"it lacks its {' and '.join(lacking)}")
@@ -59,8 +61,8 @@ class _Decoder:
         if sample.has_changed:
             raise ValueError("the data's checksum is wrong")
         if self._layout:
-            return self._layout.row(sample.members)
-        return theirs.row(sample, self._features)
+            return ours.serialize_row(self._layout.row(sample.members), self._features)
+        return theirs.example(sample, self._features)
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class WebDataset(Container):
 
     def read(self, shard_range: ShardRange) -> Iterator[Chunk]:
         shard, stop = shard_range.shard, None if shard_range.is_last else shard_range.stop
-        decoder = self._decoder(shard)
+        decoder = _Decoder(shard)
         held: list[tuple[int, tar.Sample]] = []
         with open_content(shard, shard_range.compression) as content:
             found = tar.samples(content.read, shard_range.start, stop)
@@ -138,15 +140,15 @@ class WebDataset(Container):
         yield decoder.chunk(held)
 
     def fetch(self, shard: ShardFile, offsets: Mapping[int, int]) -> Iterator[Chunk]:
+        decoder = _Decoder(shard)
         with open_content(shard, self.compression(shard)) as content:
             for number, offset in sorted(offsets.items()):
                 for sample in itertools.islice(tar.samples(content.read, offset), 1):
-                    decoder = _Decoder(shard, shard.schema or theirs.survey([sample]))
                     if len(chunk := decoder.chunk([(number, sample)])):
                         yield chunk
 
     def index(self, shard: ShardFile, side_files: Mapping[str, str]) -> Index:
-        decoder = self._decoder(shard)
+        decoder = _Decoder(shard)
         if (bounds := _stored_bounds(shard)) is None:
             starts: list[int] = []
             with open_content(shard, "none") as content:
@@ -161,11 +163,10 @@ class WebDataset(Container):
         return _SampleIndex(decoder, bounds)
 
     def schema(self, shard: ShardFile) -> Schema:
-        folder, _, file = shard.path.rpartition("/")
-        return _survey(shard, self.compression(shard), storage.describe(folder or ".", file).stamp)
+        return _survey([shard])
 
-    def _decoder(self, shard: ShardFile) -> _Decoder:
-        return _Decoder(shard, shard.schema or self.schema(shard))
+    def schemas(self, shards: Sequence[ShardFile]) -> list[Schema | None]:
+        return [_survey(shards)] * len(shards)
 
 
 def _stored_bounds(shard: ShardFile) -> NDArray[np.int64] | None:
@@ -173,11 +174,17 @@ def _stored_bounds(shard: ShardFile) -> NDArray[np.int64] | None:
         return tar.stored_bounds(functools.partial(storage.read, shard.path), shard.size)
 
 
-@functools.lru_cache(maxsize=256)
-def _survey(shard: ShardFile, compression: Compression, stamp: str) -> Schema:
-    """Of every sample, since the last may be the first whose number has a fraction."""
-    with open_content(shard, compression) as content:
-        return theirs.survey(tar.samples(content.read, wanted=theirs.decides_type))
+def _survey(shards: Sequence[ShardFile]) -> Schema:
+    """One schema for them all, since JSON may have 1 in one shard and 1.5 in the next."""
+
+    def first_samples(shard: ShardFile) -> list[tar.Sample]:
+        with open_content(shard, CONTAINER.compression(shard)) as content:
+            found = tar.samples(content.read, wanted=theirs.decides_type)
+            near = itertools.takewhile(lambda s: s.start * len(shards) < _SURVEYED_BYTES, found)
+            return list(itertools.islice(near, max(1, _SURVEYED_SAMPLES // len(shards))))
+
+    found = storage.overlapped(shards[0].path, first_samples, shards)
+    return theirs.survey(itertools.chain.from_iterable(found))
 
 
 CONTAINER = WebDataset()

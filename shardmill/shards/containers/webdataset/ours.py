@@ -6,7 +6,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from shardmill.errors import DataError
 from shardmill.imaging.sniff import sniff
-from shardmill.records import examples, tensors
+from shardmill.records import binary, examples, tensors
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.containers.webdataset.tar import Members
 from shardmill.shards.numbers import read_tensor
@@ -26,6 +26,8 @@ Row = dict[str, list[Any]]  # Each feature's values. A float is its four bytes, 
 NOT_FINITE = ("NaN", "-NaN", "Infinity", "-Infinity")  # JSON has no such numbers.
 _TO_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _TYPES = {"int64": pa.int64(), "float": pa.binary(4), "bytes": pa.large_binary()}
+_TAGS = {"bytes": 1, "float": 2, "int64": 3}
+_FEW = 64
 _WIRE_DTYPES = {"int64": "<i8", "float": "<f4"}
 _SPELLINGS = {
     np.array(float(word), dtype).tobytes(): word for word in NOT_FINITE for dtype in ("<f4", "<f8")
@@ -87,7 +89,7 @@ class Layout:
             if name is None:
                 raise ValueError(f"the manifest has no feature for its {extension}")
             if extension == "cls":
-                row[name] = [int(data)]
+                row[name] = [_int64(data)]
             elif extension.endswith(".npy"):
                 row[name] = _stored(read_npy(data), self.features[name])
             else:
@@ -153,13 +155,20 @@ class Layout:
             raise ValueError("its json doesn't have the manifest's features") from None
 
 
-def serialize_rows(rows: Sequence[Row], features: Mapping[str, Feature]) -> pa.Array:
-    columns = {}
-    for name in set().union(*rows):
-        kind = features[name].type
-        column = pa.array([row.get(name, ()) for row in rows], pa.large_list(_TYPES[kind]))
-        columns[name] = column.view(pa.large_list(pa.float32())) if kind == "float" else column
-    return examples.serialize(columns, len(rows)) if columns else pa.array([b"\n\0"] * len(rows))
+def serialize_row(row: Row, features: Mapping[str, Feature]) -> bytes:
+    """The bytes that `examples.serialize` gives, which is slow for a few records."""
+    pieces: list[bytes] = []
+    for name in sorted(row):
+        kind, values = features[name].type, row[name]
+        if kind == "bytes":
+            values = [piece for v in values for piece in (binary.delimiter(1, len(v)), v)]
+        elif kind == "int64" and len(values) > _FEW:
+            values = [binary.contents(binary.varints(np.array(values, np.int64)))]
+        elif kind == "int64":
+            values = [binary.varint(value % 2**64) for value in values]
+        if size := sum(map(len, values)):
+            pieces += examples.entry_header(name, _TAGS[kind], kind != "bytes", size), *values
+    return b"".join([binary.delimiter(1, sum(map(len, pieces))), *pieces])
 
 
 def read_npy(data: bytes) -> NDArray[Any]:
@@ -169,6 +178,12 @@ def read_npy(data: bytes) -> NDArray[Any]:
     except Exception as error:  # A damaged header fails in many ways.
         raise ValueError(f"an npy member can't be read ({error})") from None
     return array
+
+
+def _int64(value: Any) -> int:
+    if not -(2**63) <= (number := int(value)) < 2**63:
+        raise ValueError(f"{number} is too large for an int64")
+    return number
 
 
 def _refusal(what: str) -> DataError:
@@ -231,7 +246,7 @@ def _spelled(value: bytes, feature: Feature) -> Any:
 
 def _from_json(value: Any, feature: Feature) -> Any:
     if feature.type == "int64":
-        return int(np.int64(value))
+        return _int64(value)
     if isinstance(value, dict):
         return base64.b64decode(value["base64"])
     dtype = _float_type(feature)

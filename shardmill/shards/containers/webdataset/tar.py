@@ -20,6 +20,7 @@ from shardmill.shards.containers.base import ReadBytes
 from shardmill.shards.model import FaultCode
 
 Members = Mapping[str, bytes]  # By extension.
+Flaw = tuple[FaultCode, str]
 
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
@@ -39,7 +40,7 @@ class Sample:
     start: int
     members: dict[str, bytes] = field(default_factory=dict)
     mark: re.Match[str] | None = None
-    flaw: tuple[FaultCode, str] | None = None
+    flaw: Flaw | None = None
 
     @property
     def has_all_marked(self) -> bool:
@@ -54,7 +55,8 @@ class _Entry(NamedTuple):
     start: int
     name: str  # Only a guess, if there is a flaw.
     info: tarfile.TarInfo | None = None
-    flaw: tuple[FaultCode, str] | None = None
+    data: bytes = b""
+    flaw: Flaw | None = None
 
 
 def pack(key: str, members: Members) -> list[bytes]:
@@ -108,12 +110,12 @@ def samples(
     read: ReadBytes,
     start: int = 0,
     stop: int | None = None,
-    wanted: Callable[[str], bool] = lambda extension: True,
+    wanted: Callable[[str], bool] = lambda name: True,
 ) -> Iterator[Sample]:
     """Those before `stop`, or the file's end. A member that isn't `wanted` is given as empty."""
     sample: Sample | None = None
     usual: set[str] = set()  # The members of the latest sound sample.
-    for entry in _entries(read, start, stop):
+    for entry in _entries(read, start, stop, wanted):
         folder, slash, file = entry.name.rpartition("/")
         stem, _, extension = file.partition(".")
         key, extension = folder + slash + stem, extension.lower()
@@ -124,6 +126,7 @@ def samples(
         elif entry.flaw:  # It is this sample's, unless this one looks whole.
             is_whole = sample.has_all_marked if sample.mark else usual <= sample.members.keys()
             is_same = key == sample.key or not (is_whole or sample.flaw)
+            is_same &= not sample.has_all_marked
         elif sample.key is None:  # Its first header was lost. This may be its second.
             count = int(mark[1]) if entry.info and (mark := _mark_of(entry.info)) else len(usual)
             is_same = count != 1
@@ -142,8 +145,7 @@ def samples(
             sample.flaw = "damaged_record", f"{entry.name} is a link, or not a plain file"
         elif extension in sample.members:
             sample.flaw = "damaged_record", f"{entry.name} is there twice"
-        size = entry.info.size if wanted(extension) else 0
-        sample.members[extension] = read(entry.info.offset_data, size) if size else b""
+        sample.members[extension] = entry.data
     if sample:
         yield sample
 
@@ -170,7 +172,7 @@ class _File:
         return data
 
 
-def _entries(read: ReadBytes, at: int, stop: int | None) -> Iterator[_Entry]:
+def _entries(read: ReadBytes, at: int, stop: int | None, wanted: Callable[[str], bool]) -> Iterator[_Entry]:
     """tarfile takes damage for the end, so wherever it stops, this looks at why and goes on."""
     has_ended = is_lost = False
     while stop is None or at < stop:
@@ -179,22 +181,20 @@ def _entries(read: ReadBytes, at: int, stop: int | None) -> Iterator[_Entry]:
             at, has_ended = at + BLOCK, True
             continue
         if len(block) < BLOCK:
-            if at and (any(block) or not has_ended):
-                place = "inside a tar header" if block else "without tar's end blocks"
-                yield _Entry(
-                    at, _name_in(block), flaw=("truncated_shard", f"the file ends {place}")
-                )
-            elif block:
-                yield _Entry(at, "", flaw=("truncated_shard", "the file ends inside a tar header"))
+            if any(block) or (at and not has_ended):
+                place = "inside a tar header" if any(block) else "without tar's end blocks"
+                flaw: Flaw = "truncated_shard", f"the file ends {place}"
+                yield _Entry(at, _name_in(block), flaw=flaw)
             return
         has_ended = False
         for info, end in _headers(read, at) if not is_lost or b"ustar" in block else ():
+            data = read(info.offset_data, info.size) if info.isreg() and wanted(info.name) else b""
             if not read(end - 1, 1):
                 cause = f"the file ends inside {info.name}"
                 yield _Entry(at, info.name, flaw=("truncated_shard", cause))
                 return
             if not info.isdir():
-                yield _Entry(at, info.name, info)
+                yield _Entry(at, info.name, info, data)
             at, is_lost = end, False
             if stop is not None and at >= stop:
                 return

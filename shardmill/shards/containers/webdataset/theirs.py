@@ -8,8 +8,8 @@ from typing import Any
 
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.records import tensors
-from shardmill.records.schema import BYTES, FLOAT64, INT, TEXT, Feature, Schema, merge_shapes
-from shardmill.shards.containers.webdataset.ours import NOT_FINITE, Row, read_npy
+from shardmill.records.schema import BYTES, FLOAT64, INT, TEXT, Feature, Schema
+from shardmill.shards.containers.webdataset.ours import NOT_FINITE, read_npy, serialize_row
 from shardmill.shards.containers.webdataset.tar import Sample
 
 KEY = "__key__"
@@ -28,9 +28,9 @@ _NATURAL = {"cls": "label", "txt": "text", "npy": "array"}
 _NAMED_BY_STEM = ("npy", "bin", *_INTEGER_TYPES, *_TEXT_TYPES)
 
 
-def decides_type(extension: str) -> bool:
+def decides_type(name: str) -> bool:
     """Whether a member must be read to tell its type."""
-    return extension.rpartition(".")[2] in ("npy", *_INTEGER_TYPES, *_JSON_TYPES)
+    return name.lower().rpartition(".")[2] in ("npy", *_INTEGER_TYPES, *_JSON_TYPES)
 
 
 def survey(samples: Iterable[Sample]) -> Schema:
@@ -45,16 +45,20 @@ def survey(samples: Iterable[Sample]) -> Schema:
     return Schema({name: _settled(feature) for name, feature in sorted(features.items())})
 
 
-def row(sample: Sample, features: Mapping[str, Feature]) -> Row:
-    """Raises ValueError for a member that isn't what its extension, or the schema, says."""
-    found = {}
-    for name, (own, value) in _values(sample, features).items():
-        feature = features.get(name)
-        if feature is None or not _holds(feature, own):
-            raise ValueError(f"its {name} isn't of the type that other samples have")
-        items = value if own.is_list else [value]
-        found[name] = [_stored(item, feature) for item in items]
-    return found
+def example(sample: Sample, surveyed: Mapping[str, Feature]) -> bytes:
+    """Raises ValueError for a member that isn't what its extension, or the survey, says."""
+    row, features = {}, {}
+    for name, (own, value) in _values(sample, surveyed).items():
+        # No schema says that an unforeseen feature's bytes are a float64, so it is spelled out.
+        feature = surveyed.get(name) or (TEXT if own.encoding == "float64" else _settled(own))
+        if name in surveyed and not _holds(feature, own):
+            raise ValueError(
+                f"its {name} is {_settled(own).describe()}, and in each shard's first samples it "
+                f"is {feature.describe()}"
+            )
+        row[name] = [_stored(item, feature) for item in (value if own.is_list else [value])]
+        features[name] = feature
+    return serialize_row(row, features)
 
 
 def wider(first: Feature, second: Feature) -> Feature:
@@ -64,8 +68,6 @@ def wider(first: Feature, second: Feature) -> Feature:
     if first.is_list or second.is_list:
         return replace(wider(_item(first), _item(second)), is_list=True)
     pair = {first, second}
-    if first.is_array and first.describe() == second.describe():
-        return replace(first, shape=merge_shapes(first.shape, second.shape))
     if BYTES in pair or first.is_array or second.is_array:
         return BYTES
     if _LONG in pair:
@@ -127,7 +129,7 @@ def _decoded(kind: str, data: bytes) -> tuple[Feature, Any]:
     if kind == "npy" and b"O'" not in data.partition(b"\n")[0]:  # Objects are a pickle.
         array = read_npy(data)
         if array.dtype.name in tensors.DTYPES:
-            return Feature("bytes", "tensor", array.dtype.name, array.shape), (array, data)
+            return Feature("bytes", "tensor", array.dtype.name), (array, data)
     return TEXT if kind in _TEXT_TYPES else BYTES, data
 
 
