@@ -56,7 +56,10 @@ def map_entries(name: str, column: pa.Array) -> list[pa.Array]:
 def _scalar_entries(name: str, column: pa.Array) -> list[pa.Array]:
     present = column.drop_null() if column.null_count else column
     kind, values = _encode_values(present)
-    pieces = [binary.by_size(binary.sizes_of(values), partial(entry_header, name, kind, True)), values]
+    pieces = [
+        binary.by_size(binary.sizes_of(values), partial(entry_header, name, kind, True)),
+        values,
+    ]
     if column.null_count:
         valid = column.is_valid().to_numpy(zero_copy_only=False)
         starts = np.concatenate([[0], np.cumsum(valid)])

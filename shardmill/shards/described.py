@@ -37,26 +37,31 @@ def describe_folders(shards: Collection[ShardFile]) -> tuple[Description, ...]:
         folder, name = names.home_of(shard.path)
         files.setdefault(folder, {})[name] = shard
 
-    def describe(folder: str) -> list[Description]:
+    def describe(folder: str) -> Description | None:
         if manifest := open_manifest(folder)[0]:
-            return [from_manifest(folder, manifest, files[folder])]
+            return from_manifest(folder, manifest, files[folder])
         tfds = _from_tfds(folder, files[folder])
-        return [tfds] if tfds and tfds.splits else _from_shards(folder, [*files[folder].values()])
+        return tfds if tfds and tfds.splits else None
 
-    found = storage.overlapped(next(iter(files), ""), describe, files)
-    return tuple(each for some in found for each in some if each.splits)
+    found = dict(
+        zip(files, storage.overlapped(next(iter(files), ""), describe, files), strict=True)
+    )
+    rest = [shard for folder in files if not found[folder] for shard in files[folder].values()]
+    return tuple(each for each in (*found.values(), *_from_shards(rest)) if each and each.splits)
 
 
-def _from_shards(folder: str, shards: Sequence[ShardFile]) -> list[Description]:
-    """One for each schema that they state."""
-    schemas = storage.overlapped(folder, lambda s: container(s.container).schema(s), shards)
+def _from_shards(shards: Sequence[ShardFile]) -> Iterator[Description]:
+    """One for each schema that a folder's shards state."""
     distinct: list[Schema] = []
-    splits: dict[int, dict[str, str]] = {}
-    for shard, schema in zip(shards, schemas, strict=True):
-        if schema:
-            distinct += [schema] * (schema not in distinct)
-            splits.setdefault(distinct.index(schema), {})[shard.path] = shard.split
-    return [Description(folder, splits[n], schema) for n, schema in enumerate(distinct)]
+    splits: dict[tuple[str, int], dict[str, str]] = {}
+    for name in sorted({shard.container for shard in shards}):
+        own = [shard for shard in shards if shard.container == name]
+        for shard, schema in zip(own, container(name).schemas(own), strict=True):
+            if schema:
+                distinct += [schema] * (schema not in distinct)
+                place = names.home_of(shard.path)[0], distinct.index(schema)
+                splits.setdefault(place, {})[shard.path] = shard.split
+    return (Description(folder, each, distinct[n]) for (folder, n), each in splits.items())
 
 
 def stated_features(described: Sequence[Description]) -> dict[str, Feature]:

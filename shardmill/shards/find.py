@@ -83,9 +83,10 @@ def _lone_file(path: str, location: str) -> Dataset:
     return Dataset(location, tuple(_with_schemas(shards, described)), None, (), described)
 
 
-def _with_schemas(shards: list[ShardFile], described: Iterable[Description]) -> list[ShardFile]:
+def _with_schemas(shards: list[ShardFile], described: tuple[Description, ...]) -> list[ShardFile]:
     schemas = {path: each.schema for each in described if each.manifest for path in each.splits}
-    return [replace(shard, schema=schemas.get(shard.path)) for shard in shards]
+    stated = {path: each.schema for each in described for path in each.splits}
+    return [replace(s, schema=schemas.get(s.path), stated=stated.get(s.path)) for s in shards]
 
 
 def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault]]:

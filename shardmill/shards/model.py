@@ -48,6 +48,7 @@ class ShardFile:
     path_feature: str | None = None  # Holds each record's id, where no origins were kept.
     # The manifest's. By it, a container that stores no Examples gives back those that it was given.
     schema: Schema | None = field(default=None, compare=False, repr=False)
+    stated: Schema | None = field(default=None, compare=False, repr=False)  # `Container.schemas`.
 
     @property
     def container(self) -> str:

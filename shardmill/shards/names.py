@@ -44,6 +44,7 @@ TITLES = {
 }
 DATA = "data"  # Parquet's shards lie there, as on Hugging Face.
 
+_GZIPPED_TAR = re.compile(r"\.(tar\.gz|tgz)$")
 _SERIAL = r"\w+-\d{5,}-of-\d{5,}"
 SHARD_PATTERN = rf"(?:{_SERIAL}\.(?:tfrecord(?:\.gz)?|array_record|tar)|data/{_SERIAL}\.parquet)"
 SIDE_FILE_PATTERN = (
@@ -85,7 +86,7 @@ def split_of(shard: str) -> str:
 
 def container_of(shard: str) -> str:
     """For anyone's. TFDS puts the numbers after the extension, and TFRecords often have none."""
-    found = re.search(r"\.([a-z_]+)(-\d+-of-\d+)?$", shard.lower())
+    found = re.search(r"\.([a-z_]+)(-\d+-of-\d+)?$", _GZIPPED_TAR.sub(".tar", shard.lower()))
     extension = found[1] if found else ""
     return next((name for name, own in EXTENSIONS.items() if own == extension), "tfrecord")
 

@@ -11,8 +11,8 @@ UNNAMED = "all"
 _MOST_MISSING = 1000
 
 _NUMBERED = re.compile(r"(.*?)(\d+)([-_]of[-_])(\d+)([^/]*)", re.DOTALL)
-_NUMBERED_TAR = re.compile(r"(.*?)(\d+)(\.tar|_stats\.json)", re.DOTALL)
-_TAR_SHARD = re.compile(r"(.*[-_.])?(0\d{3,}|\d+[-_]of[-_]\d+)\.tar")
+_NUMBERED_TAR = re.compile(r"(.*?)(\d+)(\.tar|\.tar\.gz|\.tgz|_stats\.json)", re.DOTALL)
+_TAR_SHARD = re.compile(r"(.*[-_.])?(0\d{3,}|\d+[-_]of[-_]\d+)\.(tar|tar\.gz|tgz)")
 # Hugging Face once put a hash of its own after each shard's numbers.
 _HASH = re.compile(r"-[0-9a-f]{16}(?=\.parquet$)")
 _HUB = re.compile(r"(?:.*/)?([^/]*)/(\w+)-\d{5}-of-\d{5}[^/]*\.parquet", re.ASCII)
@@ -60,7 +60,7 @@ def is_numbered_tar(name: str) -> bool:
 
 def series_of(name: str) -> str:
     """The same for all the shards of one numbering."""
-    return re.sub(r"\d+(?=[-_]of[-_]\d|\.tar$)", "", _HASH.sub("", name))
+    return re.sub(r"\d+(?=[-_]of[-_]\d|\.(?:tar|tar\.gz|tgz)$)", "", _HASH.sub("", name))
 
 
 def is_named_compressed(name: str) -> bool:
@@ -151,14 +151,14 @@ def tar_gaps(names: Iterable[str]) -> Iterator[Fault]:
         if not _NUMBERED.fullmatch(match[0]):
             series.setdefault(match[1], []).append(match)
     for before, matches in series.items():
-        tars = {int(match[2]): match for match in matches if match[3] == ".tar"}
+        tars = {int(match[2]): match for match in matches if match[3] != "_stats.json"}
         known = [int(match[2]) for match in matches]
         first, stop = min(known), max(known) + 1
         # Not years, nor ImageNet's n01440764.tar.
         is_dense = stop - first <= 2 * len(known) and any(m[2][0] == "0" for m in matches)
         if tars and (first <= 1 or is_dense):
             cause = "the numbers of the files beside it leave a gap"
-            yield from _missing(tars, range(first, stop), before, ".tar", cause)
+            yield from _missing(tars, range(first, stop), before, tars[min(tars)][3], cause)
 
 
 def _missing(

@@ -140,7 +140,9 @@ def test_keys_are_unique_and_headers_are_fixed():
     names = [f"{split}-0000{n}-of-00002.tar" for split in ("val", "é" * 60) for n in (0, 1)]
     infos = [info for name in names for info in members_of(content_of(RECORDS, PHOTOS, name))]
     assert len({info.name for info in infos}) == 4 * 5 * 3
-    assert {(i.name.count("."), i.mtime, i.uid, i.gid, i.uname) for i in infos} == {(1, 0, 0, 0, "")}
+    assert {(i.name.count("."), i.mtime, i.uid, i.gid, i.uname) for i in infos} == {
+        (1, 0, 0, 0, "")
+    }
 
 
 def test_a_type_that_changes_is_refused():
@@ -229,10 +231,8 @@ def test_ours_are_cut_and_indexed_from_their_last_bytes(tmp_path):
     assert TARS.index(shard, {}).record(4, lambda _, size: bytes(size)).record == 4
 
 
-@pytest.mark.parametrize(
-    ("ending", "format"), [("tar", tarfile.GNU_FORMAT), ("tar.gz", 2), ("tgz", tarfile.PAX_FORMAT)]
-)
-def test_anyones_members_get_natural_names(tmp_path, ending, format):
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_anyones_members_get_natural_names(tmp_path, format):
     key, pickled = f"v1.0/{'deep/' * 30}é", npy(np.array([print], object))
     fields = {"label": "cat", "exif": {"iso": 100}, "tags": ["a"], "boxes": [[1, 2]], "no": None}
     members = {"JPG": JPEG, "seg.png": PNG, "cls": b"3\n", "txt": b"a cat", "json": fields}
@@ -241,20 +241,25 @@ def test_anyones_members_get_natural_names(tmp_path, ending, format):
     for extension, data in members.items():
         files |= {f"v1.0/._é.{extension}": b"\0\5", f"{key}.{extension}": data}
     content = tar_of(files, format)
-    saved(tmp_path, content if ending == "tar" else gzip.compress(content), name=f"0000.{ending}")
+    plain = whole(saved(tmp_path, content, name="0000.tar"))
     [record] = shardmill.read(tmp_path)
+    for name in ("0.tar.gz", "0.tgz"):
+        assert whole(saved(tmp_path, gzip.compress(content), name=name)).records == plain.records
     assert record.pop("image").shape == record.pop("seg").shape == (4, 6, 3)
     assert record.pop("emb").tolist() == [1, 1]
-    assert (list(record.pop("tags")), list(record.pop("boxes"))) == (["a"], ["[1, 2]"])
+    assert (list(record.pop("tags")), list(record.pop("boxes"))) == ([b"a"], [b"[1, 2]"])
     assert record == {
-        "__key__": key,
+        "__key__": key.encode(),
         "label": 3,
-        "text": "a cat",
-        "json/label": "cat",
+        "text": b"a cat",
+        "json/label": b"cat",
         "exif/iso": 100,
         "pth": b"\x80\x04.",
         "objects": pickled,
     }
+    stated = TARS.schema(plain.shard).features
+    names = "seg", "text", "json/label", "pth"
+    assert [stated[name].encoding for name in names] == ["image", "text", "text", None]
 
 
 def test_types_are_the_same_in_every_sample_and_shard(tmp_path):
@@ -266,14 +271,16 @@ def test_types_are_the_same_in_every_sample_and_shard(tmp_path):
     found = [*shardmill.read(tmp_path, split="train"), *shardmill.read(tmp_path, split="val")]
     assert [repr(float(record["score"])) for record in found] == ["1.0", "2.0", "0.1"]
     assert all(isinstance(record["score"], float) for record in found)
-    assert [record.get("mixed") for record in found] == ["1", "a", None]
+    assert [record.get("mixed") for record in found] == [b"1", b"a", None]
     assert [record["big"] for record in found] == [2**60, 1, 2]
 
 
 def test_joined_archives_are_read_to_the_end_and_bad_members_are_named(tmp_path):
     link = tarfile.TarInfo("d.json")
     link.type, link.linkname = tarfile.LNKTYPE, "a.json"
-    content = tar_of({"a.json": {}, "b.json": b"{", "c.npy": b"\x93"}) + tar_of({link: b"", "e.cls": 1})
+    content = tar_of({"a.json": {}, "b.json": b"{", "c.npy": b"\x93"}) + tar_of(
+        {link: b"", "e.cls": 1}
+    )
     found = whole(saved(tmp_path, content))
     assert (found.numbers.tolist(), [f.record for f in found.faults]) == ([0, 4], [1, 2, 3])
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardmill import storage
 from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Compression, Fault, ShardFile, ShardRange
@@ -72,6 +73,10 @@ class Container(ABC):
     def schema(self, shard: ShardFile) -> Schema | None:
         """What a shard with no manifest says of its own features and classes."""
         return None
+
+    def schemas(self, shards: Sequence[ShardFile]) -> Sequence[Schema | None]:
+        """`schema` for each of a data set's shards, which may decide on them together."""
+        return list(storage.overlapped(shards[0].path, self.schema, shards))
 
 
 def chunk_of(

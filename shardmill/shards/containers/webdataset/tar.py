@@ -172,7 +172,9 @@ class _File:
         return data
 
 
-def _entries(read: ReadBytes, at: int, stop: int | None, wanted: Callable[[str], bool]) -> Iterator[_Entry]:
+def _entries(
+    read: ReadBytes, at: int, stop: int | None, wanted: Callable[[str], bool]
+) -> Iterator[_Entry]:
     """tarfile takes damage for the end, so wherever it stops, this looks at why and goes on."""
     has_ended = is_lost = False
     while stop is None or at < stop:
