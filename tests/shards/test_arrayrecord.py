@@ -142,6 +142,14 @@ def test_a_cut_file_gives_its_whole_records(tmp_path):
     assert read(tmp_path) == (without(), [("truncated_shard", None)])
 
 
+def test_a_block_that_was_lost_in_the_middle(tmp_path):
+    path = write(tmp_path)
+    data = path.read_bytes()
+    path.write_bytes(data[:BLOCK] + data[2 * BLOCK :])
+    records, faults = read(tmp_path)
+    assert records == without(*range(7, 20)) and faults[0] == ("damaged_record", 7)
+
+
 def test_a_file_of_no_records_and_one_of_something_else(tmp_path):
     path = write(tmp_path, records=[])
     assert read(tmp_path) == ({}, [])

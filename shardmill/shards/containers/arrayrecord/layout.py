@@ -86,7 +86,8 @@ def find_layout(shard: str, size: int, read: ReadBytes) -> Layout:
     postscript = records_of(_header(last_block, read))
     is_ended = len(postscript) == 3 and postscript[0].endswith(_POSTSCRIPT)
     stop = int(_varints(postscript[0].removesuffix(_POSTSCRIPT))[1]) if is_ended else size
-    if is_ended and not size % BLOCK and (footer := records_of(_header(stop, read))):
+    footer = records_of(_header(stop, read)) if is_ended and not size % BLOCK else []
+    if footer and _FOOTER.match(footer[0]):
         entries = _varints(b"".join(footer[1:])).reshape(-1, 6)  # Three tags, each with a number.
         starts, counts = entries[:, 1], entries[:, 5]
         return Layout(shard, np.append(starts, stop), np.append(0, counts.cumsum()))
@@ -110,6 +111,9 @@ def find_layout(shard: str, size: int, read: ReadBytes) -> Layout:
     if not is_whole and not is_ended:
         cause = "the file ends before its footer"
         fault = Fault("truncated_shard", shard, cause, firsts[-1], min(bounds[-1], size))
+    elif not is_whole and bounds[-1] != stop:
+        cause = "bytes are missing or damaged, so the records from here on can't be found"
+        fault = Fault("damaged_record", shard, cause, firsts[-1], bounds[-1])
     elif size % BLOCK:
         fault = Fault("truncated_shard", shard, "the file doesn't end where its footer does")
     else:
