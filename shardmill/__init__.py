@@ -18,19 +18,21 @@ if (
 ):
     del _sys.path[0]
 
-from shardmill.api import convert, feature_spec, load, read, validate
+from shardmill.api import convert, feature_spec, info, load, read, validate
 from shardmill.errors import DataError, ShardmillError, SurroundingsError, UsageError
-from shardmill.result import ConvertResult, ValidateResult
+from shardmill.result import ConvertResult, DatasetInfo, ValidateResult
 
 __all__ = [
     "ConvertResult",
     "DataError",
+    "DatasetInfo",
     "ShardmillError",
     "SurroundingsError",
     "UsageError",
     "ValidateResult",
     "convert",
     "feature_spec",
+    "info",
     "load",
     "read",
     "validate",

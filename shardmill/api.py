@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardmill.errors import DataError
-from shardmill.result import ConvertResult, Launched, ValidateResult
+from shardmill.result import ConvertResult, DatasetInfo, Launched, ValidateResult
 
 if TYPE_CHECKING:
     from shardmill.readers.random_access import Records
@@ -125,6 +125,20 @@ def read(
     from shardmill.readers.random_access import Records
 
     return Records(open_split(dataset, split, scan=scan), decode)
+
+
+def info(dataset: Paths, *, scan: bool = False) -> DatasetInfo:
+    """A data set's `labels`, `splits` with their counts, and `features`, with no TensorFlow.
+
+    The arguments are as for `load`. Shards with no manifest are read, to count their records.
+
+    Raises:
+        UsageError: The call is wrong.
+        DataError: A shard is missing or cut, or one that had to be read is damaged.
+    """
+    from shardmill.inspection.info import dataset_info
+
+    return dataset_info(dataset, scan)
 
 
 def feature_spec(dataset: Paths, split: str | None = None, *, scan: bool = False) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What `convert` and `validate` return."""
+"""What `convert`, `validate` and `info` return."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +36,15 @@ class ValidateResult:
     records: int
     splits: dict[str, Any]
     findings: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """What a data set holds."""
+
+    labels: list[str | None]  # Class names by id, with None for an id that no class has.
+    splits: dict[str, int]  # How many records each has.
+    features: dict[str, dict[str, Any]]  # As in manifest.json.
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from shardmill.validation.findings import Example
 
 PROMISED = {
     "shardmill": """
-        ConvertResult DataError ShardmillError SurroundingsError UsageError ValidateResult
-        convert feature_spec load read validate""",
+        ConvertResult DataError DatasetInfo ShardmillError SurroundingsError UsageError
+        ValidateResult convert feature_spec info load read validate""",
     "shardmill.transforms": """
         BuildExamples ComputeStatistics ReadShards ReadSource ResizeImages WriteShards""",
     "shardmill.formats": "FormatOption Reject record_format",
@@ -32,9 +32,11 @@ PROMISED = {
     "record_format()": "(name, files, read, *, options=None, binary=False)",
     "ConvertResult": """
         dropped_boxes encoded filtered records rejected reused skipped splits warnings""",
+    "DatasetInfo": "features labels splits",
     "ValidateResult": "findings format_version ok records splits",
     "convert()": "(source=None, output=None, *, config=None, **options)",
     "feature_spec()": "(dataset, split=None, *, scan=False)",
+    "info()": "(dataset, *, scan=False)",
     "load()": """
         (dataset, split=None, *, batch_size=None, shuffle=False, seed=None, repeat=1,
         drop_remainder=False, as_supervised=False, defaults=None, scan=False, rank=None,
@@ -133,6 +135,7 @@ def python_surface():
         "shardmill.formats": formats.__all__,
         **{f"{name}()": arguments(getattr(formats, name)) for name in formats.__all__},
         "ConvertResult": fields(shardmill.ConvertResult),
+        "DatasetInfo": fields(shardmill.DatasetInfo),
         "ValidateResult": fields(shardmill.ValidateResult),
         **{f"{call.__name__}()": arguments(call) for call in calls},
     }

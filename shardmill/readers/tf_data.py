@@ -89,27 +89,33 @@ def load(
     )
     has_arrays = any(feature.is_array for feature in features.values())
 
+    def one_by_one(serialized: Any, length: int | None) -> Any:
+        data = serialized.map(parser.parse, tf.data.AUTOTUNE).unbatch()
+        # With nothing between them, tf.data fuses the decoding and the batching.
+        return _counted(data, length).map(parser.decode_arrays, tf.data.AUTOTUNE)
+
     def epoch(seed: Any = None) -> Any:
+        """Always in batches, as each element that passes from here costs time."""
         data = _records(split, share, seed)
         if order.batch_size and not has_arrays:
-            data = data.batch(order.batch_size, order.drop_remainder)
-            data = data.map(parser.parse, tf.data.AUTOTUNE)
-        else:
-            at_once = max(1, min(256, _PARSE_BYTES // max(split.record_bytes, 1)))
-            data = data.batch(at_once).map(parser.parse, tf.data.AUTOTUNE).unbatch()
-            # With nothing between them, tf.data fuses the decoding and the batching.
-            data = _counted(data, share.records).map(parser.decode_arrays, tf.data.AUTOTUNE)
-            if order.batch_size:
-                data = _batch(data, order)
-        return data.map(lambda record: _as_pair(record, pair)) if pair else data
+            return data.batch(order.batch_size, order.drop_remainder)
+        data = data.batch(max(1, min(256, _PARSE_BYTES // max(split.record_bytes, 1))))
+        return _batch(one_by_one(data, share.records), order) if order.batch_size else data
 
     if order.shuffle and share.records != 0:
         # An epoch's order follows from its seed alone, and a checkpoint holds the place among the
         # seeds. It would lose the state by which `shuffle` varies its own epochs.
         seeds = tf.data.Dataset.random(_seed(order), rerandomize_each_iteration=True)
-        data = _counted(seeds.take(order.epochs).flat_map(epoch), _length(share, order))
+        data = seeds.take(order.epochs).flat_map(epoch)
     else:
         data = epoch() if order.epochs == 1 else epoch().repeat(order.epochs)
+    if not order.batch_size:
+        data = one_by_one(data, _length(share, order))
+    else:
+        data = _counted(data, _length(share, order))
+        data = data if has_arrays else data.map(parser.parse, tf.data.AUTOTUNE)
+    if pair:
+        data = data.map(lambda record: _as_pair(record, pair))
 
     # Left to itself, tf.distribute deals out whole files, however few or uneven they are.
     options, policies = tf.data.Options(), tf.data.experimental.AutoShardPolicy
@@ -129,7 +135,7 @@ def _seed(order: Order) -> int | None:
 
 
 def _length(share: Share, order: Order) -> int | None:
-    if order.repeat is True:
+    if order.repeat is True and share.records != 0:
         return int(tf.data.INFINITE_CARDINALITY)
     if share.records is None:
         return None

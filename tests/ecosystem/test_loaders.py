@@ -91,3 +91,40 @@ def test_grain_resumes_from_a_checkpoint_on_a_moved_copy(shards, tmp_path):
     resumed.set_state(state)
     assert [record["path"] for record in resumed] == rest
     assert sorted(path.decode() for path in head + rest) == sorted(NAMES)
+
+
+def assert_even_shares(shares):
+    """Of five hosts, so four of the 24 records are left out."""
+    assert [len(share) for share in shares] == [4] * 5
+    assert len({path for share in shares for path in share}) == 20
+
+
+def test_a_distributed_sampler_gives_each_host_its_share(shards):
+    from torch.utils.data import DataLoader, DistributedSampler
+
+    def share(rank, epoch):
+        records = shardmill.read(shards)
+        sampler = DistributedSampler(records, num_replicas=5, rank=rank, drop_last=True)
+        sampler.set_epoch(epoch)
+        return [path for batch in DataLoader(records, 2, sampler=sampler) for path in batch["path"]]
+
+    first, second = ([share(rank, epoch) for rank in range(5)] for epoch in range(2))
+    assert_even_shares(first)
+    assert_even_shares(second)
+    assert first != second
+
+
+def test_grain_gives_each_host_its_share(shards):
+    import grain
+    from absl import flags
+
+    flags.FLAGS.mark_as_parsed()
+
+    def share(rank):
+        records = shardmill.read(shards)
+        host = grain.sharding.ShardOptions(rank, 5, drop_remainder=True)
+        sampler = grain.samplers.IndexSampler(len(records), host, True, num_epochs=1, seed=0)
+        loader = grain.DataLoader(data_source=records, sampler=sampler, shard_options=host)
+        return [record["path"] for record in loader]
+
+    assert_even_shares([share(rank) for rank in range(5)])

@@ -17,7 +17,9 @@ COUNT = 24
 
 def free_addresses(count):
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
 
 
