@@ -65,9 +65,10 @@ def _from_shards(shards: Sequence[ShardFile]) -> Iterator[Description]:
 
 
 def stated_features(described: Sequence[Description]) -> dict[str, Feature]:
-    """What shards with no manifest say of their own features, where they agree."""
+    """Of shards that have no one manifest, where they agree. TFRecords go by their values alone."""
     each: dict[str, list[Feature]] = {}
-    for schema in (d.schema for d in described if not d.manifest):
+    stating = (d for d in described if not d.manifest or d.manifest.container != "tfrecord")
+    for schema in (d.schema for d in stating):
         for name, feature in schema.features.items():
             each.setdefault(name, []).append(feature)
     return {

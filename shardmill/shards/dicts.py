@@ -90,12 +90,13 @@ def read_dicts(
     """A value that isn't among `features` is a list, so that no type depends on the record."""
     refuse_damage(chunk)
     parsed = parse_examples(chunk.records)
+    reader = "beam.io.tfrecordio" if chunk.shard.container == "tfrecord" else "its own library"
     for row in parsed.not_examples:
-        raise DataError(f"{place_of(chunk, row)} is no Example. Read it with beam.io.tfrecordio.")
+        raise DataError(f"{place_of(chunk, row)} is no Example. Read it with {reader}.")
     for steps in parsed.steps.values():
         raise DataError(
             f"{place_of(chunk, int(np.argmax(steps >= 0)))} is a SequenceExample, whose steps a "
-            "flat dict would lose. Read it with beam.io.tfrecordio."
+            f"flat dict would lose. Read it with {reader}."
         )
     for row, stored in enumerate(stored_records(parsed)):
         record = {}

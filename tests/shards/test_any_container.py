@@ -59,6 +59,7 @@ def format_of(source, **options):
         ("00000.tar 00000.parquet 00000_stats.json 00001_stats.json", "00000.tar", "00001.tar"),
         ("s-0007.tar s-0009.tar", "s-0007.tar s-0009.tar", "s-0008.tar"),
         ("n01440764.tar n01443537.tar", "n01440764.tar n01443537.tar", ""),
+        ("0000.tgz 0002.tgz", None, "0001.tgz"),
         ("2021.tar 2023.tar", "2021.tar 2023.tar", ""),
         (
             "x-00000-of-00002-0123456789abcdef.parquet x-00001-of-00002-fedcba9876543210.parquet",
