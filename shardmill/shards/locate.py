@@ -10,6 +10,7 @@ from shardmill.config.paths import paths_in
 from shardmill.errors import UsageError
 from shardmill.messages import as_text, listed
 from shardmill.shards import names
+from shardmill.shards.containers import container
 from shardmill.shards.described import differences_among
 from shardmill.shards.find import as_argument, find_in, in_number_order, shards_among
 from shardmill.shards.folders import folders_below, is_published, was_begun
@@ -37,6 +38,8 @@ def _at(given: str) -> Dataset:
             warnings.append(f"No manifest lists {other}, so all of {given} is read without one.")
     dataset = find_in(tree, given)
     _refuse_other_ids(dataset.described, given)
+    first = next((shard for shard in dataset.shards if shard.schema is None), None)
+    warnings += container(first.container).warnings(first) if first else []
     return replace(dataset, warnings=tuple(warnings))
 
 

@@ -301,6 +301,13 @@ def test_a_column_that_is_no_feature_is_named(tmp_path, values, cause):
         whole(foreign(tmp_path, {"x": values}))
 
 
+def test_doubles_that_lose_digits_are_named(tmp_path):
+    columns = {"tract": [17031832200.0, None], "short": [0.1, float("nan")]}
+    shard = foreign(tmp_path, {**columns, "single": pa.array([0.1, 1 / 3], pa.float32())})
+    with pytest.warns(UserWarning, match="digits of 'tract'\\. .*--column tract:float64"):
+        shardmill.read(shard.path)
+
+
 def test_users_names_stay_text_in_the_data_card():
     labels = ("<img src=x>", None, "[a](http://b)", "x|y\n# z", "_a_ *b* `c`", "a_b &amp; www.c.de")
     splits = {name: Split((Shard(f"data/{name}", 2, 0, ""),)) for name in ("no", "007", "null")}

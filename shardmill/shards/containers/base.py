@@ -78,6 +78,10 @@ class Container(ABC):
         """`schema` for each of a data set's shards, which may decide on them together."""
         return list(storage.overlapped(shards[0].path, self.schema, shards))
 
+    def warnings(self, shard: ShardFile) -> list[str]:
+        """What is lost when a shard with no manifest is read as Examples."""
+        return []
+
 
 def chunk_of(
     shard: ShardFile,

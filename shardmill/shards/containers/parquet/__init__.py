@@ -101,6 +101,15 @@ class Parquet(Container):
             return file.schema
         return None
 
+    def warnings(self, shard: ShardFile) -> list[str]:
+        with contextlib.suppress(Damage), _opened(shard) as file:
+            if file.foreign and file.reader.footer.num_row_groups:
+                with as_damage():
+                    return file.foreign.losses(
+                        next(file.reader.batches(0, _BATCH_ROWS, _BATCH_BYTES))
+                    )
+        return []
+
 
 def _layout(schema: Schema) -> pa.Schema:
     features = {name: feature.to_json() for name, feature in schema.features.items()}

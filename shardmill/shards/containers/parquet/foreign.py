@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from shardmill import limits
 from shardmill.errors import DataError
+from shardmill.messages import listed
 from shardmill.records import examples
 from shardmill.records.arrow_types import as_texts, is_temporal, leaves, ticks_of
-from shardmill.records.columns import items_of, rows_of_items, with_items
+from shardmill.records.columns import items_of, rows_of_items, widened, with_items
 from shardmill.records.kernels import filled, lengths_of, only, present
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, Feature, Schema
 from shardmill.shards.containers.parquet import hugging_face
@@ -21,6 +22,7 @@ from shardmill.shards.wire import as_lists
 
 _IMAGE = Feature("bytes", "image", "uint8", (None, None, None))
 _NO_LABEL = -1
+_SAMPLE_ITEMS = 10_000
 
 
 class ForeignColumns:
@@ -69,6 +71,20 @@ class ForeignColumns:
             fields[f"{name}/name"] = with_items(fields[name], partial(_named, names=names))
         return examples.serialize(fields, len(batch))
 
+    def losses(self, sample: pa.RecordBatch) -> list[str]:
+        lossy = [
+            name
+            for name, column in self._leaves(sample)
+            if self.schema.features[name].type == "float" and _loses_digits(items_of(column))
+        ]
+        if not lossy:
+            return []
+        flag = shlex.quote(f"{lossy[0]}:float64")
+        return [
+            f"{self._path}: float32 drops digits of {listed(map(repr, lossy), 8)}. To keep them "
+            f"all, run `shardmill convert` with flags such as --column {flag}, and open the result."
+        ]
+
     def _leaves(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
         for top, array in zip(batch.schema.names, batch.columns, strict=True):
             for name, column in leaves(top, array):
@@ -112,12 +128,24 @@ def _stored(items: pa.Array, feature: Feature) -> pa.Array:
     if feature.type == "int64":
         return items.cast(pa.int64())
     if feature.type == "float":
-        wide = as_texts(items).cast(pa.float64()) if pa.types.is_decimal(items.type) else items
+        wide = _as_doubles(items)
         narrow = wide.cast(pa.float32())
         if pc.is_inf(narrow).true_count > pc.is_inf(wide).true_count:
             raise pa.ArrowInvalid
         return narrow
     return as_texts(items) if feature.encoding == "text" else items
+
+
+def _as_doubles(items: pa.Array) -> pa.Array:
+    return (as_texts(items) if pa.types.is_decimal(items.type) else items).cast(pa.float64())
+
+
+def _loses_digits(items: pa.Array) -> bool:
+    """0.1 doesn't, since that is still how its float32 is written."""
+    wide = _as_doubles(items[:_SAMPLE_ITEMS])
+    narrow = wide.cast(pa.float32())
+    is_changed = pc.and_(pc.not_equal(wide, widened(narrow)), pc.not_equal(wide, narrow))
+    return bool(pc.and_not(is_changed, pc.is_nan(wide)).true_count)
 
 
 def _named(ids: pa.Array, names: tuple[str, ...]) -> pa.Array:
