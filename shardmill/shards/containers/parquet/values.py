@@ -59,7 +59,7 @@ def to_columns(records: pa.Array, schema: Schema) -> dict[str, pa.Array]:
         if name not in stored or set(kinds) != {schema.features[name].type}:
             raise Unfit(f"the type of {name!r} changes between records")
         (stored[name],) = kinds.values()
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for name, feature in schema.features.items():
         try:
             if _is_array(feature):
@@ -220,7 +220,7 @@ def _array_columns(name: str, schema: Schema, stored: Columns) -> dict[str, pa.A
         else:
             axes = [stored[size].filter(counts > 0).flatten() for size in feature.shape_from]
         rank = len(feature.shape or ())
-        table = np.column_stack(axes) if axes else np.tile(feature.shape or (), len(sizes))
+        table = np.column_stack(axes) if axes else np.tile(np.array(feature.shape), len(sizes))
         table = table.astype(np.int64).reshape(len(sizes), rank)
         if _is_complex(feature):
             table = np.column_stack([table, np.full(len(table), 2)])
