@@ -29,7 +29,7 @@ def test_ours_open_in_webdataset_and_wids(tmp_path):
     for path, _, width in expected:
         (tmp_path / "in" / path).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (width, 8), "red").save(tmp_path / "in" / path)
-    shardmill.convert(tmp_path / "in", tmp_path / "out", container="webdataset", num_shards=2)
+    shardmill.convert(tmp_path / "in", tmp_path / "out", container="webdataset", shards=2)
     command = [sys.executable, "-c", WITHOUT_SHARDMILL, tmp_path / "out", tmp_path / "cache"]
     streamed, picked = json.loads(subprocess.check_output(command))
     assert streamed == picked
