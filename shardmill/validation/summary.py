@@ -18,6 +18,7 @@ from shardmill.validation.checks import (
     integrity,
     invalid_boxes,
     labels,
+    lacking_members,
     layout_labels,
     schema_violation,
     values,
@@ -39,6 +40,7 @@ T = TypeVar("T")
 
 CHECKS: tuple[type[Check], ...] = (
     integrity.ShardDamage,
+    lacking_members.LackingMember,
     values.NotAnExample,
     values.TypeMismatch,
     values.NonFinite,

@@ -290,3 +290,15 @@ def test_a_cut_gzip_is_one_fault(tmp_path):
     content = gzip.compress(tar_of({f"{n}.bin": noise.bytes(4000) for n in range(5)}))
     [fault] = whole(saved(tmp_path, content[:10_000], name="0.tgz")).faults
     assert (fault.code, fault.record) == ("truncated_shard", 2)
+
+
+def test_validate_names_anyones_sample_that_lacks_a_member(tmp_path):
+    members = {}
+    for n in range(6):
+        members |= {f"{n}.cls": n % 2, f"{n}.json": {"a": n, "b": n or None}}
+        members |= {f"{n}.txt": b"Half have one."} if n % 2 else {}
+    del members["2.cls"], members["4.json"]
+    saved(tmp_path, tar_of(members), name="0000.tar")
+    errors = [f for f in shardmill.validate(tmp_path).findings if f["code"] == "damaged_record"]
+    found = {(e["shard"], e["record"], e["detail"]) for f in errors for e in f["examples"]}
+    assert found == {("0000.tar", 2, "it lacks its label"), ("0000.tar", 4, "it lacks its json")}

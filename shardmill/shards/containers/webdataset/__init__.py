@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,8 @@ class _Decoder:
 
     def __init__(self, shard: ShardFile) -> None:
         self.shard = shard
-        self._features = (shard.schema or shard.stated or _survey([shard])).features
+        schema = shard.schema or shard.stated or _survey([shard])
+        self._features = {name: replace(f, optional=False) for name, f in schema.features.items()}
         self._layout = ours.Layout(shard.schema) if shard.schema else None
 
     def chunk(self, samples: Iterable[tuple[int, tar.Sample]]) -> Chunk:

@@ -34,21 +34,27 @@ def decides_type(name: str) -> bool:
 
 
 def survey(samples: Iterable[Sample]) -> Schema:
+    """JSON's fields are optional, and members aren't."""
     features: dict[str, Feature] = {}
+    fields: set[str] = set()
     for sample in samples:
         try:
             values = {} if sample.flaw else _values(sample, features)
         except ValueError:  # Reading reports it.
             continue
-        for name, (feature, _) in values.items():
+        for name, (feature, _, is_field) in values.items():
             features[name] = wider(features.get(name, feature), feature)
-    return Schema({name: _settled(feature) for name, feature in sorted(features.items())})
+            if is_field:
+                fields.add(name)
+    return Schema(
+        {n: replace(_settled(f), optional=n in fields) for n, f in sorted(features.items())}
+    )
 
 
 def example(sample: Sample, surveyed: Mapping[str, Feature]) -> bytes:
     """Raises ValueError for a member that isn't what its extension, or the survey, says."""
     row, features = {}, {}
-    for name, (own, value) in _values(sample, surveyed).items():
+    for name, (own, value, _) in _values(sample, surveyed).items():
         # No schema says that an unforeseen feature's bytes are a float64, so it is spelled out.
         feature = surveyed.get(name) or (TEXT if own.encoding == "float64" else _settled(own))
         if name in surveyed and not _holds(feature, own):
@@ -91,15 +97,15 @@ def _settled(feature: Feature) -> Feature:
     return replace(_SETTLED.get(_item(feature), feature), is_list=feature.is_list)
 
 
-def _values(sample: Sample, known: Collection[str]) -> dict[str, tuple[Feature, Any]]:
+def _values(sample: Sample, known: Collection[str]) -> dict[str, tuple[Feature, Any, bool]]:
     """A name that two would share goes to the first. The other keeps its longer one throughout."""
-    found: dict[str, tuple[Feature, Any]] = {KEY: (TEXT, sample.key)}
+    found: dict[str, tuple[Feature, Any, bool]] = {KEY: (TEXT, sample.key, False)}
 
-    def add(name: str, longer: str, feature: Feature, value: Any) -> None:
+    def add(name: str, longer: str, feature: Feature, value: Any, is_field: bool = False) -> None:
         name = longer if name in found or longer in known else name
         if name in found:
             raise ValueError(f"two of its values are named {name}")
-        found[name] = feature, value
+        found[name] = feature, value, is_field
 
     # Beside a photo, a PNG is its mask.
     for extension in sorted(sample.members, key=lambda e: (e.endswith(_JSON_TYPES), e == "png", e)):
@@ -111,7 +117,7 @@ def _values(sample: Sample, known: Collection[str]) -> dict[str, tuple[Feature, 
             except (ValueError, RecursionError) as error:
                 raise ValueError(f"its {extension} isn't JSON ({error})") from None
             for name, value in fields:
-                add(name or kind, f"{kind}/{name}", _type_of(value), value)
+                add(name or kind, f"{kind}/{name}", _type_of(value), value, is_field=True)
         elif f".{kind}" in IMAGE_EXTENSIONS:
             add(stem or "image", extension, _IMAGE, data)
         else:
