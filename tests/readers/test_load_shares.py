@@ -5,6 +5,8 @@ import os
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -32,6 +34,7 @@ def sets(tmp_path_factory):
         (root / name).mkdir()
         for number, ids in enumerate((range(2), range(2, 40), range(40, COUNT))):
             write(root / name / f"train-{number}.tfrecord", ids, compression=compression)
+    pq.write_table(pa.table({"id": range(COUNT)}), root / "train.parquet", row_group_size=7)
     for day, ids, shards in (("a", np.arange(30), 1), ("b", np.arange(30, COUNT), 2)):
         filler = np.zeros((len(ids), 2**18), np.uint8)
         shardmill.convert({"id": ids, "filler": filler}, root / "days" / day, shards=shards)
@@ -63,6 +66,7 @@ def hosts(place, world_size, **keywords):
     ("name", "world_size", "keywords"),
     [
         ("uneven", 4, {}),
+        ("train.parquet", 3, {"shuffle": True}),
         ("gzip", 3, {"shuffle": True}),
         ("days", 2, {"shuffle": True, "drop_remainder": True}),
     ],
