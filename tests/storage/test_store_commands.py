@@ -68,7 +68,7 @@ def test_every_command_works_on_a_store(bucket, photos, cli, convert, tmp_path, 
     assert loaded == [record["path"][0] for record in records(copy)]
     shard = min(shard_bytes(copy))
     bucket.put(f"out #1/{shard}", bucket.get(f"out #1/{shard}")[:-1] + b"?")
-    with pytest.raises(Exception, match=f"{shard}: .*checksum"):
+    with pytest.raises(Exception, match=f"{shard}, record .*checksum"):
         list(shardmill.load(out, shuffle=True))
 
 
