@@ -54,15 +54,22 @@ def state_of(cli, folder, copy, old, new):
     return "interrupted"
 
 
-@pytest.mark.parametrize("place", ["disk", "s3"])
-def test_a_kill_at_any_step_of_publishing(place, cli, tmp_path, request):
-    """The shards keep their names and their sizes, so only their content tells old from new."""
+@pytest.mark.parametrize(
+    ("place", "before", "after"),
+    [
+        ("disk", "tfrecord", "tfrecord"),
+        ("s3", "tfrecord", "tfrecord"),
+        ("disk", "webdataset", "parquet"),
+    ],
+)
+def test_a_kill_at_any_step_of_publishing(place, before, after, cli, tmp_path, request):
+    """TFRecords keep their names and their sizes, so only their content tells old from new."""
     bucket = request.getfixturevalue("s3_bucket") if place == "s3" else None
-    flags = ["--shards", 2, "--workers", 1]
-    for name, start in (("old", 10), ("new", 20)):
+    for name, start, container in (("old", 10, before), ("new", 20, after)):
+        flags = ["--shards", 2, "--workers", 1, "--container", container]
         rows = write_rows(tmp_path / "rows.csv", start)
         assert cli("convert", rows, tmp_path / name, *flags).code == 0
-    assert sorted(r["n"][0] for r in records(tmp_path / "new")) == list(range(20, 26))
+    assert sorted(r["n"] for r in shardmill.read(tmp_path / "new", "train")) == list(range(20, 26))
     old, new = published(tmp_path / "old"), published(tmp_path / "new")
 
     def on_disk(folder, name):

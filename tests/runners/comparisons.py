@@ -86,8 +86,8 @@ def make_trips(folder):
 def assert_same_files(found, expected):
     """Shards, rejects and manifest alike, with no working file left beside them."""
     assert _tree(found) == _tree(expected)
-    for file in filter(Path.is_file, expected.iterdir()):
-        assert (found / file.name).read_bytes() == file.read_bytes(), file.name
+    for file in filter(Path.is_file, [*expected.iterdir(), *expected.glob("data/*")]):
+        assert (found / file.relative_to(expected)).read_bytes() == file.read_bytes(), file.name
 
 
 def _tree(folder):
@@ -162,6 +162,14 @@ def check_rerun(runner, local, folder):
     assert shard_bytes(output) == shard_bytes(folder / "fresh")
     paths = {record["path"][0].decode() for record in records(output)}
     assert len(paths) == PHOTOS + 1 and "émeu/new.png" in paths and "cat/3.png" not in paths
+
+
+def check_containers(runner, local, photos, folder):
+    """The second run takes its images out of the first one's shards."""
+    for container, reused in (("webdataset", 0), ("parquet", PHOTOS)):
+        options = *PHOTO_OPTIONS, "--container", container
+        output, result = convert_on_both(runner, local, photos, folder, *options)
+        assert (manifest(output)["container"], result["reused"]) == (container, reused)
 
 
 def check_table(runner, local, trips, folder):

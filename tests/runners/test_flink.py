@@ -61,6 +61,10 @@ def test_a_rerun_encodes_only_what_changed(flink, local, tmp_path):
     comparisons.check_rerun(flink, local, tmp_path)
 
 
+def test_other_containers_give_the_same_bytes(flink, local, photos, tmp_path):
+    comparisons.check_containers(flink, local, photos, tmp_path)
+
+
 def test_a_table_gives_the_same_bytes(flink, local, trips, tmp_path):
     comparisons.check_table(flink, local, trips, tmp_path)
 
