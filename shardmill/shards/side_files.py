@@ -1,6 +1,7 @@
 """Checking the indexes, class lists and other files that a manifest lists beside its shards."""
 
 from shardmill import storage
+from shardmill.shards import names
 from shardmill.shards.model import Dataset, Description, Fault
 
 
@@ -16,6 +17,8 @@ def _faults_in(described: Description) -> list[Fault]:
     listed = (described.manifest and described.manifest.side_files) or {}
 
     def has_changed(name: str) -> bool:
+        if name == names.CARD:  # It is there to be added to.
+            return False
         path = storage.join(folder, name)
         is_file = storage.exists(path) and not storage.is_folder(path)
         return is_file and storage.sha256_of(path) != listed[name]

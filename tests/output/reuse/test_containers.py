@@ -95,6 +95,7 @@ def test_a_users_card_and_files_in_data_stay(site, made):
     theirs = {"README.md": card, "data/notes.txt": b"mine"}
     for name, content in theirs.items():
         (site.out / name).write_bytes(content)
+    assert site.cli("validate", site.out, "--quick").code == 0
     site.run("--splits", OPTIONS["splits"])
     assert theirs.items() <= published(site.out).items()
     assert not list(site.out.glob("data/*.parquet"))
