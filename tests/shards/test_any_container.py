@@ -14,6 +14,7 @@ from support import manifest, records, save_image, save_images
 import shardmill
 from shardmill.config.call import convert_call
 from shardmill.errors import DataError, UsageError
+from shardmill.shards.containers.parquet.row_groups import RowGroupReader
 from shardmill.shards.locate import find_dataset
 from shardmill.sources.opening import open_source
 
@@ -42,6 +43,8 @@ def lay_out(folder, names):
             save_image(path)
         elif name.endswith(".tfrecord"):
             write_shard(path, [b""])
+        elif name == "rows.json":
+            path.write_text('[{"a": 1}]')
         else:
             path.write_text("{}" if name.endswith(".json") else "a,b\n1,2\n")
     return folder
@@ -92,11 +95,40 @@ def test_hugging_faces_splits_keep_their_names(tmp_path):
         ("a.tfrecord 00000.tar", "", "tfrecord"),
         ("rows.csv backup.tar", "", "table"),
         ("a.jpg backup.tar", "", "images"),
+        ("rows.csv 00000.tar", "", "table"),
+        ("rows.csv old/a.array_record", "", "table"),
+        ("rows.json backup.tar", "", "table"),
+        ("rows.parquet rows.tar", "", "table"),
+        ("a.jpg part-0001.tar part-0002.tar", "", "images"),
+        ("a.tfrecord a.array_record", "", "tfrecord"),
+        ("00000.tar sizes.json train.wids.json", "", "webdataset"),
         ("data/train-00000-of-00001.parquet", "", "table"),
     ],
 )
 def test_the_format_of_a_source(tmp_path, names, source, format):
     assert format_of(lay_out(tmp_path, names) / source) == format
+
+
+def test_another_programs_manifest_leaves_parquet_a_table(tmp_path):
+    lay_out(tmp_path, "day/rows.parquet")
+    theirs = {"format_version": 7, "sha256": "", "labels": []}
+    (tmp_path / "day/manifest.json").write_text(json.dumps(theirs))
+    assert format_of(tmp_path, include="*.parquet") == "table"
+
+
+def test_parquet_images_are_read_from_the_file_once():
+    class Counted(io.BytesIO):
+        count = 0
+
+        def read(self, size=-1):
+            self.count += len(data := super().read(size))
+            return data
+
+    images = [{"bytes": bytes([n]) * 10_000, "path": f"{n}.jpg"} for n in range(100)]
+    table = pa.table({"image": images, "name": ["cat"] * 100})
+    pq.write_table(table, file := Counted(), compression="none", use_dictionary=["name"])
+    assert pa.Table.from_batches(RowGroupReader(file).batches(0, 1000, 2**21)) == table
+    assert 10**6 < file.count < 1.2 * 10**6
 
 
 def test_a_lone_tar_is_a_shard_only_when_told(tmp_path):

@@ -1,8 +1,10 @@
 """Which of a source's files are shards, and what their names and manifests say."""
 
+import contextlib
 import functools
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from shardmill import storage
@@ -15,6 +17,10 @@ from shardmill.shards.model import Dataset, ShardFile
 from shardmill.shards.names import EXTENSIONS, LISTS, MANIFEST, container_of, home_of
 from shardmill.sources.base import Sample
 from shardmill.storage.tree import File, Tree, is_within
+
+_NEED_NO_RIVAL = ("arrayrecord", "webdataset")
+# What img2dataset, wids, OpenCLIP and timm write beside their shards.
+_DESCRIBES = re.compile(r"(\d+_stats|.*\.wids|sizes|_info)\.json")
 
 
 def is_shard(path: str, file: File, container: str) -> bool:
@@ -47,9 +53,18 @@ def reviewed(tree: Tree, found: Sample) -> Sample:
     def is_ours(file: File) -> bool:
         return bool(ours(home(file)))
 
+    @functools.cache
+    def holds_our_parquet(folder: str) -> bool:
+        with contextlib.suppress(UsageError):  # Another program's manifest can look like ours.
+            return ours(folder) == "parquet"
+        return False
+
     tables = found.get("table", [])
-    moved = [f for f in tables if container_of(tree.locate(f.key)) == ours(home(f)) == "parquet"]
+    parquet = (f for f in tables if container_of(tree.locate(f.key)) == "parquet")
+    moved = [f for f in parquet if holds_our_parquet(home(f))]
     found = found | {"parquet": [*found.get("parquet", []), *moved]}
+    if any(map(found.get, _NEED_NO_RIVAL)) and _has_other_data(found, is_ours):
+        found |= {name: list(filter(is_ours, found.get(name, []))) for name in _NEED_NO_RIVAL}
     shards = {name: found[name] for name in EXTENSIONS if found.get(name)}
     rest = {name: files for name, files in found.items() if name not in EXTENSIONS}
     rest["table"] = tables = [file for file in tables if file not in moved]
@@ -63,9 +78,6 @@ def reviewed(tree: Tree, found: Sample) -> Sample:
         and f.key.removesuffix(".parquet") not in stems
     ]
     has_rivals = any((rest | {"table": data}).values())
-    is_series = any(naming.is_numbered_tar(file.key) for file in tars)
-    if not any(map(is_ours, tars)) and ("tfrecord" in shards or (has_rivals and not is_series)):
-        shards.pop("webdataset", None)  # They are archives.
     every = [file for files in shards.values() for file in files]
     if every and all(map(is_ours, every)):
         homes = set(map(home, every))
@@ -73,6 +85,25 @@ def reviewed(tree: Tree, found: Sample) -> Sample:
         data = [f for f in tables if home(f) not in homes] if has_rivals else data
     rest["table"] = data if every else tables
     return {name: files for name, files in (rest | shards).items() if files}
+
+
+def _has_other_data(found: Sample, is_ours: Callable[[File], bool]) -> bool:
+    """Beside which anyone's tars and ArrayRecord files are skipped, as archives or exports."""
+    tables = found.get("table", [])
+    keys = {file.key for file in tables}
+
+    def describes(file: File) -> bool:
+        folder, name = posixpath.split(file.key)
+        is_of_tfds = posixpath.join(folder, "dataset_info.json") in keys
+        return (
+            bool(_DESCRIBES.fullmatch(name))
+            or (is_of_tfds and file.extension == ".json")
+            or f"{file.key.removesuffix('.parquet')}_stats.json" in keys
+            or is_ours(file)
+        )
+
+    others = (files for name, files in found.items() if name not in (*_NEED_NO_RIVAL, "table"))
+    return any(others) or not all(map(describes, tables))
 
 
 def dataset_under(tree: Tree, key: str, container: str) -> Dataset:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _SAMPLE_ROWS = 64
+_PLAIN = {"PLAIN", "RLE", "BIT_PACKED"}  # The last two are for nulls.
 
 
 class RowGroupReader:
@@ -38,13 +39,25 @@ class RowGroupReader:
 
     def _row_bytes(self, number: int, most_bytes: int) -> float:
         group = self.footer.row_group(number)
-        row_bytes: float = max(1, group.total_byte_size / max(1, group.num_rows))
-        if row_bytes * _SAMPLE_ROWS < most_bytes:
-            # The footer counts a repeated value once, however wide it is.
-            batches = self._readable.iter_batches(_SAMPLE_ROWS, [number], use_threads=False)
+        row_bytes: float = max(
+            1, 8 * group.num_columns, group.total_byte_size / max(1, group.num_rows)
+        )
+        if row_bytes * _SAMPLE_ROWS < most_bytes and (names := self._understated(group)):
+            batches = self._readable.iter_batches(_SAMPLE_ROWS, [number], names, use_threads=False)
             if sample := next(batches, None):
                 row_bytes = max(row_bytes, sample.nbytes / len(sample))
         return row_bytes
+
+    def _understated(self, group: pq.RowGroupMetaData) -> list[str]:
+        """The footer counts a repeated value once, however wide. A sample is read twice."""
+        names = {}
+        for index, path in enumerate(self._parquet.reader.column_paths):
+            column = group.column(index)
+            is_plain = column.physical_type == "BYTE_ARRAY" and {*column.encodings} <= _PLAIN
+            is_wide = column.physical_type.endswith("BYTE_ARRAY") and not is_plain
+            if is_wide or self.footer.schema.column(index).max_repetition_level:
+                names[path[0]] = None
+        return list(names)
 
 
 def _footer_with_plain_lists(footer: pq.FileMetaData, schema: pa.Schema) -> pq.FileMetaData | None:
