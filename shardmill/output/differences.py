@@ -15,7 +15,7 @@ from shardmill.records.hash_sample import MOST
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Feature
 from shardmill.shards.manifest import Manifest
-from shardmill.shards.names import LEFT_OUT
+from shardmill.shards.names import LEFT_OUT, TITLES
 from shardmill.steps.fixes import fixes_in
 
 # They change what is stored of a row, and not the values that decide its split.
@@ -56,6 +56,11 @@ def warnings(
     before = destination.continues
     if before is None or (before.splits == after.splits and before.schema == after.schema):
         return
+    if before.container != after.container == "tfrecord":  # As when --container is forgotten.
+        yield (
+            f"The shards were {TITLES[before.container]}, and are now {TITLES[after.container]}. "
+            f"If that isn't meant, run again with --container {before.container}."
+        )
     yield from _of_features(before, after)
     if before.options.get("fixes"):
         yield from _of_fixes(destination.folder, plan)

@@ -89,6 +89,12 @@ def test_a_change_of_container_passes_the_gate_and_decodes_nothing(
     )
 
 
+def test_a_rerun_without_the_container_warns(made, tmp_path):
+    shutil.copytree(made / "parquet", tmp_path / "out")
+    result = shardmill.convert(made / "photos", tmp_path / "out", workers=1, **OPTIONS)
+    assert any("again with --container parquet" in warning for warning in result.warnings)
+
+
 def test_a_users_card_and_files_in_data_stay(site, made):
     shutil.copytree(made / "parquet", site.out)
     card = (site.out / "README.md").read_bytes() + b"Photos by Ann."
