@@ -146,10 +146,18 @@ def _unlisted(
 
 def _ours_among(tree: Tree, files: Iterable[File]) -> list[File]:
     """Data sets in several containers may lie side by side, and none of them is a stray."""
-    is_home = functools.cache(lambda folder: open_manifest(folder)[0] is not None)
+
+    @functools.cache
+    def container_in(folder: str) -> str | None:
+        manifest = open_manifest(folder)[0]
+        return manifest.container if manifest else None
+
     homes = ((f, *names.home_of(tree.locate(f.key))) for f in files if f.kind == "file")
     ours = (
-        f for f, home, name in homes if re.fullmatch(names.SHARD_PATTERN, name) and is_home(home)
+        f
+        for f, home, name in homes
+        if re.fullmatch(names.SHARD_PATTERN, name)
+        and container_in(home) == names.container_of(name)
     )
     return sorted(ours, key=lambda file: file.key)
 

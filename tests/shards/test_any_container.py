@@ -147,6 +147,12 @@ def test_a_gap_among_tars_stops_a_reader_of_that_split(tmp_path):
         shardmill.read(tmp_path, "train")
 
 
+def test_a_glob_skips_another_containers_files_in_a_data_set(chain, tmp_path):
+    folder = shutil.copytree(chain / "tfrecord", tmp_path / "set")
+    write_tar(folder / "train-00000-of-00001.tar")
+    assert len(shardmill.read(folder / "train-*")) == 2
+
+
 @pytest.fixture(scope="module")
 def chain(tmp_path_factory):
     """Photos, and then each container made from the one before."""

@@ -50,7 +50,7 @@ class RowGroupReader:
 
     def _understated(self, group: pq.RowGroupMetaData) -> list[str]:
         """The footer counts a repeated value once, however wide. A sample is read twice."""
-        names = {}
+        names: dict[str, None] = {}
         for index, path in enumerate(self._parquet.reader.column_paths):
             column = group.column(index)
             is_plain = column.physical_type == "BYTE_ARRAY" and {*column.encodings} <= _PLAIN
