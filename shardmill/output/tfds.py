@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from shardmill.output.label_map import BOX_LABEL
-from shardmill.output.tfds_features import describe_feature, features_dict
+from shardmill.output.tfds_features import describe_feature, describe_optional, features_dict
 from shardmill.records.schema import Labels
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
@@ -28,6 +28,8 @@ def tfds_files(manifest: Manifest, formats: Mapping[str, Collection[str]]) -> di
             files[file], classes = class_list, len(schema.labels)
         is_sequence = feature.is_list or feature.optional or name in lacking
         features[name] = describe_feature(feature, is_sequence, classes, formats.get(name, ()))
+        if manifest.container == "arrayrecord" and is_sequence:  # A record may lack a list too.
+            features[name] = describe_optional(feature)
     files[names.TFDS_FEATURES] = _to_json(features_dict(features))
     files[names.TFDS_INFO] = _to_json(_dataset_info(manifest))
     return files

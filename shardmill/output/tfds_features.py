@@ -43,6 +43,14 @@ def describe_feature(
     return one
 
 
+def describe_optional(feature: Feature) -> Json:
+    """For `as_data_source`, which fails on an absent value unless it is of a plain tensor."""
+    shape = _FLAT if feature.is_list or feature.encoding == "list" else ()
+    described = _tensor(shape, _WIRE_DTYPES[feature.type])
+    described["tensor"]["optional"] = not shape  # TFDS refuses it for a list, which needs none.
+    return described
+
+
 def _array_shape(shape: Shape | None) -> Shape:
     """Flat where the number of values doesn't settle the shape."""
     if shape is None or shape.count(None) > 1 or (None in shape and 0 in shape):

@@ -45,6 +45,24 @@ def printed(script, folder):
     return sorted(map(json.loads, lines.splitlines()))
 
 
+def test_tfds_gives_none_for_an_absent_value(tmp_path):
+    rows = [
+        {"id": 0, "n": 1, "x": 0.5, "text": "a", "tags": [1, 2]},
+        {"id": 1},
+        {"id": 2, "tags": []},
+    ]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    shardmill.convert(tmp_path / "rows.jsonl", tmp_path / "out", container="arrayrecord", workers=1)
+    script = """
+import tensorflow_datasets as tfds
+for r in tfds.builder_from_directory("out").as_data_source(split="train"):
+    tags = [] if r["tags"] is None else list(map(int, r["tags"]))
+    print(json.dumps([r["id"], r["n"], r["x"], r["text"] and r["text"].decode(), tags]))
+"""
+    absent = [None, None, None, []]
+    assert printed(script, tmp_path) == [[0, 1, 0.5, "a", [1, 2]], [1, *absent], [2, *absent]]
+
+
 def test_grain(folder):
     files = [[name, (folder / "photos" / name).read_bytes().hex()] for name in NAMES]
     assert printed(GRAIN, folder) == files
