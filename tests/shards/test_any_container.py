@@ -194,3 +194,10 @@ def test_a_lost_parquet_shard_is_named(chain, cli, tmp_path):
     done = cli("validate", copy, "--json")
     (missing,) = (found for found in done.json["findings"] if found["code"] == "missing_shard")
     assert missing["examples"][0]["shard"] == "data/val-00000-of-00001.parquet"
+
+
+def test_a_damaged_row_group_is_not_counted_as_one_record(chain, tmp_path, cli):
+    folder = shutil.copytree(chain / "parquet", tmp_path / "set")
+    shard = next(folder.glob("data/train-*"))
+    shard.write_bytes(b"PAR1" + bytes(40) + shard.read_bytes()[44:])
+    assert "Records are lost in 1 damaged place." in cli("validate", folder).out

@@ -84,6 +84,8 @@ class ShardDamage(Check):
         for code, (one, several, advice) in _WORDS.items():
             if evidence := found.get(code):
                 count = counted(evidence.count, one, several)
+                if (code, criteria.container) == ("damaged_record", "parquet"):
+                    count = f"Records are lost in {counted(evidence.count, 'damaged place')}"
                 yield evidence.finding(code, f"{count}. {advice}{rescue}")
 
     def _false_claims(self, splits: Splits, criteria: Criteria) -> Iterator[Fault]:
