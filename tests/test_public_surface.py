@@ -11,7 +11,7 @@ import shardmill
 from shardmill import formats, transforms
 from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
 from shardmill.config.convert import ConvertOptions
-from shardmill.config.findings import ERRORS, WARNINGS
+from shardmill.config.findings import ERRORS, NOTICES, WARNINGS
 from shardmill.config.inspect import InspectOptions
 from shardmill.config.option import options_of
 from shardmill.config.validate import ValidateOptions
@@ -61,7 +61,8 @@ PROMISED = {
         --list-separator --map --masks --max-drop --max-per-class --max-rejects --min-box
         --missing --no-shuffle --overwrite --quality --query --quiet --records --rename-class
         --resize --runner --sample --schema --seed --shard-size --shards --split-column
-        --split-seed --splits --stratify --validate --where --workers --worksheet -h""",
+        --split-seed --splits --stratify --validate --where --workers --worksheet -h
+        --container""",
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
         date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude
@@ -70,7 +71,7 @@ PROMISED = {
         layout like list_gaps list_separator map masks max_drop max_per_class max_rejects
         min_box missing overwrite quality query quiet records rename_class resize runner sample
         schema seed shard_size shards shuffle split_column split_seed splits stratify validate
-        where workers worksheet""",
+        where workers worksheet container""",
     "validate flags": """
         --baseline --config --embeddings --fail-on --help --ignore-drift --json --model --quick
         --quiet --report
@@ -102,6 +103,7 @@ PROMISED = {
     "report warnings": """
         class_imbalance drift duplicate label_conflict leakage missing_class near_duplicate
         non_finite unknown_feature""",
+    "report notices": "blank blurry dark odd_size outlier overexposed suspect_label",
     "report Spread": "max mean min",
     "report Histogram": "counts edges",
     "report ImageFigures": "channels count formats height mean per_image sizes std width",
@@ -112,7 +114,8 @@ PROMISED = {
     "report BoxFigures": "classes count height large medium records small width",
     "report MaskIdFigures": "name pixels records",
     "report MaskFigures": "count ids",
-    "report SplitFigures": "boxes classes features masks records",
+    "report SourceSizeFigures": "count height shorter_side width",
+    "report SplitFigures": "boxes classes features masks records source_sizes",
 }
 
 
@@ -178,6 +181,7 @@ def json_surface(cli, folder):
         "report example": fields(Example),
         "report errors": ERRORS,
         "report warnings": WARNINGS,
+        "report notices": NOTICES,
         **{
             f"report {name}": shape.__annotations__
             for name, shape in vars(figures).items()
@@ -188,10 +192,9 @@ def json_surface(cli, folder):
 
 def test_the_public_surface_is_what_was_promised(cli, tmp_path):
     found = python_surface() | option_surface() | json_surface(cli, tmp_path)
-    assert {name: spelled(part) for name, part in found.items()} == {
-        name: " ".join(words.split()) for name, words in PROMISED.items()
-    }
-
-
-def spelled(part):
-    return part if isinstance(part, str) else " ".join(sorted(part))
+    assert found.keys() == PROMISED.keys()
+    for name, part in found.items():
+        if isinstance(part, str):
+            assert part == " ".join(PROMISED[name].split()), name
+        else:
+            assert set(part) == set(PROMISED[name].split()), name

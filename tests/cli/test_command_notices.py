@@ -24,7 +24,7 @@ def test_dry_run_with_no_records_fails_as_the_run_does(cli, tmp_path):
 def test_output_named_like_another_format_is_refused(cli, tmp_path, name):
     (source := tmp_path / "t.csv").write_text("id\n1\n")
     done = cli("convert", source, tmp_path / name)
-    assert done.code == 2 and f"such as {tmp_path / 'o'}." in done.err
+    assert done.code == 2 and f"such as {tmp_path / 'o'}" in done.err
     assert not (tmp_path / name).exists()
 
 

@@ -280,4 +280,5 @@ def test_the_summary_and_the_report_of_anyones_shards(cli, tmp_path):
     page = (tmp_path / "report" / "report.html").read_text()
     assert 'id="boxes"' in page
     assert 'id="masks"' in page
-    assert page.count('class="photo annotated"') == 4
+    assert page.count('class="photo annotated"') == 3
+    assert page.count('"picture":"data:image/jpeg') == 1  # The invalid box, for review.
