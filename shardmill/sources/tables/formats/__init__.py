@@ -60,6 +60,10 @@ def _naming(path: str) -> Iterator[None]:
         yield
     except limits.TooManyColumns as error:
         raise DataError(f"{path}: {error}") from None
+    except UsageError as error:
+        if not path.lower().endswith((".txt", ".txt.gz")):
+            raise
+        raise UsageError(f"{error} For a record a line, pass --format lines.") from None
 
 
 @functools.cache

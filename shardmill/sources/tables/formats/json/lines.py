@@ -1,22 +1,15 @@
 """JSON Lines: an object on each line, so a bad line costs only itself."""
 
-import itertools
 import json
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import TextIO
 
 from shardmill.sources.json_scanner import SPACE, TOO_MANY_DIGITS, describe
-from shardmill.sources.tables.formats import batches
+from shardmill.sources.tables.formats import batches, text_lines
 from shardmill.sources.tables.formats.json import values
 from shardmill.sources.tables.rows import BadRow
 
 _SAMPLE_LINES = 20
-
-
-class Lines(NamedTuple):
-    offset: int = 0
-    first: int = 1
-    length: int | None = None  # None reads to the end.
 
 
 def fits(text: TextIO, is_named_so: bool) -> bool:
@@ -53,31 +46,10 @@ def wraps_rows(text: TextIO) -> bool:
     return has_rows or (bool(cells) and all(isinstance(cell, dict) for cell in cells))
 
 
-def cut(file: BinaryIO) -> Iterator[Lines]:
-    offset, first = 0, 1
-    while True:
-        block = file.read(batches.PIECE_BYTES)
-        length = block.count(b"\n")
-        while block and not block.endswith(b"\n"):
-            block = file.readline(batches.PIECE_BYTES)
-            length += block.endswith(b"\n")
-        stop = file.tell()
-        if not file.read(1):
-            yield Lines(offset, first)
-            return
-        yield Lines(offset, first, length)
-        offset, first = file.seek(stop), first + length
-
-
-def records(text: TextIO, lines: Lines) -> Iterator[batches.Record | BadRow]:
+def records(text: TextIO, lines: text_lines.Lines) -> Iterator[batches.Record | BadRow]:
     parser = values.RowParser()
-    for number in itertools.islice(itertools.count(lines.first), lines.length):
-        line = text.readline(values.MAX_ROW_SIZE + 1)
-        if not line:
-            return
-        if len(line) > values.MAX_ROW_SIZE and not line.endswith("\n"):
-            while line and not line.endswith("\n"):
-                line = text.readline(batches.PIECE_BYTES)
+    for number, line in text_lines.numbered(text, lines):
+        if line is None:
             yield values.bad_row(number, "too_large", values.TOO_LARGE)
         elif line.strip(SPACE):
             yield _row(parser, line, number)

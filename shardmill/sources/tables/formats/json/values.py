@@ -15,6 +15,7 @@ from shardmill.sources.tables.rows import BadRow
 MAX_ROW_SIZE = limits.ROW_BYTES  # In characters.
 MAX_DEPTH = limits.DEPTH
 TOO_LARGE = f"the row is over the limit of {MAX_ROW_SIZE >> 20} MB"
+UNDECODABLE = "a byte doesn't fit the encoding. Pass --encoding"
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -46,9 +47,9 @@ class RowParser:
             return bad_row(line, "too_large", TOO_LARGE)
         if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(value):
             return bad_row(line, "too_deep", TOO_DEEP)
-        if not _is_unicode(text):
-            return bad_row(line, "undecodable", "a byte doesn't fit the encoding. Pass --encoding")
-        if _ESCAPED_SURROGATE.search(text) and not _is_unicode(
+        if not is_unicode(text):
+            return bad_row(line, "undecodable", UNDECODABLE)
+        if _ESCAPED_SURROGATE.search(text) and not is_unicode(
             json.dumps(value, ensure_ascii=False)
         ):
             return bad_row(line, "undecodable", "a \\u escape is half of a surrogate pair")
@@ -85,7 +86,7 @@ def _is_too_deep(value: Any) -> bool:
     return bool(level)
 
 
-def _is_unicode(text: str) -> bool:
+def is_unicode(text: str) -> bool:
     try:
         text.encode()
     except UnicodeEncodeError:
