@@ -1,6 +1,5 @@
 """Skipped files that describe the images are named, and so are patterns that match nothing."""
 
-import gzip
 import json
 import pickle
 import re
@@ -102,9 +101,13 @@ def test_formats_with_no_reader_are_named(tmp_path):
     with pytest.raises(UsageError, match=r"a\.txt.*DOTA.*--format images"):
         read_source(tmp_path / "dota")
     assert len(read_source(tmp_path / "dota", format="images").images) == 1
-    write(tmp_path / "idx", {"train-labels-idx1-ubyte.gz": gzip.compress(b"\0\0\x08\x01\0\0\0\0")})
-    for source in (tmp_path / "idx", tmp_path / "idx/train-labels-idx1-ubyte.gz"):
-        with pytest.raises(UsageError, match="IDX"):
+
+
+@pytest.mark.parametrize("names", ["batches.meta data_batch_1 test_batch", "meta test train"])
+def test_cifar_batches_are_refused_by_name(tmp_path, names):
+    write(tmp_path / "cifar", dict.fromkeys(names.split(), pickle.dumps({"data": [1]}, 2)))
+    for source in (tmp_path, tmp_path / "cifar", tmp_path / "cifar" / names.split()[1]):
+        with pytest.raises(UsageError, match=r"CIFAR's pickled.*--image-column img"):
             read_source(source)
 
 

@@ -82,8 +82,8 @@ class ImageFolder(Source):
         if not found and not storage.is_folder(tree.roots[""]):
             raise UsageError(
                 f"{tree.roots['']} isn't an image, a table, an array or a shard by its name or its "
-                "content. If it is delimited text, pass --format table, and if it is a tar of "
-                "samples, --format webdataset."
+                "content. If it is delimited text, pass --format table. For a record a line, pass "
+                "--format lines, and if it is a tar of samples, --format webdataset."
             )
         folders = {posixpath.dirname(file.key) for file in images} - {""}
         has_classes = len(folders) > 1 and len(images) == max(map(len, found.values()))

@@ -17,8 +17,12 @@ _MOST_TO_NAME = 3
 
 
 def unsupported(format: str) -> str:
-    if format.startswith("IDX"):
-        return f"It is {format}, which can't be read. Save its arrays as .npy or .npz files."
+    if format == kinds.CIFAR:
+        return (
+            f"It is {format}, and is never opened, since a pickle can run code. Download the "
+            "Parquet files of uoft-cs/cifar10 or uoft-cs/cifar100 from Hugging Face, and convert "
+            "them with --image-column img --label-column label (fine_label for CIFAR-100)."
+        )
     return f"It is {format}, which can't be read. Export the labels as COCO, VOC or YOLO."
 
 

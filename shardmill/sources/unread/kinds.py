@@ -21,7 +21,8 @@ _SIGNATURES = {
     "KITTI": rb"\A[^\W\d]\S*(?: +%b){14,15} *\r?$" % _NUMBER,
     "yolo": rb"\A\s*\d+(?:[ \t]+%b){4,}[ \t]*\r?$" % _NUMBER,
 }
-_IDX = re.compile(r"idx\d-\w+(\.gz)?$|\.idx\d?(\.gz)?$")
+CIFAR = "one of CIFAR's pickled batches"
+_CIFAR_NAMES = re.compile(r"data_batch_\d+|test_batch|batches\.meta|train|test|meta")
 _NOTES = re.compile(
     r"(?:.*[\W_])?(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|attributions?|credits"
     r"|authors|changelog|checksums?|(?:md5|sha\d*)(?:sums?)?|sfv)(?:[\W_].*)?"
@@ -38,8 +39,8 @@ _LABEL_EXTENSIONS = frozenset(
 
 
 def format_of(path: str, head: bytes) -> str | None:
-    if _IDX.search(path) and head.startswith((b"\0\0", b"\x1f\x8b")):
-        return "IDX, as MNIST's files are"
+    if _CIFAR_NAMES.fullmatch(posixpath.basename(path)) and re.match(rb"\x80[\2-\5]}", head):
+        return CIFAR
     text = head[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
     return next((n for n, mark in _SIGNATURES.items() if re.search(mark, text, re.MULTILINE)), None)
 

@@ -5,6 +5,7 @@ import math
 import pytest
 from format_reading import read_file
 
+from shardmill import limits
 from shardmill.errors import DataError, UsageError
 from shardmill.sources.tables.formats import batches
 from shardmill.sources.tables.formats.json import values
@@ -82,6 +83,7 @@ def test_rows_and_lines_do_not_depend_on_where_the_file_is_cut(read, monkeypatch
 )
 def test_a_bad_line_costs_only_itself(read, monkeypatch, line, reason):
     monkeypatch.setattr(values, "MAX_ROW_SIZE", 10_000)
+    monkeypatch.setattr(limits, "ROW_BYTES", 10_000)
     for place in range(3):
         lines = [b'{"a": 1}', b'{"a": 2}']
         lines.insert(place, line)
