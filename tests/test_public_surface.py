@@ -98,7 +98,8 @@ PROMISED = {
     "report finding": "code count examples message severity",
     "report example": "detail feature offset path record same_as shard",
     "report errors": """
-        damaged_record invalid_box invalid_label manifest_mismatch missing_shard not_an_example
+        damaged_record invalid_box invalid_keypoint invalid_label manifest_mismatch missing_shard
+        not_an_example
         schema_violation shape_mismatch truncated_shard type_mismatch undecodable_image""",
     "report warnings": """
         class_imbalance drift duplicate label_conflict leakage missing_class near_duplicate

@@ -3,7 +3,7 @@
 ERRORS = (
     *("damaged_record", "truncated_shard", "missing_shard", "manifest_mismatch"),
     *("not_an_example", "undecodable_image", "shape_mismatch", "type_mismatch"),
-    *("invalid_label", "invalid_box", "schema_violation"),
+    *("invalid_label", "invalid_box", "invalid_keypoint", "schema_violation"),
 )
 WARNINGS = (
     *("duplicate", "near_duplicate", "leakage", "label_conflict"),

@@ -1,6 +1,7 @@
 """Where an annotation's coordinates land in the stored image."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from shardmill.imaging.geometry import Box, Placement, place
 from shardmill.imaging.orientation import stored_box, turn_back, turn_upright, upright_box
 from shardmill.imaging.settings import ImageSettings, Size
+
+_HAIR = 1e-3  # Of a pixel: what a point may have moved by being a float32's share of the image.
 
 
 class WrongSize(ValueError):
@@ -53,9 +56,21 @@ class Frame:
         """What is left of a box, in the stored image's pixels. None where nothing is."""
         if not self.is_upright:
             box = upright_box(box, self.upright, self.orientation)
+        seen = box.within(self._placement.crop)
+        return None if seen is None else self._moved(seen)
+
+    def map_point(self, x: float, y: float) -> tuple[float, float] | None:
+        """In the stored image's pixels. None where it isn't in that image, whose edge counts."""
+        point, crop = Box(x, y, x, y), self._placement.crop
+        if not self.is_upright:
+            point = upright_box(point, self.upright, self.orientation)
+        x, y = point[:2]
+        is_inside = crop.left - _HAIR <= x <= crop.right + _HAIR
+        is_inside &= crop.top - _HAIR <= y <= crop.bottom + _HAIR
+        return self._moved(point)[:2] if is_inside else None
+
+    def _moved(self, seen: Box) -> Box:
         crop, scaled, padding = self._placement
-        if (seen := box.within(crop)) is None:
-            return None
         if self._keeps_bytes:
             return stored_box(seen, self.source, self.orientation)
         x, y = scaled.width / (crop.right - crop.left), scaled.height / (crop.bottom - crop.top)
@@ -87,7 +102,7 @@ class Frame:
         """TensorFlow ignores EXIF, so it decodes such an image unturned."""
         return self.settings.encoding == "original"
 
-    @property
+    @cached_property
     def _placement(self) -> Placement:
         return place(self.upright, self.settings.size, self.settings.fit)
 

@@ -21,6 +21,15 @@ BOXES, ANNOTATION, MASK, GEOMETRY = ".boxes", ".annotation", ".mask", ".geometry
 # BOXES is a list of structs. Each has the sides, then values that are stored under their names,
 # and where instance masks are wanted, an `outline`: a PNG, or COCO's segmentation, deflated.
 SIDES = ("xmin", "ymin", "xmax", "ymax")
+# A box has a list of each of these, and all boxes have equally many. They are stored end to end.
+POINT_TYPES = {
+    "keypoint_x": pa.float64(),
+    "keypoint_y": pa.float64(),
+    "keypoint_visibility": pa.int64(),
+    "keypoint_name": pa.string(),
+}
+POINT = ("keypoint_x", "keypoint_y", "keypoint_visibility")
+VISIBILITIES = (0, 1, 2)  # COCO's: not labelled, hidden and seen.
 BOX_TYPES = {
     **dict.fromkeys(SIDES, pa.float64()),
     "box_label": pa.int64(),
@@ -30,6 +39,7 @@ BOX_TYPES = {
     "difficult": pa.int64(),
     "truncated": pa.int64(),
     "view": pa.string(),
+    "keypoint_count": pa.int64(),  # Of those that are labelled.
     "outline": pa.large_binary(),
 }
 _SIZE = {"width": pa.int64(), "height": pa.int64()}
@@ -57,10 +67,15 @@ class MaskFeature(Feature):
 class LabelledBox:
     class_name: str
     box: Box  # As the annotation gives it, even if it is empty or inverted.
-    # The format's own values, by field: is_crowd, area, difficult, truncated, view.
-    extras: Mapping[str, int | float | str] = field(default_factory=dict)
+    # The format's own values, by field: is_crowd, area, difficult, truncated, view, keypoint_….
+    extras: Mapping[str, int | float | str | tuple[Any, ...]] = field(default_factory=dict)
     outline: bytes | None = None  # COCO's segmentation as JSON, where masks are asked for.
     unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
+
+    @property
+    def points(self) -> int:
+        xs = self.extras.get("keypoint_x")
+        return len(xs) if isinstance(xs, tuple) else 0
 
 
 @dataclass(frozen=True)
@@ -78,31 +93,52 @@ class AnnotatedImage:
     unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
 
 
+def keypoint_extras(numbers: Sequence[float], names: Sequence[str] = ()) -> dict[str, Any]:
+    """For a box, from each point's x, y and visibility. A ValueError says what is wrong."""
+    if odd := [mark for mark in numbers[2::3] if mark not in VISIBILITIES]:
+        raise ValueError(f"a keypoint's visibility is {odd[0]:g}, and not 0, 1 or 2")
+    marks = tuple(map(int, numbers[2::3]))
+    found = dict(zip(POINT, (tuple(numbers[0::3]), tuple(numbers[1::3]), marks), strict=True))
+    named = {"keypoint_name": tuple(names)} if names else {}
+    return {**found, **named, "keypoint_count": len(marks) - marks.count(0)}
+
+
 def box_columns(
-    images: Sequence[AnnotatedImage], ids: Mapping[str, int], extras: Collection[str]
+    images: Sequence[AnnotatedImage],
+    ids: Mapping[str, int],
+    extras: Collection[str],
+    points: int = 0,
 ) -> Columns:
-    """`extras` are the values that any box of the source has, which may include `outline`."""
+    """`extras` are the values that any box of the source has, which may include `outline`.
+
+    `points` is the most keypoints that one has. The others are filled up with unlabelled ones.
+    """
+    blanks = {n: "" if n == "keypoint_name" else 0 for n in POINT_TYPES if n in extras}
 
     def struct(box: LabelledBox) -> dict[str, Any]:
         # Deflated, since outlines are most of a COCO file and a local shuffle is held in memory.
         outline = None if box.outline in _NO_OUTLINE else zlib.compress(box.outline or b"", 1)
-        return {
+        values: dict[str, Any] = {
             **dict(zip(SIDES, map(float, box.box), strict=True)),
             "box_label": ids.get(box.class_name),
             "box_class_name": box.class_name,
             "outline": outline,
-            **dict.fromkeys(("is_crowd", "difficult", "truncated"), 0),
+            **dict.fromkeys(("is_crowd", "difficult", "truncated", "keypoint_count"), 0),
             "view": "Unspecified",
             **box.extras,
-            "area": float(box.extras.get("area", box.box.area)),
         }
+        values["area"] = float(values.get("area", box.box.area))
+        for name, blank in blanks.items():
+            values[name] = [*values.get(name, ()), *[blank] * points][:points]
+        return values
 
     def annotation(image: AnnotatedImage) -> tuple[Any, ...]:
         size = [min(side, 2**63 - 1) for side in image.stated_size or ()] or (None, None)
         return os.fsencode(image.annotation), *size, image.in_fractions
 
     names = (*SIDES, "box_label", "box_class_name", *sorted(extras))
-    kind = pa.list_(pa.struct({name: BOX_TYPES[name] for name in names}))
+    types = BOX_TYPES | {name: pa.list_(POINT_TYPES[name], points) for name in blanks}
+    kind = pa.list_(pa.struct({name: types[name] for name in names}))
     boxes = [[] if image.problem else list(map(struct, image.boxes)) for image in images]
     return {
         BOXES: (WORKING, pa.array(boxes, kind)),

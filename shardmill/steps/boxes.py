@@ -11,7 +11,15 @@ from shardmill.imaging.frames import Frame, WrongSize
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import ImageSettings
 from shardmill.messages import as_text
-from shardmill.records.annotations import ANNOTATION, BOXES, SIDES, stated_size, upright_frames
+from shardmill.records.annotations import (
+    ANNOTATION,
+    BOXES,
+    POINT,
+    POINT_TYPES,
+    SIDES,
+    stated_size,
+    upright_frames,
+)
 from shardmill.records.batch import Batch
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, WORKING
 
@@ -69,14 +77,19 @@ def with_boxes(batch: Batch, settings: ImageSettings) -> Batch:
             box.update(zip(SIDES, placed[0], strict=True))
             if "area" in box:
                 box["area"] *= placed[1]
+            if "keypoint_x" in box:
+                _place_keypoints(box, frame, annotation["in_fractions"])
             kept[-1].append(box)
     column = pa.array(kept, batch.fields[BOXES].type)
     added = {BOXES: (WORKING, column)}
     for field, values in zip(column.type.value_type, column.values.flatten(), strict=True):
         if field.name != "outline":
-            feature = _FEATURES[field.type]
+            offsets = column.offsets.to_numpy()
+            if field.name in POINT_TYPES:
+                offsets, values = offsets * field.type.list_size, values.flatten()
+            feature = _FEATURES[values.type]
             stored = values.cast(pa.float32(), safe=False) if feature == FLOAT else values
-            lists = pa.ListArray.from_arrays(column.offsets, stored)
+            lists = pa.ListArray.from_arrays(offsets, stored)
             added[field.name] = replace(feature, is_list=True), lists
     return batch.reject(problems).with_fields(added).with_dropped(dropped)
 
@@ -104,6 +117,24 @@ def place_box(box: Box, frame: Frame, in_fractions: bool = False) -> tuple[Box, 
         return "empty"
     # An object is taken to lose as much of its area to a crop as its box does.
     return Box(*(min(max(side, 0.0), 1.0) for side in shares)), stored.area / clipped.area
+
+
+def place_point(x: float, y: float, frame: Frame, in_fractions: bool) -> tuple[float, float] | None:
+    """The point in shares of the stored image, if it lies in that."""
+    width, height = frame.annotated if in_fractions else (1, 1)
+    if (stored := frame.map_point(x * width, y * height)) is None:
+        return None
+    width, height = frame.output
+    return min(max(stored[0] / width, 0.0), 1.0), min(max(stored[1] / height, 0.0), 1.0)
+
+
+def _place_keypoints(box: dict[str, Any], frame: Frame, in_fractions: bool) -> None:
+    """One that isn't in the stored image becomes unlabelled, which COCO writes as 0, 0, 0."""
+    xs, ys, marks = (box[name] for name in POINT)
+    for n, mark in enumerate(marks):
+        placed = place_point(xs[n], ys[n], frame, in_fractions) if mark else None
+        xs[n], ys[n], marks[n] = (*placed, mark) if placed else (0.0, 0.0, 0)
+    box["keypoint_count"] = len(marks) - marks.count(0)
 
 
 def _describe(box: Mapping[str, Any]) -> str:

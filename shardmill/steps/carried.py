@@ -1,10 +1,11 @@
-"""Columns that a row brings beside its image, and that describe it: boxes, sizes and masks.
+"""Columns that a row brings beside its image, and that describe it: boxes, keypoints, sizes, masks.
 
 They keep their names and follow the image. One that can't is refused, or if we only suspect what it
 holds, is warned of.
 """
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -20,17 +21,18 @@ from shardmill.imaging.geometry import Box
 from shardmill.imaging.prepare import StoredImage
 from shardmill.imaging.settings import ImageSettings, Size
 from shardmill.messages import as_text, listed
-from shardmill.records.annotations import BOX_TYPES, SIDES
+from shardmill.records.annotations import BOX_TYPES, POINT, POINT_TYPES, SIDES
 from shardmill.records.batch import Batch
 from shardmill.records.examples import is_list
 from shardmill.records.schema import WORKING, Feature, Schema, Shape, merge_shapes
-from shardmill.steps.boxes import CAUSES, FARTHEST, place_box
+from shardmill.steps.boxes import CAUSES, FARTHEST, place_box, place_point
 from shardmill.steps.layouts import PRESETS
 from shardmill.steps.masks import moved_masks
 
 Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
 _FIELDS = {name: field for preset in PRESETS.values() for name, field in preset.items()}
+_PER_BOX = {*BOX_TYPES, *POINT_TYPES}
 _MASKS = ("mask", "instance_masks")
 _PLACES = re.compile(
     r"(?<![a-z])(b?box(es)?|boundingbox(es)?|[xy][_ ]?(min|max|center|centre)|key_?points?"
@@ -53,8 +55,9 @@ def follow(
     if not names and not suspects:
         return batch, {}
     frames = _frames(batch, images, names, settings)
-    if names.keys() >= set(SIDES) and settings.size:  # Whole shares are no longer whole.
-        batch = _with_floats(batch, [names[side] for side in SIDES])
+    for group in (SIDES, POINT[:2]):
+        if names.keys() >= set(group) and settings.size:  # Whole shares are no longer whole.
+            batch = _with_floats(batch, [names[field] for field in group])
     batch = _with_descriptions(batch, images, names)
     if not frames:
         return batch, {}
@@ -62,12 +65,16 @@ def follow(
         warning = (
             f"The images are resized or turned upright, but {listed(map(repr, suspects), 8)} "
             "stays as given. Boxes follow their image as lists of shares from 0 to 1, in "
-            "image/object/bbox/xmin, ymin, xmax and ymax."
+            "image/object/bbox/xmin, ymin, xmax and ymax, and keypoints in "
+            "image/object/keypoint/x and y."
         )
         batch = replace(batch, notes=batch.notes + Counter([("warning", warning)]))
     problems: Problems = {}
+    if names.keys() >= set(POINT[:2]):
+        batch, problems = _with_keypoints(batch, frames, names)
     if names.keys() >= set(SIDES):
-        batch, problems = _with_boxes(batch, frames, names)
+        batch, found = _with_boxes(batch, frames, names)
+        problems = found | problems
     for field in names.keys() & _MASKS:
         batch, found = _with_masks(batch, images, frames, names[field], field)
         problems |= found
@@ -78,7 +85,7 @@ def stored_names(schema: Schema) -> dict[str, str]:
     """A bare name, such as xmin, may hold anything, unless it stands as we store it."""
     names = {}
     for name, feature in schema.features.items():
-        is_our_box = name in BOX_TYPES and feature.is_list and "box_class_name" in schema.features
+        is_our_box = name in _PER_BOX and feature.is_list and "box_class_name" in schema.features
         is_our_mask = name in _MASKS and feature.encoding == "image"
         if field := field_of(name, feature) or (name if is_our_box or is_our_mask else None):
             names[field] = name
@@ -87,8 +94,14 @@ def stored_names(schema: Schema) -> dict[str, str]:
 
 def per_box_features(schema: Schema) -> set[str]:
     names = stored_names(schema)
-    known = {names[field] for field in names.keys() & {*BOX_TYPES, "instance_masks"}}
+    known = {names[field] for field in names.keys() & {*_PER_BOX, "instance_masks"}}
     return known | {name for name in schema.features if name.startswith(("image/object/", "box_"))}
+
+
+def per_point_features(schema: Schema) -> set[str]:
+    """Those of `per_box_features` that have a run of values for each box."""
+    known = {name for field, name in stored_names(schema).items() if field in POINT_TYPES}
+    return known | {name for name in schema.features if name.startswith("image/object/keypoint/")}
 
 
 def _suspects(schema: Schema, names: Mapping[str, str]) -> list[str]:
@@ -156,7 +169,7 @@ def _with_boxes(
         _check_can_follow(batch, name, ("int64", "float"), "a list of numbers, not as an array")
     cells = {name: _cells(batch, name) for name in per_box_features(batch.schema)}
     has_area = area and batch.schema.features[area].type != "bytes"
-    problems, dropped = {}, []
+    problems, dropped, in_runs = {}, [], per_point_features(batch.schema)
     for row, frame in frames.items():
         lists = [cells[name][row] for name in sides]
         if cause := _unusable(lists):
@@ -174,10 +187,11 @@ def _with_boxes(
                 dropped.append({"source": source, "reason": found, "message": message})
         for name, column in cells.items():
             values = column[row]
+            run = len(values) // max(len(boxes), 1) if name in in_runs else 1
             if name in sides:
                 column[row] = [box[sides.index(name)] for box, _ in kept.values()]
-            elif len(values) == len(boxes) and not _is_packed(batch, name):
-                column[row] = [values[number] for number in kept]
+            elif len(values) == run * len(boxes) and not _is_packed(batch, name):
+                column[row] = [values[n * run + step] for n in kept for step in range(run)]
                 if name == area and has_area:
                     column[row] = [values[n] * factor for n, (_, factor) in kept.items()]
             elif values and len(kept) < len(boxes):
@@ -186,6 +200,37 @@ def _with_boxes(
     for name, column in cells.items():
         batch = _with_cells(batch, name, column)
     return batch.with_dropped(dropped), problems
+
+
+def _with_keypoints(
+    batch: Batch, frames: Mapping[int, Frame], names: Mapping[str, str]
+) -> tuple[Batch, Problems]:
+    own = [names.get(field) for field in (*POINT, "keypoint_count")]
+    for name in filter(None, own):
+        _check_can_follow(batch, name, ("int64", "float"), "a list of numbers, not as an array")
+    cells, problems = [_cells(batch, name) for name in own], {}
+    for row, frame in frames.items():
+        xs, ys, marks, counts = (column[row] for column in cells)
+        # Where there are no visibilities, NaN marks a point that isn't labelled.
+        labelled = [n for n, mark in enumerate(marks or map(math.isfinite, xs)) if mark]
+        if not len(xs) == len(ys) == len(marks or xs):
+            cause: str | None = "differ in length"
+        else:
+            cause = _unusable([[axis[n] for n in labelled] for axis in (xs, ys)])
+        if cause:
+            problems[row] = "bad_value", f"{listed(filter(None, own[:3]))} {cause}"
+            continue
+        for n in labelled:
+            placed = place_point(xs[n], ys[n], frame, in_fractions=True)
+            xs[n], ys[n] = placed or ((0.0, 0.0) if marks else (math.nan, math.nan))
+            if marks and not placed:
+                marks[n] = 0
+            if counts and not placed:
+                box = n * len(counts) // len(xs)
+                counts[box] = max(counts[box] - 1, 0)
+    for name, column in zip(own, cells, strict=True):
+        batch = _with_cells(batch, name, column) if name else batch
+    return batch, problems
 
 
 def _unusable(sides: Sequence[Sequence[float]]) -> str | None:

@@ -30,6 +30,7 @@ from shardmill.records.annotations import BOX_TYPES, BOXES, GEOMETRY, MASK, SIDE
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, WORKING, Feature, Labels, Schema
+from shardmill.steps import keypoint_dicts
 from shardmill.steps.base import apply_steps
 from shardmill.steps.boxes import FARTHEST, BoxStep
 from shardmill.steps.masks import MaskStep
@@ -129,8 +130,9 @@ def _annotations(batch: Batch, row: int) -> dict[str, Any]:
     starts = found["boxes"][:, :2]
     np.nextafter(starts, 0, out=starts, where=starts * size > np.round(starts * size, 9))
     for name in names:
-        if name not in (*SIDES, "box_label", "outline"):
+        if name not in (*SIDES, "box_label", "outline", *keypoint_dicts.FIELDS):
             found[name] = [box[name] for box in boxes]
+    found |= keypoint_dicts.to_keys(boxes, fields[BOXES].type.value_type, turn)
     if "outline" in names:
         if "height" in fields and batch.schema.features["image"] != IMAGE_DATA and turn == 1:
             size = Size(fields["width"][row].as_py(), fields["height"][row].as_py())
@@ -229,6 +231,7 @@ def _boxes(others: dict[str, Any]) -> dict[str, pa.Array]:
             f"'boxes' go from 0 to 1, but hold {farthest:g}. Divide pixels by the image's size."
         )
     columns = {side: pa.array(sides[:, n].astype(np.float64)) for n, side in enumerate(SIDES)}
+    columns |= keypoint_dicts.take_columns(others, len(sides))
     others.pop("box_label", None)
     if others.get("box_class_name") is None:
         others["box_class_name"] = []

@@ -20,6 +20,13 @@ _IMAGE = {
     "image/height": "height",
     "image/width": "width",
 }
+KEYPOINTS = {
+    "image/object/keypoint/x": "keypoint_x",
+    "image/object/keypoint/y": "keypoint_y",
+    "image/object/keypoint/visibility": "keypoint_visibility",
+    "image/object/keypoint/num": "keypoint_count",
+    "image/object/keypoint/text": "keypoint_name",
+}
 PRESETS = {
     "imagenet": {
         **_IMAGE,
@@ -41,6 +48,7 @@ PRESETS = {
             for name in ("is_crowd", "area", "difficult", "truncated", "view")
         },
         "image/object/mask": "instance_masks",
+        **KEYPOINTS,
     },
     "deeplab": {
         **_IMAGE,
@@ -75,7 +83,7 @@ def build_in_layout(batch: Batch, layout: str, stored: Mapping[str, str] | None)
     if layout == "imagenet":
         batch = _with_imagenet_fields(batch)
     if stored is None and layout in PRESETS:
-        lacked = set(_IF_PRESENT) - batch.schema.features.keys()
+        lacked = {*_IF_PRESENT, *KEYPOINTS.values()} - batch.schema.features.keys()
         stored = {name: field for name, field in PRESETS[layout].items() if field not in lacked}
     return build_examples(batch, stored)
 

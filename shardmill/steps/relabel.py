@@ -15,7 +15,7 @@ from shardmill.records.batch import Batch
 from shardmill.records.columns import as_texts, in_lists, items_of, rows_of_items
 from shardmill.records.schema import WORKING, Labels, Schema
 from shardmill.steps import stored
-from shardmill.steps.carried import per_box_features, stored_names
+from shardmill.steps.carried import per_box_features, per_point_features, stored_names
 from shardmill.steps.masks import renumbered_masks
 
 _NAMES = ("class_name", "synset")
@@ -138,7 +138,8 @@ class Relabel:
             items = {name: items_of(columns[name]) for name in others if name in columns}
             for role in roles.keys() & name_roles:
                 items[names[role]] = self._renamed(items_of(roles[role]))
-            kept, misfits = stored.without_items(columns, items, guide, found.is_kept)
+            in_runs = per_point_features(batch.schema)
+            kept, misfits = stored.without_items(columns, items, guide, found.is_kept, in_runs)
             changed.update(kept)
             if id_role in names:
                 changed[names[id_role]] = in_lists(guide, found.ids, found.is_kept)

@@ -16,7 +16,7 @@ from shardmill.records.columns import items_of, rows_of_items
 from shardmill.records.plan import Plan
 from shardmill.records.schema import INT, Labels, Schema
 from shardmill.steps import stored
-from shardmill.steps.carried import per_box_features, stored_names
+from shardmill.steps.carried import per_box_features, per_point_features, stored_names
 
 _SIZES = ("width", "height")
 _ROUNDING = 2**-22  # Of a side in float32. A box of just the least size must stay.
@@ -48,7 +48,8 @@ class DropSmallBoxes:
         width, height = ((sides[n + 2] - sides[n] + _ROUNDING) * sizes[n] for n in (0, 1))
         is_kept = ~(np.minimum(width, height) < self.pixels)
         changed = {name: items_of(columns[name]) for name in per_box & columns.keys()}
-        changes, problems = stored.without_items(columns, changed, guide, is_kept)
+        in_runs = per_point_features(batch.schema)
+        changes, problems = stored.without_items(columns, changed, guide, is_kept, in_runs)
         sources = batch.origin["source"].take(rows[~is_kept]).to_pylist()
         dropped = [
             {"source": as_text(at), "reason": "min_box", "message": f"a box of {w:.1f}×{h:.1f}"}

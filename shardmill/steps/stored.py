@@ -36,17 +36,25 @@ def matching_items(column: pa.Array, guide: pa.Array) -> tuple[Flags, Flags]:
 
 
 def without_items(
-    columns: Columns, items: Columns, guide: pa.Array, is_kept: Flags
+    columns: Columns, items: Columns, guide: pa.Array, is_kept: Flags, in_runs: Collection[str]
 ) -> tuple[dict[str, pa.Array], dict[int, tuple[str, str]]]:
-    """Columns of `items`, less those that the guide loses, and the rows where that is unclear."""
+    """Columns of `items`, less those that the guide loses, and the rows where that is unclear.
+
+    Those `in_runs` have a run of items for each of the guide's, as keypoints have for each box.
+    """
     changed, problems = {}, {}
+    guide_rows = rows_of_items(guide)
+    counts = np.bincount(guide_rows, minlength=len(guide))
     for name, values in items.items():
-        own, guided = matching_items(columns[name], guide)
-        flags = np.ones(len(own), bool)
-        flags[own] = is_kept[guided]
+        rows = rows_of_items(columns[name])
+        lengths = np.bincount(rows, minlength=len(guide))
+        runs = lengths // np.maximum(counts, 1) if name in in_runs else np.ones_like(counts)
+        fits = lengths == runs * counts
+        guided, flags = fits[guide_rows], np.ones(len(rows), bool)
+        flags[fits[rows]] = np.repeat(is_kept[guided], runs[guide_rows[guided]])
         changed[name] = in_lists(columns[name], values, flags)
-        has_value = rows_of_items(columns[name])[np.asarray(values.is_valid())]
-        for row in np.intersect1d(rows_of_items(guide)[~is_kept & ~guided], has_value).tolist():
+        has_value = rows[np.asarray(values.is_valid())]
+        for row in np.intersect1d(guide_rows[~is_kept & ~guided], has_value).tolist():
             problems[row] = "bad_value", f"{name!r} doesn't list one value for each box or label"
     return changed, problems
 

@@ -1,4 +1,4 @@
-"""A chunk's boxes as flat arrays, and its masks, whose samples are ids and not light."""
+"""A chunk's boxes and keypoints as flat arrays, and its masks, whose samples are ids."""
 
 import io
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.source import Pixels, SourceImage
 from shardmill.messages import as_text
+from shardmill.records.annotations import VISIBILITIES
 from shardmill.records.binary import offsets_of
 from shardmill.records.schema import WireType
 from shardmill.shards.model import Parsed
@@ -60,8 +61,7 @@ def find_boxes(parsed: Parsed, roles: BoxRoles | None) -> Boxes | None:
     counts = np.where((lengths == lengths[0]).all(axis=0), lengths[0], 0)
     if not counts.any():
         return None
-    rows = np.repeat(np.arange(parsed.count), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    rows, places = _positions(counts)
 
     def beside(name: str | None, kind: WireType) -> list[Any]:
         column = parsed.features.get(name or "", {}).get(kind)
@@ -75,6 +75,48 @@ def find_boxes(parsed: Parsed, roles: BoxRoles | None) -> Boxes | None:
     texts = {name: as_text(name) if name else None for name in set(names)}
     labels = beside(roles.label, "int64")
     return Boxes(rows, places, edges.astype(np.float64), labels, [texts[name] for name in names])
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """Of the records whose x, y and any visibilities are equally many, in row order."""
+
+    rows: NDArray[np.int64]
+    places: NDArray[np.int64]  # Each one's position in its record.
+    xy: NDArray[np.float64]
+    visibility: NDArray[np.float64]  # Where a record has none: 0 for NaN, and else 2.
+
+    def faults(self) -> dict[str, NDArray[np.bool_]]:
+        """A hidden point may lie just beyond the edge, and one that isn't labelled anywhere."""
+        is_inside = (np.abs(self.xy - 0.5) <= 0.5 + _ROUNDING).all(axis=1)
+        is_near = (np.abs(self.xy) < _LEAST_PIXELS).all(axis=1)
+        return {
+            "visibility": ~np.isin(self.visibility, VISIBILITIES),
+            "outside": ((self.visibility == 2) & ~is_inside) | ((self.visibility == 1) & ~is_near),
+        }
+
+
+def find_keypoints(parsed: Parsed, roles: BoxRoles | None) -> Keypoints | None:
+    """None where the chunk has none."""
+    columns = [_edge_column(parsed, name) for name in roles.keypoints[:3]] if roles else [None]
+    if any(column is None for column in columns[:2]):
+        return None
+    xs, ys, marks = (
+        np.zeros(parsed.count, int) if column is None else np.diff(offsets_of(column))
+        for column in columns
+    )
+    rows, places = _positions(np.where((xs == ys) & ((marks == xs) | (marks == 0)), xs, 0))
+    xy = np.column_stack([_taken(column, rows, places).to_numpy() for column in columns[:2]])
+    visibility = 2.0 * ~np.isnan(xy[:, 0])
+    if (is_marked := marks[rows] > 0).any():
+        visibility[is_marked] = _taken(columns[2], rows[is_marked], places[is_marked]).to_numpy()
+    return Keypoints(rows, places, xy.astype(np.float64), visibility)
+
+
+def _positions(counts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For records with so many items: each item's row, and its place in that."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
 
 
 def list_lengths(parsed: Parsed, name: str) -> NDArray[np.int64]:

@@ -14,7 +14,7 @@ from shardmill.shards.model import Chunk, Parsed
 from shardmill.shards.numbers import unpack_numbers
 from shardmill.shards.origins import Origins, read_origins
 from shardmill.shards.parse import parse_examples
-from shardmill.validation.annotations import Boxes, Mask, find_boxes
+from shardmill.validation.annotations import Boxes, Keypoints, Mask, find_boxes, find_keypoints
 from shardmill.validation.findings import MOST_EXAMPLES, Detail, Evidence, Example, Rows
 from shardmill.validation.pictures import Picture
 from shardmill.validation.roles import Roles
@@ -42,6 +42,10 @@ class DecodedChunk(Chunk):
         return find_boxes(self.parsed, self.roles.boxes)
 
     @cached_property
+    def keypoints(self) -> Keypoints | None:
+        return find_keypoints(self.parsed, self.roles.boxes)
+
+    @cached_property
     def origins(self) -> pa.RecordBatch:
         """A row of ORIGINS for each record."""
         return self._origins.as_table()
@@ -55,8 +59,8 @@ class DecodedChunk(Chunk):
         return read_origins(self, self.parsed)
 
     def is_annotated(self, row: int) -> bool:
-        has_box = self.boxes is not None and row in self.boxes.rows
-        return has_box or any(self.first_value(name, "bytes", row) for name in self.roles.masks)
+        is_drawn = any(found and row in found.rows for found in (self.boxes, self.keypoints))
+        return is_drawn or any(self.first_value(name, "bytes", row) for name in self.roles.masks)
 
     def column(self, name: str | None, kind: WireType) -> pa.Array | None:
         return self.parsed.features.get(name or "", {}).get(kind)

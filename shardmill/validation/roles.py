@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import Schema, WireType
@@ -23,6 +24,13 @@ INSTANCE_MASKS = "image/object/mask"
 _EDGES = tuple(f"image/object/bbox/{edge}" for edge in EDGES)
 _LABELS = ("image/object/class/label", "image/object/bbox/label")  # The second is ImageNet's.
 _NAME = "image/object/class/text"
+_POINTS: dict[str, tuple[str, WireType]] = {  # By the end of the usual name: the field and type.
+    "x": ("keypoint_x", "float"),
+    "y": ("keypoint_y", "float"),
+    "visibility": ("keypoint_visibility", "int64"),
+    "text": ("keypoint_name", "bytes"),
+    "num": ("keypoint_count", "int64"),
+}
 _EXTRAS: dict[str, WireType] = {
     "is_crowd": "int64",
     "area": "float",
@@ -36,6 +44,19 @@ _EXTRAS: dict[str, WireType] = {
 _LAST_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "path", "filename", "url", "sha256"}
 
 
+class KeypointRoles(NamedTuple):
+    """Lists with equally many values for each box, but for `labelled`, which has one."""
+
+    x: str
+    y: str
+    visibility: str
+    name: str
+    labelled: str
+
+
+_USUAL_POINTS = KeypointRoles(*(f"image/object/keypoint/{end}" for end in _POINTS))
+
+
 @dataclass(frozen=True)
 class BoxRoles:
     """Lists with a value for each box. Any of them may be absent from the records."""
@@ -45,6 +66,7 @@ class BoxRoles:
     class_name: str | None = None
     masks: str | None = None
     extras: tuple[str, ...] = ()
+    keypoints: KeypointRoles = _USUAL_POINTS
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -53,7 +75,7 @@ class BoxRoles:
 
 def usual_boxes(names: Collection[str]) -> BoxRoles | None:
     """`names` are from a sample, whose images may all happen to have no object."""
-    if "image/encoded" not in names and not any(edge in names for edge in _EDGES):
+    if not any(name in names for name in ("image/encoded", *_EDGES, _USUAL_POINTS.x)):
         return None
     label = next((name for name in _LABELS if name in names), None)
     label = label or _LABELS["image/class/synset" in names]
@@ -70,12 +92,15 @@ def listed_boxes(schema: Schema) -> BoxRoles | None:
 
     edges = tuple(filter(None, (stored(edge, "float") for edge in EDGES)))
     if len(edges) < len(EDGES):  # A copy of others' shards keeps their names.
-        return usual_boxes(schema.features) if _EDGES[0] in schema.features else None
+        is_usual = _EDGES[0] in schema.features or _USUAL_POINTS.x in schema.features
+        return usual_boxes(schema.features) if is_usual else None
     label, name = stored("box_label", "int64"), stored("box_class_name", "bytes")
     if edges == EDGES and not (label or name):  # A table's own columns, in any unit.
         return None
     extras = tuple(filter(None, (stored(*extra) for extra in _EXTRAS.items())))
-    return BoxRoles(edges, label, name, stored("instance_masks", "bytes"), extras)
+    points = zip(_POINTS.values(), _USUAL_POINTS, strict=True)
+    keypoints = KeypointRoles(*(stored(*own) or usual for own, usual in points))
+    return BoxRoles(edges, label, name, stored("instance_masks", "bytes"), extras, keypoints)
 
 
 def listed_mask(manifest: Manifest) -> str | None:

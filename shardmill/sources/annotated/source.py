@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import pyarrow as pa
 import xxhash
@@ -33,9 +33,11 @@ _IMAGES_PER_BATCH = 512
 class _Found:
     first: Place  # Of the units that have an image.
     extras: set[str]
+    points: int  # The most keypoints that a box has.
 
     def merge(self, other: "_Found") -> "_Found":
-        return _Found(min(self.first, other.first), self.extras | other.extras)
+        points = max(self.points, other.points)
+        return _Found(min(self.first, other.first), self.extras | other.extras, points)
 
 
 @dataclass
@@ -78,6 +80,7 @@ class AnnotatedSource(Source):
     def survey(self, unit: Unit) -> Survey:
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         extras: set[str] = set()
+        points = 0
         unstored = survey.details["unstored"] = UnstoredFields()
         # Images that one file names are looked up once, when they are read.
         listed = None if self.names_many_images else self._listed(unit)
@@ -87,6 +90,7 @@ class AnnotatedSource(Source):
                 survey.classes.update((image.split, box.class_name) for box in boxes)
                 survey.classes.setdefault((image.split, None), 0)  # A split may have no box.
                 extras.update(name for box in boxes for name in box.extras)
+                points = max([points, *(box.points for box in boxes)])
                 unstored.add(image.annotation, image.unstored)
                 unstored.add(image.annotation, (name for box in boxes for name in box.unstored))
             survey.items += len(images)
@@ -102,7 +106,7 @@ class AnnotatedSource(Source):
                     if entry and place not in listed
                 )
         if survey.items:
-            survey.details["annotated"] = _Found(unit.place, extras)
+            survey.details["annotated"] = _Found(unit.place, extras, points)
             survey.sizes = {} if self.options.shuffle else {unit.place: survey.items}
         return survey
 
@@ -111,8 +115,8 @@ class AnnotatedSource(Source):
         if (own := survey.details.get("annotated")) is None:
             return survey
         found = filter(None, (each.details.get("annotated") for each in merged))
-        extras = set().union(*(each.extras for each in found))
-        return replace(survey, details=survey.details | {"annotated": _Found(own.first, extras)})
+        whole = replace(reduce(_Found.merge, found, own), first=own.first)
+        return replace(survey, details=survey.details | {"annotated": whole})
 
     def plan(self, survey: Survey) -> Plan:
         names = {name for _, name in survey.classes if name is not None}
@@ -171,7 +175,7 @@ class AnnotatedSource(Source):
         """The annotations, for the steps that take them to the stored images."""
         ids, found = plan.details
         outline = {"outline"} if self.options.instance_masks else set()
-        return box_columns(images, ids, found.extras | outline)
+        return box_columns(images, ids, found.extras | outline, found.points)
 
     def _lots(self, unit: Unit) -> Iterator[list[AnnotatedImage]]:
         images = iter(self.annotated(unit))

@@ -19,6 +19,7 @@ class Categories:
     path: str
     names: dict[str, str] = field(default_factory=dict)  # By id.
     parents: dict[str, str] = field(default_factory=dict)  # Supercategories, by id.
+    keypoints: dict[str, tuple[str, ...]] = field(default_factory=dict)  # Their names, by id.
     used: set[str] = field(default_factory=set)  # The ids that annotations have.
 
     def add(self, category: dict[str, Any]) -> None:
@@ -27,7 +28,7 @@ class Categories:
             raise DataError(
                 f"{self.path}: the category {str(category)[:80]} needs an id and a name."
             )
-        name = class_name(str(name).encode("utf-8", "backslashreplace").decode())
+        name = class_name(_text(name))
         if self.names.setdefault(id_, name) != name:
             raise DataError(
                 f"{self.path}: the categories {self.names[id_]!r} and {name!r} both have the id "
@@ -35,12 +36,18 @@ class Categories:
             )
         if isinstance(parent := category.get("supercategory"), str):
             self.parents[id_] = parent
+        if isinstance(points := category.get("keypoints"), list):
+            self.keypoints[id_] = tuple(map(_text, points))
 
     def is_placeholder(self, id_: str) -> bool:
         """Id 0 may stand for the background, or as in Roboflow's exports for the whole project."""
         name = self.names[id_]
         is_parent = any(parent == name for child, parent in self.parents.items() if child != id_)
         return id_ == "0" and (is_parent or name.strip("_").lower() == "background")
+
+
+def _text(name: Any) -> str:
+    return str(name).encode("utf-8", "backslashreplace").decode()
 
 
 def large_id_warning(files: Sequence[Categories]) -> list[str]:

@@ -4,13 +4,13 @@ import json
 import math
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.settings import Size
 from shardmill.messages import listed
-from shardmill.records.annotations import LabelledBox
+from shardmill.records.annotations import LabelledBox, keypoint_extras
 from shardmill.sources.annotated.fields import (
     ROTATED,
     SEGMENTATION,
@@ -27,7 +27,7 @@ IMAGE_FIELDS = KnownFields(
 )
 _ANNOTATION_FIELDS = KnownFields(
     "id image_id category_id bbox area iscrowd segmentation num_keypoints isbbox color width "
-    "height milliseconds events attributes.rotation attributes.keyframe"
+    "height milliseconds events attributes.rotation attributes.keyframe keypoints"
 )
 
 
@@ -65,6 +65,8 @@ def essentials(annotation: dict[str, Any], with_outline: bool) -> dict[str, Any]
     kept = {key: annotation.get(key) for key in ("id", "category_id", "bbox", "area", "iscrowd")}
     if with_outline or not kept["bbox"]:
         kept["segmentation"] = annotation.get("segmentation")
+    if annotation.get("keypoints"):
+        kept["keypoints"] = annotation["keypoints"]
     unstored = list(_ANNOTATION_FIELDS.others(annotation))
     if not (with_outline or kept["bbox"]):
         unstored.append(SEGMENTATION)
@@ -78,9 +80,12 @@ def essentials(annotation: dict[str, Any], with_outline: bool) -> dict[str, Any]
 
 
 def labelled_box(
-    annotation: Mapping[str, Any], names: Mapping[str, str], with_outline: bool
+    annotation: Mapping[str, Any],
+    names: Mapping[str, str],
+    point_names: Mapping[str, Sequence[str]],
+    with_outline: bool,
 ) -> LabelledBox:
-    """`names` are the classes by category id. A ValueError says what is wrong."""
+    """Both kinds of names are by category id. A ValueError says what is wrong."""
     category = id_of(annotation["category_id"])
     others = [name for name in annotation["unstored"] if name != SEGMENTATION]
     if others and annotation["category_id"] is None:  # Such as a caption, or panoptic segments.
@@ -101,8 +106,28 @@ def labelled_box(
             box = around_turned(box, math.radians(_number(rotation)))
         except ValueError:
             raise ValueError(f"its rotation, {id_of(rotation)[:80]}, isn't a number") from None
-    extras = {"is_crowd": is_crowd, "area": area}
+    points = _keypoints(annotation.get("keypoints", []), point_names.get(category, ()))
+    extras = {"is_crowd": is_crowd, "area": area, **points}
     return LabelledBox(names[category], box, extras, outline, annotation["unstored"])
+
+
+def _keypoints(given: Any, names: Sequence[str]) -> dict[str, Any]:
+    if not given:
+        return {}
+    try:
+        numbers = list(map(_number, given if isinstance(given, list) else [None]))
+    except ValueError:
+        written = json.dumps(given)[:80]
+        raise ValueError(f"its keypoints, {written}, aren't a list of numbers") from None
+    if names and not any(numbers):
+        numbers = [0.0] * 3 * len(names)
+    if len(numbers) != 3 * (len(names) or len(numbers) // 3):
+        named = f", and its category names {len(names)}" if names else ""
+        raise ValueError(
+            f"its keypoints are {len(numbers)} numbers, but each has an x, a y and a "
+            f"visibility{named}"
+        )
+    return keypoint_extras(numbers, names)
 
 
 def _box(bbox: Any) -> Box:

@@ -174,11 +174,12 @@ class Coco(AnnotatedSource):
         )
         if image.problem:
             return image
-        names = self._index.contents[number].categories.names
+        categories = self._index.contents[number].categories
+        names = categories.names, categories.keypoints
         boxes: list[LabelledBox] = []
         for annotation in entry.annotations:
             try:
-                boxes.append(labelled_box(annotation, names, self.options.instance_masks))
+                boxes.append(labelled_box(annotation, *names, self.options.instance_masks))
             except ValueError as error:
                 message = f"{name}, annotation {id_of(annotation['id'])}: {error}"
                 return replace(image, problem=("bad_annotation", message))

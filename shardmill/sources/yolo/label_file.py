@@ -2,31 +2,44 @@
 
 import codecs
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from shardmill.imaging.geometry import Box
-from shardmill.records.annotations import LabelledBox
+from shardmill.records.annotations import VISIBILITIES, LabelledBox, keypoint_extras
 from shardmill.sources.annotated.errors import BadAnnotation
 from shardmill.sources.annotated.fields import POLYGON
 
 _LARGEST_SHARE = 1.5  # A box may stick out a little. Any more, and these are pixels.
-_VISIBILITIES = {0, 1, 2}  # Every third number of a pose.
 _OVERHANG = 0.05  # Of a box that is told from a polygon's first two points.
 _KEEP_THE_BOX = "to use a model's boxes, keep the first 5 numbers of each line"
 _IF_A_POLYGON = "if it is a polygon, repeat its first point at its end"
 
 
-def parse_yolo(data: bytes, names: Sequence[str], keypoints: int = 0) -> tuple[LabelledBox, ...]:
-    """`keypoints` is how many numbers follow each box in a pose data set."""
+@dataclass(frozen=True)
+class Pose:
+    """What follows each box in a pose data set."""
+
+    points: int = 0
+    numbers: int = 3  # Of each point: x, y and perhaps its visibility.
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # By class.
+
+
+def parse_yolo(data: bytes, names: Sequence[str], pose: Pose) -> tuple[LabelledBox, ...]:
+    keypoints = pose.points * pose.numbers
     boxes, lines = [], _lines(data)
     has_polygons = any(len(words) > 7 for _, words in lines)
     for number, words in lines:
         try:
             name, values = _class_name(words[0], names), list(map(_number, words[1:]))
             _check_shape(values, keypoints, has_polygons)
-            unstored = () if len(values) == 4 else ("keypoints" if keypoints else POLYGON,)
-            box = _box(values[:4] if keypoints else values)
-            boxes.append(LabelledBox(name, box, unstored=unstored))
+            if keypoints:
+                points = _points(values[4:] or [0] * keypoints, pose)
+                extras = keypoint_extras(points, pose.names.get(name, ()))
+                boxes.append(LabelledBox(name, _box(values[:4]), extras))
+            else:
+                unstored = () if len(values) == 4 else (POLYGON,)
+                boxes.append(LabelledBox(name, _box(values), unstored=unstored))
         except ValueError as error:
             raise BadAnnotation(f"line {number}: {error}") from None
     return tuple(boxes)
@@ -74,7 +87,7 @@ def _check_shape(values: list[float], keypoints: int, has_polygons: bool) -> Non
     if keypoints or count == 4:
         return
     may_be_box = count > 4 and _is_box(values[:4]) and values[:2] != values[-2:]
-    if count > 4 and count % 3 == 1 and (marks := set(values[6::3])) <= _VISIBILITIES:
+    if count > 4 and count % 3 == 1 and (marks := set(values[6::3])) <= set(VISIBILITIES):
         is_sure = count % 2 or 2 in marks
         if is_sure or may_be_box:
             raise ValueError(
@@ -104,9 +117,24 @@ def _is_box(values: list[float]) -> bool:
     return min(width, height) > 0 and reach <= 0.5 + _OVERHANG
 
 
-def _box(values: list[float]) -> Box:
+def _points(values: Sequence[float], pose: Pose) -> list[float]:
+    """With no visibility, a point that isn't labelled is written as 0 0, or as negative."""
+    points: list[float] = []
+    for start in range(0, len(values), pose.numbers):
+        x, y, *given = values[start : start + pose.numbers]
+        mark = given[0] if given else 2 * (min(x, y) >= 0 and max(x, y) > 0)
+        _check_shares([x, y] if mark else [0])
+        points += x, y, mark
+    return points
+
+
+def _check_shares(values: list[float]) -> None:
     if (largest := max(map(abs, values))) > _LARGEST_SHARE:
         raise ValueError(f"{largest:g} looks like pixels, but YOLO's numbers go from 0 to 1")
+
+
+def _box(values: list[float]) -> Box:
+    _check_shares(values)
     if len(values) == 4:
         x, y, width, height = values
         return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2)

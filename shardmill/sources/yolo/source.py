@@ -105,7 +105,7 @@ class Yolo(BoxSource):
 
     def with_boxes(self, image: AnnotatedImage, item: Item, warnings: list[str]) -> AnnotatedImage:
         data = read_annotation(self.tree, item.annotation) if item.annotation else b""
-        boxes = parse_yolo(data, self.config.names, self.config.keypoints)
+        boxes = parse_yolo(data, self.config.names, self.config.pose)
         return replace(image, boxes=boxes, in_fractions=True)
 
     def _is_label_file(self, file: File) -> bool:

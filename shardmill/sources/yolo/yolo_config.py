@@ -15,9 +15,11 @@ from shardmill.sources.annotated.pairs import is_role
 from shardmill.sources.annotated.splits import tails
 from shardmill.sources.labels import check_ids, class_name, listed_classes
 from shardmill.sources.split_names import split_named
+from shardmill.sources.yolo.label_file import Pose
 from shardmill.storage.text import read_text
 
 CONFIG_EXTENSIONS = (".yaml", ".yml", ".data")
+_MOST_POINTS = 10_000
 _SPLITS = ("train", "val", "valid", "validation", "test")
 
 
@@ -26,7 +28,7 @@ class YoloConfig:
     path: str = field(default="", compare=False)
     names: tuple[str, ...] = ()  # By YOLO's id, with "" in the gaps.
     places: tuple[tuple[str, str], ...] = ()  # A split, and a folder or a list that it has.
-    keypoints: int = 0  # How many numbers follow each box.
+    pose: Pose = field(default_factory=Pose)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
 
@@ -79,8 +81,8 @@ def read_config(path: str) -> YoloConfig:
     count = settings.get("nc") or settings.get("classes")
     if names and isinstance(count, str) and count.isdecimal() and int(count) != len(names):
         raise UsageError(f"{path} counts {count} classes, but names {len(names)}. Correct one.")
-    keypoints = _keypoints(path, settings.get("kpt_shape"))
-    return YoloConfig(path, names, tuple(places), keypoints, tuple(warnings))
+    pose = _pose(path, settings.get("kpt_shape"), settings.get("kpt_names") or {}, names)
+    return YoloConfig(path, names, tuple(places), pose, tuple(warnings))
 
 
 def _yaml_settings(path: str) -> dict[str, Any]:
@@ -130,12 +132,22 @@ def _checked(path: str, given: list[str]) -> tuple[str, ...]:
     return names if first else ()
 
 
-def _keypoints(path: str, shape: Any) -> int:
+def _pose(path: str, shape: Any, given: Any, classes: tuple[str, ...]) -> Pose:
     if not shape:
-        return 0
-    if not (isinstance(shape, list) and len(shape) == 2 and all(str(n).isdecimal() for n in shape)):
-        raise UsageError(f"{path}: kpt_shape must be two numbers, such as [17, 3].")
-    return int(shape[0]) * int(shape[1])
+        return Pose()
+    count, numbers = map(str, shape) if isinstance(shape, list) and len(shape) == 2 else ("", "")
+    if not (count.isdecimal() and int(count) <= _MOST_POINTS and numbers in ("2", "3")):
+        raise UsageError(
+            f"{path}: kpt_shape must be two numbers, such as [17, 3]: up to {_MOST_POINTS:,} "
+            "points, and 2 or 3 values for each."
+        )
+    by_id = {str(id_): name for id_, name in enumerate(classes)}
+    names = {}
+    for key, own in given.items() if isinstance(given, dict) else ((id_, given) for id_ in by_id):
+        if not isinstance(own, list) or len(own) != int(count):
+            raise UsageError(f"{path}: kpt_names must list {count} names for each class.")
+        names[by_id.get(str(key), str(key))] = tuple(map(str, own))
+    return Pose(int(count), int(numbers), names)
 
 
 def _find(config: str, base: str, entry: str) -> str | None:

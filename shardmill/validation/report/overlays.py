@@ -1,4 +1,4 @@
-"""A record's boxes and masks, drawn over its thumbnail."""
+"""A record's boxes, keypoints and masks, drawn over its thumbnail."""
 
 import colorsys
 import zlib
@@ -19,6 +19,7 @@ _OPACITY = 0.5
 _LUMA = (0.299, 0.587, 0.114)
 _MOST_NAMED = 12  # Of a record's boxes. In a crowd, only each class's first box is named.
 _LONGEST_NAME = 24
+_DOT = 2  # The radius of a keypoint.
 _FONT_SIZE, _TAG_HEIGHT = 10, 12
 
 
@@ -63,7 +64,23 @@ def annotated(
         _tint(pixels, plane != 0, np.array(id_color(number)))
     image = Image.fromarray(pixels)
     _draw_boxes(image, list(_boxes(chunk, row, labels)))
+    _draw_keypoints(image, chunk, row)
     return image
+
+
+def _draw_keypoints(image: Image.Image, chunk: DecodedChunk, row: int) -> None:
+    """A dot for a point that is seen, and a ring for a hidden one. Each point has its colour."""
+    if not (points := chunk.keypoints):
+        return
+    draw, own = ImageDraw.Draw(image), points.rows == row
+    boxes = np.count_nonzero(chunk.boxes.rows == row) if chunk.boxes else 0
+    width = max(1, int(own.sum()) // max(1, boxes))
+    is_shown = own & (points.visibility > 0) & (np.abs(points.xy - 0.5) < 1).all(axis=1)
+    for point in np.flatnonzero(is_shown).tolist():
+        x, y = (points.xy[point] * image.size).astype(int).tolist()
+        color = id_color(int(points.places[point]) % width)
+        fill, outline = (None, color) if points.visibility[point] == 1 else (color, "black")
+        draw.ellipse((x - _DOT, y - _DOT, x + _DOT, y + _DOT), fill, outline)
 
 
 def _planes(

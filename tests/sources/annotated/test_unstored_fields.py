@@ -56,7 +56,7 @@ def test_a_turned_box_gives_the_box_around_its_corners(tmp_path, turned):
 @pytest.mark.parametrize(
     ("files", "named"),
     [
-        (coco(keypoints=[1, 2, 2], num_keypoints=1), "keypoints (1, as in x.json)"),
+        (coco(face_kpts=[1, 2, 2]), "face_kpts (1, as in x.json)"),
         (coco(attributes={"brand": "Bic"}), "attributes.brand"),
         (coco(rotation=30), "rotation"),
         (coco(segmentation=[[1, 2, 3, 4, 5, 6]], attributes={"rotation": 9}), "attributes.rot"),

@@ -88,7 +88,7 @@ def test_a_label_never_goes_to_a_namesake_in_another_folder(tmp_path):
 def test_polygons_and_poses_give_their_boxes(tmp_path):
     assert one(tmp_path, "1 0.25 0.5 0.75 0.4 0.5 0.6").boxes["images/a.jpg"] == DOG
     posed = one(tmp_path, f"{LINE.strip()} 0.1 0.1", "kpt_shape: [1, 2]")
-    assert posed.boxes["images/a.jpg"] == DOG and "keypoints" in posed.warnings
+    assert posed.boxes["images/a.jpg"] == DOG and not posed.warnings
 
 
 @pytest.mark.parametrize(
