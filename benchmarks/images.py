@@ -1,6 +1,8 @@
 """The checks on converting photos: pixels, busy cores, memory and repeatable bytes."""
 
 import hashlib
+import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +76,25 @@ def map_photos(settings: Settings) -> Result:
     return Result(title, usages, f"{mapped / plain:.2f}× as long")
 
 
+def zipped(settings: Settings) -> Result:
+    """10,000 photos in a zip, against their folder."""
+    source, count = folder_of(settings, photos.WEB)
+    with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
+        path = Path(scratch, "photos.zip")
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for file in sorted(source.rglob("*")):
+                archive.write(file, "photos" / file.relative_to(source))
+        warm(source)
+        contenders = [
+            Contender("folder", convert(source, *TO_JPEG), count),
+            Contender("zip", convert(path, *TO_JPEG), count),
+        ]
+        usages = race(settings, contenders)
+    folder, packed = (usage.wall_seconds for usage in usages.values())
+    title = f"{count:,} photos in a zip, against their folder"
+    return Result(title, usages, f"{packed / folder:.2f}× as long")
+
+
 def map_memory(settings: Settings) -> Result:
     """Two workers' memory with that --map, at 1,000 and at 10,000 files."""
     return _memory_growth(settings, 1_000, *MAP, what="with `--map` for")
@@ -97,7 +118,7 @@ def same_bytes(settings: Settings) -> Result:
     return Result("shards of one worker and two", usages, "the same bytes")
 
 
-CASES = [pixels, one_shard, memory, memory_large, map_photos, map_memory, same_bytes]
+CASES = [pixels, one_shard, memory, memory_large, map_photos, zipped, map_memory, same_bytes]
 
 
 def _memory_growth(settings: Settings, smaller: int, *options: str, what: str = "for") -> Result:

@@ -20,6 +20,10 @@ DEPTH = 32  # Of a JSON row, and of YAML.
 YAML_VALUES = 1_000_000  # With every alias written out.
 TEXT_FILE_BYTES = 64 * MB  # What is read whole: a config, a class list, one image's boxes.
 
+ARCHIVE_MEMBERS = 2_500_000  # Holds ImageNet with its boxes. Each process keeps their index.
+# An archive may expand so many times, or to this size if that is more.
+ARCHIVE_EXPANSION, ARCHIVE_FREE_BYTES = 200, 256 * MB
+
 
 class TooManyColumns(DataError):
     """Raised without the file's name, which the reader's caller adds."""

@@ -13,6 +13,7 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
+from shardmill.storage.damage import DamagedFile
 
 Problem = tuple[str, str]  # A reason and a message.
 # An image and its SHA-256, if asked for, or a reason and a message; then the file's own hash.
@@ -91,6 +92,8 @@ def _content(file: str | bytes) -> bytes | Problem:
     except BadImage as error:
         return error.reason, error.message
     # Any other OSError is the disk's or the network's fault, and must not become a reject.
+    except DamagedFile as error:
+        return "unreadable", error.strerror
     except FileNotFoundError:
         return "missing", "there is no such file"
     except PermissionError:

@@ -13,7 +13,7 @@ from shardmill.config.convert import ConvertOptions, registry
 from shardmill.errors import SurroundingsError, blaming_surroundings
 from shardmill.jobs.progress import progress_for
 from shardmill.result import Launched
-from shardmill.storage import s3_flags
+from shardmill.storage import mounts, s3_flags
 from shardmill.workers import helpers
 from shardmill.workers.monitor import Monitor
 
@@ -67,8 +67,10 @@ def _expects_helpers(call: ConvertCall) -> bool:
 
 
 def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Outcome | Launched":
-    from shardmill.output import outcome
+    from shardmill.jobs import tarballs
+    from shardmill.output import outcome, staging
     from shardmill.output.like import first_clash
+    from shardmill.output.reuse import state
     from shardmill.pipelines import convert
     from shardmill.pipelines.launch import preflight, run
     from shardmill.pipelines.launch.target import find_target
@@ -96,17 +98,20 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
                 f"{like.folder} has {clash}, but {call.output} keeps its own ids. To take the "
                 "others, pass --overwrite."
             )
+        digest = tarballs.digest_of(call) if target.waits else None
+        if digest and (unchanged := state.outcome_by_digest(destination, digest)):
+            staging.tidy(destination, published=True)
+            return unchanged
+        new_scratch = partial(_scratch, destination, cleanup)
+        archives = cleanup.enter_context(mounts.mounting(new_scratch))
         earlier = destination.earlier_labels
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.
             earlier = ()
         if isinstance(call.source, str) and not options.query:
             first: str | Source = call.source
         else:
-            scratch = destination.fresh_path("source")
-            if options.dry_run:  # It must not touch OUTPUT.
-                scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
             spill = open_database if options.query else open_memory
-            first = spill(call.source, scratch, options, () if options.add else earlier)
+            first = spill(call.source, new_scratch(), options, () if options.add else earlier)
         source: Source
         if options.add:
             merged = open_merged(first, folder, options, earlier, destination.continues)
@@ -118,7 +123,7 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
         if target.waits and not (options.dry_run or source.has_images):
             cleanup.callback(_discard_staging, destination)
         if not options.quiet:
-            messages.say(f"Format: {source.describe()}")
+            messages.say(f"Format: {archives.shown(source.describe())}")
         monitor = Monitor(None if options.quiet or options.dry_run else progress_for())
         build = partial(
             convert.build,
@@ -128,6 +133,8 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
         )
         try:
             if launched := run.run(build, target, options, monitor):
+                for warning in archives.warnings:
+                    messages.warn(warning)
                 written = f"The job writes {storage.join(call.output, 'manifest.json')} last."
                 return replace(launched, message=f"{launched.message}\n{written}")
         except Exception:
@@ -135,9 +142,26 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
             if outcome.recorded(folder, destination.run_id) is None:
                 raise
         result: Outcome | None = monitor.result or outcome.recorded(folder, destination.run_id)
-    if result is None:
-        raise SurroundingsError(f"{folder}: the job ended without publishing anything.")
+        if result is None:
+            raise SurroundingsError(f"{folder}: the job ended without publishing anything.")
+        result = _as_shown(result, archives)
+        if digest and not result.failure and tarballs.is_self_contained(source):
+            state.save_digest(destination, digest, result)
+            staging.tidy(destination, published=True)
     return result
+
+
+def _scratch(destination: "Destination", cleanup: contextlib.ExitStack) -> str:
+    if destination.options.dry_run:  # It must not touch OUTPUT.
+        return cleanup.enter_context(tempfile.TemporaryDirectory(prefix="shardmill-"))
+    return destination.fresh_path("source")
+
+
+def _as_shown(outcome: "Outcome", archives: mounts.Mounts) -> "Outcome":
+    warnings = dict.fromkeys([*archives.warnings, *map(archives.shown, outcome.warnings)])
+    failure = outcome.failure and archives.shown(outcome.failure)
+    first = {reason: archives.shown(text) for reason, text in outcome.first_rejections.items()}
+    return replace(outcome, warnings=list(warnings), failure=failure, first_rejections=first)
 
 
 def _discard_staging(destination: "Destination") -> None:

@@ -18,6 +18,8 @@ from shardmill.shards import names
 from shardmill.steps.fixes import CHANGED, MATCHED, MOVED, fixes_in
 from shardmill.steps.images import REUSED
 
+_ARCHIVES = (".zip", ".tar", ".tgz")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -65,6 +67,11 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
     warnings += filter(
         None, [shared_groups(tally), missing_classes(tally, options, plan is not None)]
     )
+    if kinds := [kind for kind in _ARCHIVES if plan and kind in plan.skipped]:
+        warnings.append(
+            f"Skipped the {' and '.join(kinds)} files in SOURCE. To read an archive, name it as "
+            "SOURCE, or with --add or --from."
+        )
     if fixes := fixes_in(plan):
         warnings += fixes.mismatches(tally.noted(MATCHED))
     if made := [n for n, split in splits.items() if split.records == tally.notes[MOVED, n]]:

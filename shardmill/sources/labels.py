@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from shardmill import limits, storage
+from shardmill import limits
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.messages import as_text, listed
 from shardmill.records.schema import Labels
 from shardmill.sources.class_tables import class_table
 from shardmill.steps.class_choice import Choice, chosen_by
+from shardmill.storage import mounts
 from shardmill.storage.text import read_text
 
 MAX_ID = limits.CLASS_ID
@@ -62,7 +63,7 @@ class Numbering:
             )
         if file is None:
             return cls(earlier, first=first, like=like)
-        fixed = read_classes(storage.resolve(file), first, has_background)
+        fixed = read_classes(mounts.resolve(file), first, has_background)
         ids = {name: number for number, name in enumerate(fixed)}
         for number, name in enumerate(earlier):
             if name is not None and ids.get(name, number) != number:

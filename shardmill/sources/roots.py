@@ -9,19 +9,27 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
+from shardmill.shards.names import container_of
+from shardmill.shards.naming import is_numbered_tar
+from shardmill.storage import mounts
+from shardmill.storage.archives import inside
 from shardmill.storage.globs import as_key, split_glob
 from shardmill.storage.tree import Folder, Tree, is_within
 
 
 def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
-    added = {split: storage.resolve(place) for split, place in (options.from_ or {}).items()}
-    folder, pattern = split_glob(path)
-    roots = {"": folder, **added}
     written = storage.identity(output) if output else None  # A user's ReadSource has none.
+    given = {split: storage.resolve(place) for split, place in (options.from_ or {}).items()}
+    for place in (path, *given.values()):
+        if written and mounts.archive_in(place) and is_within(storage.identity(place), written):
+            raise UsageError(f"{place} is OUTPUT, or lies inside it. Choose another OUTPUT.")
+    added = {split: _entered(place, options) for split, place in given.items()}
+    folder, pattern = split_glob(_entered(path, options))
+    roots = {"": folder, **added}
     for root in roots.values():
         if not storage.exists(root):
             raise UsageError(f"{root}: no such file or folder.")
-        if written and is_within(storage.identity(root), written):
+        if written and is_within(storage.identity(root), written) and not inside.holds(root):
             raise UsageError(f"{root} is OUTPUT, or lies inside it. Choose another OUTPUT.")
     if len(set(map(storage.identity, roots.values()))) < len(roots):
         raise UsageError("--from names a place that another split already comes from.")
@@ -39,6 +47,12 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
     if pattern and not any(tree.walk(Folder(""))):
         raise UsageError(f"{path}: no such file or folder, and no file matches it as a pattern.")
     return tree
+
+
+def _entered(path: str, options: ConvertOptions) -> str:
+    """An archive is the folder that it holds, unless it is a WebDataset shard."""
+    is_shard = options.format == "webdataset" if options.format else is_numbered_tar(path)
+    return path if is_shard and container_of(path) == "webdataset" else mounts.resolve(path)
 
 
 def _keys_of(fixes: Sequence[str], roots: dict[str, str]) -> Iterator[str]:

@@ -6,15 +6,34 @@ Paths are always literal, never globs. A failure is an OSError that names its pa
 import hashlib
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Protocol, TypeVar
 
 from shardmill.storage import local, remote, threads, urls
+from shardmill.storage.archives import inside
 from shardmill.storage.entry import Entry as Entry
 from shardmill.storage.local import naming as naming
 from shardmill.storage.urls import is_remote as is_remote
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class _Reader(Protocol):
+    def exists(self, path: str, /) -> bool: ...
+    def is_file(self, path: str, /) -> bool: ...
+    def is_folder(self, path: str, /) -> bool: ...
+    def list_folder(self, path: str, /) -> tuple[list[str], Iterator[Entry]]: ...
+    def describe(self, folder: str, name: str, /) -> Entry: ...
+    def read(self, path: str, start: int, size: int, /) -> bytes: ...
+    def open_file(self, path: str, /) -> BinaryIO: ...
+
+
+def _reader(path: str) -> _Reader:
+    if inside.holds(path):
+        return inside
+    if is_remote(path):
+        return remote
+    return local
 
 
 def resolve(path: str | os.PathLike[str]) -> str:
@@ -38,29 +57,31 @@ def overlapped(
 
 def identity(path: str) -> str:
     """The same text for every path that leads to one folder."""
+    if inside.holds(path):
+        return inside.identity(path)
     return path.rstrip("/") if is_remote(path) else local.identity(path)
 
 
 def exists(path: str) -> bool:
-    return (remote.exists if is_remote(path) else local.exists)(path)
+    return _reader(path).exists(path)
 
 
 def is_file(path: str) -> bool:
-    return (remote.is_file if is_remote(path) else local.is_file)(path)
+    return _reader(path).is_file(path)
 
 
 def is_folder(path: str) -> bool:
-    return (remote.is_folder if is_remote(path) else local.is_folder)(path)
+    return _reader(path).is_folder(path)
 
 
 def list_folder(path: str) -> tuple[list[str], Iterator[Entry]]:
     """A folder's subfolders and its files, each sorted. Links are followed."""
-    return (remote.list_folder if is_remote(path) else local.list_folder)(path)
+    return _reader(path).list_folder(path)
 
 
 def describe(folder: str, name: str) -> Entry:
     """A file that isn't there is a broken link."""
-    return (remote.describe if is_remote(folder) else local.describe)(folder, name)
+    return _reader(f"{folder}/{name}").describe(folder, name)
 
 
 def describe_all(paths: Iterable[str]) -> Iterator[tuple[str, Entry]]:
@@ -70,22 +91,22 @@ def describe_all(paths: Iterable[str]) -> Iterator[tuple[str, Entry]]:
         folder, _, name = path.rpartition("/")
         by_folder.setdefault(folder, []).append(name)
     for folder, names in by_folder.items():
-        if is_remote(folder):
+        if _reader(folder) is remote:
             entries = remote.describe_all(folder, sorted(names))
         else:
-            entries = (local.describe(folder, name) for name in names)
+            entries = (describe(folder, name) for name in names)
         yield from ((f"{folder}/{entry.name}", entry) for entry in entries)
 
 
 def read(path: str, start: int = 0, size: int = -1) -> bytes:
     threads.on_open.get()(path)
-    return (remote.read if is_remote(path) else local.read)(path, start, size)
+    return _reader(path).read(path, start, size)
 
 
 def open_file(path: str) -> BinaryIO:
     """A seekable stream, for libraries that read a file piece by piece."""
     threads.on_open.get()(path)
-    return (remote.open_file if is_remote(path) else local.open_file)(path)
+    return _reader(path).open_file(path)
 
 
 def sha256_of(path: str) -> str:

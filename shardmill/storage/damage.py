@@ -3,11 +3,20 @@
 import contextlib
 from collections.abc import Iterator
 
-from shardmill.errors import ShardmillError
+from shardmill.errors import DataError, ShardmillError
 
 
 class Damage(Exception):
     """In the library's words, on one line."""
+
+
+class DamagedFile(DataError):
+    """Storage itself can tell, by a checksum. It is a fault of that one file."""
+
+    strerror = "its bytes in the archive are damaged (bad CRC); download or pack it again"
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: {self.strerror}."
 
 
 @contextlib.contextmanager

@@ -5,6 +5,11 @@ from typing import Literal
 
 Kind = Literal["file", "broken_link", "special"]
 
+_LITTER = frozenset(
+    {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
+    | {"system volume information"}
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -12,3 +17,8 @@ class Entry:
     size: int
     kind: Kind
     stamp: str = ""  # Changes whenever the content may have.
+
+
+def is_hidden(key: str) -> bool:
+    """Or left by an operating system: itself, or a folder above it."""
+    return "/." in f"/{key}" or not _LITTER.isdisjoint(key.lower().split("/"))

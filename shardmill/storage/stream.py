@@ -12,9 +12,11 @@ _MOST_BYTES = 4 * 2**20
 class RangeReader(io.RawIOBase):
     """Fetches little after a seek, and more and more while the reads follow on from each other."""
 
-    def __init__(self, url: str, size: int, fetch: Callable[[int, int], bytes]) -> None:
+    def __init__(
+        self, url: str, size: int, fetch: Callable[[int, int], bytes], least: int = _FIRST_BYTES
+    ) -> None:
         self.name = url
-        self._size, self._fetch = size, fetch
+        self._size, self._fetch, self._least = size, fetch, least
         self._position = self._start = 0
         self._held = b""
         self._failure: OSError | None = None
@@ -60,7 +62,7 @@ class RangeReader(io.RawIOBase):
     def _refill(self, wanted: int) -> None:
         follows_on = self._position == self._start + len(self._held)
         ahead = min(4 * len(self._held), _MOST_BYTES) if follows_on else 0
-        size = min(max(wanted, ahead, _FIRST_BYTES), self._size - self._position)
+        size = min(max(wanted, ahead, self._least), self._size - self._position)
         try:
             data = self._fetch(self._position, size)
             if len(data) != size:

@@ -11,12 +11,8 @@ from dataclasses import dataclass, field
 import xxhash
 
 from shardmill import storage
+from shardmill.storage.entry import is_hidden
 from shardmill.storage.globs import filter_matcher, filter_matchers, shell_matcher
-
-_LITTER = frozenset(
-    {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
-    | {"system volume information"}
-)
 
 _Listing = tuple[list[str], Iterator[storage.Entry]]
 _listings = contextvars.ContextVar[dict[str, _Listing] | None]("listings", default=None)
@@ -91,7 +87,7 @@ class Tree:
         """Hidden, left by an operating system, or excluded: itself or by a folder above it."""
         if self._filters("--exclude", self.exclude, key):
             return True
-        return "/." in f"/{key}" or not _LITTER.isdisjoint(key.lower().split("/"))
+        return is_hidden(key)
 
     def _filters(self, flag: str, patterns: tuple[str, ...], key: str) -> bool:
         if not patterns or not filter_matcher(patterns, self.exact)(key):

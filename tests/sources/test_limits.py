@@ -80,6 +80,9 @@ def test_the_page_states_every_limit():
         "ROW_BYTES": ("a CSV or JSON row", f"{limits.ROW_BYTES // MB} MB"),
         "XLSX_ROW_BYTES": ("an xlsx row", f"{limits.XLSX_ROW_BYTES // MB} MB"),
         "EMPTY_ROWS": ("an array with no values", f"{limits.EMPTY_ROWS:,} rows"),
+        "ARCHIVE_MEMBERS": ("an archive", f"{limits.ARCHIVE_MEMBERS:,} members"),
+        "ARCHIVE_EXPANSION": ("an unpacked archive", f"{limits.ARCHIVE_EXPANSION} times"),
+        "ARCHIVE_FREE_BYTES": ("an unpacked archive", f"{limits.ARCHIVE_FREE_BYTES // MB} MB"),
         "DEPTH": ("YAML", f"{limits.DEPTH} levels"),
         "YAML_VALUES": ("YAML", f"{limits.YAML_VALUES:,} values"),
         "TEXT_FILE_BYTES": (

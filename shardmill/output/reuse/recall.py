@@ -21,6 +21,7 @@ from shardmill.shards.read import read_shard
 from shardmill.steps.cache import CacheEntry
 from shardmill.steps.catalog import Holder
 from shardmill.steps.images import REUSED, ResizeStep, with_images
+from shardmill.storage.damage import DamagedFile
 
 _BATCH_BYTES = 4 * 2**20
 _ROWS_PER_BATCH = 512
@@ -86,7 +87,7 @@ def _unchanged(batch: Batch, entries: Sequence[CacheEntry]) -> list[bool]:
 def _hash(path: str) -> bytes | None:
     try:
         return hash_content(storage.read(path))
-    except (FileNotFoundError, PermissionError):  # The image step will report it.
+    except (FileNotFoundError, PermissionError, DamagedFile):  # The image step will report it.
         return None
 
 

@@ -14,8 +14,9 @@ from shardmill.output.destination import Destination
 from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
 from shardmill.records.plan import Plan
+from shardmill.records.schema import Schema
 from shardmill.shards import names
-from shardmill.shards.manifest import Manifest, Shard
+from shardmill.shards.manifest import Manifest, Shard, read_manifest
 from shardmill.steps import versions
 from shardmill.steps.base import steps_for
 
@@ -61,6 +62,30 @@ def settle(plan: Plan, destination: Destination) -> Plan:
         and _has_origins(destination.folder, manifest)
     )
     return replace(plan, is_settled=is_settled)
+
+
+def save_digest(destination: Destination, digest: int, outcome: Outcome) -> None:
+    """Let a digest that is known before the source is opened stand for the survey's."""
+    manifest = read_manifest(destination.folder)
+    state = _read(destination.folder, manifest) if manifest else None
+    if manifest and state and state.inputs:
+        save(destination, manifest, inputs_of(destination, _plan_of(digest, outcome)), outcome)
+
+
+def outcome_by_digest(destination: Destination, digest: int) -> Outcome | None:
+    """Where `save_digest` was given the same one, and there is nothing to do."""
+    manifest = destination.continues
+    state = _read(destination.folder, manifest) if manifest else None
+    if state is None:
+        return None
+    plan = settle(_plan_of(digest, state.outcome), destination)
+    return settled_outcome(destination, plan) if plan.is_settled else None
+
+
+def _plan_of(digest: int, outcome: Outcome) -> Plan:
+    counts = outcome.splits, outcome.rejected
+    items = sum(sum(each.values()) for each in counts) - outcome.added
+    return Plan("", items, 0, outcome.skipped, {}, Schema({}), (), None, digest)
 
 
 def _has_origins(folder: str, manifest: Manifest) -> bool:

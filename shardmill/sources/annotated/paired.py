@@ -18,6 +18,7 @@ from shardmill.sources.annotated.splits import added_split
 from shardmill.sources.base import Survey, Unit
 from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import check_splits
+from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Folder
 
 _IMAGES_PER_UNIT = 256
@@ -126,7 +127,7 @@ class BoxSource(AnnotatedSource):
         except BadAnnotation as error:
             return replace(image, problem=("bad_annotation", as_text(f"{name}, {error}")))
         # Any other OSError is the disk's or the network's fault, and must not become a reject.
-        except (FileNotFoundError, PermissionError) as error:
+        except (FileNotFoundError, PermissionError, DamagedFile) as error:
             return replace(image, problem=("unreadable", f"{name}: {error.strerror}"))
         boxes = (replace(box, class_name=class_name(box.class_name)) for box in image.boxes)
         return replace(image, boxes=tuple(boxes))

@@ -21,6 +21,7 @@ from shardmill.sources.images.branches import (
     is_lost_folder,
     split_and_class,
 )
+from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Folder, Tree
 
 # More files than this are samples, whatever their names.
@@ -107,7 +108,7 @@ class Arrangement:
             if storage.read(path, 0, 2) == b"PK":
                 return open_npz(path, self.tree.is_ignored)
             return {DATA: open_npy(path)}
-        except (FileNotFoundError, PermissionError) as error:
+        except (FileNotFoundError, PermissionError, DamagedFile) as error:
             raise BadArrayFile(path, "unreadable", f"{error.strerror}".lower()) from None
 
     def rows_in(self, file: File) -> list[ArrayRows]:

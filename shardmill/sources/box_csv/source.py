@@ -24,6 +24,7 @@ from shardmill.sources.box_csv.image_names import ImageIndex
 from shardmill.sources.labels import Numbering
 from shardmill.sources.split_names import split_named
 from shardmill.sources.tables import split_column
+from shardmill.storage import mounts
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
 
@@ -57,7 +58,7 @@ class BoxCsv(BoxSource):
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "BoxCsv":
         images = images_beside(tree)
         if options.image_root:
-            root = storage.resolve(options.image_root)
+            root = mounts.resolve(options.image_root)
             if not storage.is_folder(root):
                 raise UsageError(f"--image-root {root}: no such folder.")
             images = replace(images, roots={**images.roots, "": root})

@@ -25,6 +25,7 @@ from shardmill.sources.coco.shape import CocoFile
 from shardmill.sources.labels import Numbering
 from shardmill.sources.per_process import Shared
 from shardmill.sources.split_names import check_splits
+from shardmill.storage import mounts
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
 _IMAGES_PER_UNIT = 48
@@ -53,7 +54,7 @@ class Coco(AnnotatedSource):
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Coco":
-        image_root = storage.resolve(options.image_root) if options.image_root else None
+        image_root = mounts.resolve(options.image_root) if options.image_root else None
         if image_root and not storage.is_folder(image_root):
             raise UsageError(f"--image-root {image_root}: no such folder.")
         files: list[CocoFile] = []

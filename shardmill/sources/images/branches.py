@@ -17,6 +17,7 @@ from shardmill.imaging.sniff import IMAGE_EXTENSIONS, SNIFF_BYTES, sniff
 from shardmill.messages import listed
 from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import split_named
+from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Folder, Tree
 
 MASK_SUFFIX = "_mask"  # Tells masks from the images that they lie among, as Roboflow's do.
@@ -39,7 +40,7 @@ def is_image(tree: Tree, file: File) -> bool:
         return False
     try:
         return sniff(storage.read(tree.locate(file.key), 0, SNIFF_BYTES)) is not None
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, PermissionError, DamagedFile):
         return False
 
 

@@ -24,6 +24,7 @@ from shardmill.sources.masks.color_map import read_color_map
 from shardmill.sources.masks.listing import Pairing, find_pairing
 from shardmill.sources.per_process import Shared
 from shardmill.sources.split_names import check_splits
+from shardmill.storage import mounts
 from shardmill.storage.tree import File, Tree
 
 _STRAYS = "masks with no image"  # The piece of the unit that rejects them.
@@ -51,13 +52,13 @@ class MaskedImages(AnnotatedSource):
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "MaskedImages":
-        folder = storage.resolve(options.masks or "")
+        folder = mounts.resolve(options.masks or "")
         for place in (*tree.roots.values(), folder):
             if not storage.is_folder(place):
                 raise UsageError(f"{place}: no such folder. --masks pairs the files of folders.")
         if options.color_map and options.classes:
             raise UsageError("--color-map names the classes, so leave --classes out.")
-        colors = read_color_map(storage.resolve(options.color_map)) if options.color_map else None
+        colors = read_color_map(mounts.resolve(options.color_map)) if options.color_map else None
         source = cls(tree, options, numbering, folder, colors)
         check_splits(source._own_splits(), options)
         pairing = source._pairing

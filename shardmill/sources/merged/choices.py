@@ -14,12 +14,13 @@ from shardmill.messages import as_text
 from shardmill.sources.detect import choose_format, holds_table
 from shardmill.sources.format_options import options_not_taken
 from shardmill.sources.merged.agreement import refusal
+from shardmill.storage import mounts
 from shardmill.storage.tree import Folder, Tree, is_within
 
 
 def for_added(tree: Tree, lead: Tree, options: ConvertOptions) -> ConvertOptions:
     """Masks that lie within SOURCE are looked for at the same place within an added source."""
-    masks = options.masks and storage.resolve(options.masks)
+    masks = options.masks and mounts.resolve(options.masks)
     if masks and is_within(masks, lead.roots[""]):
         own = storage.join(tree.roots[""], masks.removeprefix(lead.roots[""]).strip("/"))
         return replace(options, masks=own) if storage.is_folder(own) else options

@@ -22,6 +22,7 @@ from shardmill.records.schema import BYTES, IMAGE_DATA, IMAGE_FILE, TEXT, Schema
 from shardmill.sources.split_names import split_named
 from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.table_columns import Problems, TableTypes, texts_of
+from shardmill.storage import mounts
 from shardmill.storage.tree import Tree, stamp_of
 
 _IMAGE_FIELDS = ("image", "path", "height", "width", "channels")
@@ -50,7 +51,7 @@ class ImageFinder:
     def open(cls, tree: Tree, options: ConvertOptions) -> "ImageFinder":
         source = tree.roots[""]
         beside = source if storage.is_folder(source) else posixpath.dirname(source)
-        root = storage.resolve(options.image_root) if options.image_root else beside
+        root = mounts.resolve(options.image_root) if options.image_root else beside
         if not storage.is_folder(root):
             raise UsageError(f"--image-root {root}: no such folder.")
         folders: dict[str | None, list[str]] = {None: [""]}

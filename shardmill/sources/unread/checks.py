@@ -16,6 +16,7 @@ from shardmill.sources.base import Reading, Source, Survey, Unit
 from shardmill.sources.unread import advice, kinds
 from shardmill.sources.unread.labels import Search
 from shardmill.sources.unread.sightings import Sightings, placed_stem
+from shardmill.storage import mounts
 from shardmill.storage.tree import File, Folder, Tree
 
 _DETAIL = "sightings"
@@ -27,7 +28,7 @@ _WITHOUT_ANNOTATIONS = ("images", "arrays")
 
 def reading_of(format: str, options: ConvertOptions) -> Reading:
     """`options` are as the user gave them."""
-    paths = tuple(map(storage.resolve, filter(None, (options.classes, options.color_map))))
+    paths = tuple(map(mounts.resolve, filter(None, (options.classes, options.color_map))))
     return Reading(format, options.format == format == "images", paths)
 
 

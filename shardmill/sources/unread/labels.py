@@ -17,6 +17,7 @@ from shardmill.sources.annotated.pairs import head_of, is_picture, stem_of
 from shardmill.sources.tables import columns, formats
 from shardmill.sources.unread import kinds
 from shardmill.sources.unread.sightings import Sightings, hash_names, placed_stem
+from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Tree
 
 _FILES_TO_READ = 12  # Of each extension.
@@ -110,7 +111,7 @@ class Search:
         try:
             tail = storage.read(path, rest, _BYTES_TO_READ) if rest < file.size else b""
             return storage.read(path, 0, _BYTES_TO_READ), tail
-        except (FileNotFoundError, PermissionError):
+        except (FileNotFoundError, PermissionError, DamagedFile):
             return b"", b""
 
     def _column_of_images(self, file: File) -> tuple[str, list[str], bool] | None:

@@ -19,6 +19,7 @@ from shardmill.sources.yolo.yolo_config import (
     read_config,
     read_names,
 )
+from shardmill.storage import mounts
 from shardmill.storage.tree import File, Tree, is_within
 
 _USUAL_NAMES = ("classes.txt", "data.yaml", "dataset.yaml", "obj.names", "_darknet.labels")
@@ -117,7 +118,7 @@ def _is_config(tree: Tree, file: File) -> bool:
 def _with_names(config: YoloConfig, tree: Tree, numbering: Numbering) -> YoloConfig:
     path, names = _listed_names(tree)
     if not names and numbering.file:
-        path = storage.resolve(numbering.file)
+        path = mounts.resolve(numbering.file)
         is_label_map = path.endswith(".pbtxt")  # Whose ids are already shifted.
         names = tuple(n or "" for n in numbering.fixed[1:]) if is_label_map else read_names(path)
     if not names:

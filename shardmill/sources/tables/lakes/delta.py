@@ -1,5 +1,6 @@
 """Which files make up a Delta table's current version, and their partition values."""
 
+import tempfile
 from typing import Any
 from urllib.parse import unquote
 
@@ -7,6 +8,8 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError, UsageError
+from shardmill.storage.archives import inside
+from shardmill.storage.tree import Folder, Tree
 
 LOG = "_delta_log"
 Partition = dict[str, pa.Scalar]
@@ -21,6 +24,19 @@ _EXPORT = "Export the table to Parquet, and convert that."
 
 def current_files(folder: str) -> dict[str, Partition]:
     """By their paths below `folder`."""
+    if not inside.holds(folder):
+        return _current_files(folder, folder)
+    with tempfile.TemporaryDirectory(prefix="shardmill-") as copy:  # The library opens the log.
+        log = Tree({"": storage.join(folder, LOG)})
+        for file in log.walk(Folder("")):
+            if file.kind == "file":
+                storage.write(
+                    storage.join(copy, LOG, file.key), [storage.read(log.locate(file.key))]
+                )
+        return _current_files(folder, copy)
+
+
+def _current_files(folder: str, readable: str) -> dict[str, Partition]:
     try:
         import deltalake
     except ImportError:
@@ -28,7 +44,7 @@ def current_files(folder: str) -> dict[str, Partition]:
             f"{folder} is a Delta table, which needs an extra: pip install 'shardmill[delta]'"
         ) from None
     try:
-        table = deltalake.DeltaTable(folder)
+        table = deltalake.DeltaTable(readable)
         if feature := _unreadable_feature(table):
             raise UsageError(
                 f"{folder} is a Delta table with {feature}, which shardmill can't read. {_EXPORT}"
@@ -39,7 +55,7 @@ def current_files(folder: str) -> dict[str, Partition]:
         raise
     except Exception as error:  # Some of the library's errors have no class of their own.
         cause = " ".join(str(error).split())[:300].rstrip(".")
-        is_passing = isinstance(error, OSError) and storage.is_remote(folder)
+        is_passing = isinstance(error, OSError) and storage.is_remote(readable)
         raise (SurroundingsError if is_passing else DataError)(
             f"{storage.join(folder, LOG)}: this Delta table's log can't be read ({cause})."
         ) from None
