@@ -134,7 +134,7 @@ def test_parquet_images_are_read_from_the_file_once():
 def test_a_lone_tar_is_a_shard_only_when_told(tmp_path):
     tar = lay_out(tmp_path, "photos-2024.tar") / "photos-2024.tar"
     assert format_of(tar, format="webdataset") == "webdataset"
-    assert open_tree(str(tar), "", ConvertOptions()).roots[""] != str(tar)
+    assert format_of(tar) != "webdataset"
     with pytest.raises(UsageError, match=r"--resize can't be used .* use --map"):
         format_of(tar, format="webdataset", resize=8)
 
