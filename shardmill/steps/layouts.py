@@ -35,11 +35,13 @@ PRESETS = {
         "image/class/label": "label",
         "image/class/synset": "synset",
         "image/class/text": "class_name",
+        "image/caption": "caption",
     },
     "object-detection": {
         **_IMAGE,
         "image/source_id": "source_id",
         "image/key/sha256": "sha256",
+        "image/caption": "caption",
         **{f"image/object/bbox/{side}": side for side in ("xmin", "xmax", "ymin", "ymax")},
         "image/object/class/text": "box_class_name",
         "image/object/class/label": "box_label",
@@ -64,6 +66,7 @@ _NEEDS = {
 }
 # What only some sources have.
 _IF_PRESENT = ("is_crowd", "area", "difficult", "truncated", "view", "instance_masks")
+_IF_PRESENT += ("caption",)
 _COLORSPACES = {1: "GRAY", 2: "GRAYA", 3: "RGB", 4: "RGBA"}
 
 

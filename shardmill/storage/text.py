@@ -44,6 +44,8 @@ def read_text(path: str) -> str:
         if len(data) > limits.TEXT_FILE_BYTES:
             limit = limits.TEXT_FILE_BYTES // limits.MB
             raise UsageError(f"{path}: it is over the limit of {limit} MB for a config or a list.")
+        if b"\0" not in data and data.decode("utf-8", "ignore").encode() == data:
+            return _with_plain_newlines(data.decode("utf-8-sig"))
         encoding, warning = detect_encoding(path, None, remedy=SAVE_AS_UTF8)
     except (FileNotFoundError, IsADirectoryError) as error:
         raise UsageError(f"{path}: {error.strerror}.") from None
@@ -57,6 +59,10 @@ def read_text(path: str) -> str:
         raise UsageError(f"{path}: this isn't UTF-8 text. {SAVE_AS_UTF8}")
     if warning:
         _log.warning(warning)
+    return _with_plain_newlines(text)
+
+
+def _with_plain_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

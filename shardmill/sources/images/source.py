@@ -23,7 +23,7 @@ from shardmill.records.schema import IMAGE_FILE, INT, TEXT, Schema
 from shardmill.sources import digests, units
 from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.groups import check_rule, group_of
-from shardmill.sources.images import imagenet
+from shardmill.sources.images import captions, imagenet
 from shardmill.sources.images.branches import (
     MASK_SUFFIX,
     Branch,
@@ -116,22 +116,32 @@ class ImageFolder(Source):
         return "; ".join(found)
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
+        if self.reading and self.reading.is_images_alone:
+            return self._cut_images(files)
+        return captions.cut(self.tree, files, self._cut_images)
+
+    def _cut_images(self, files: Iterator[File]) -> Iterator[Unit]:
         files, ahead = itertools.tee(files)  # A file with an odd name costs a read.
         answers = storage.overlapped(self.tree.roots[""], partial(is_image, self.tree), ahead)
         return units.pack(files, lambda _: next(answers), _TINY_IMAGE_COST)
 
     def survey(self, unit: Unit) -> Survey:
-        places = self._splits_and_classes(f for f in unit.files if not is_lost_folder(f))
+        images, texts = captions.apart(self.tree, unit.files)
+        places = self._splits_and_classes(f for f in images if not is_lost_folder(f))
+        found = captions.Captions.of(self.tree, images, texts)
         return Survey(
-            items=len(unit.files),
+            items=len(images),
             bytes=sum(file.size for file in unit.files),
             skipped=Counter(unit.skipped),
             classes=Counter((split, name) for split, name in places if split),
-            sizes={} if self.options.shuffle else {unit.place: len(unit.files)},
-            details={"first": _FirstUnit(unit.place)},
+            sizes={} if self.options.shuffle else {unit.place: len(images)},
+            details={"first": _FirstUnit(unit.place), "captions": found},
         )
 
     def plan(self, survey: Survey) -> Plan:
+        texts = survey.details.get("captions", captions.Captions())
+        texts.check(self.tree)
+        survey = replace(survey, skipped=survey.skipped + texts.skipped())
         labelled = {split for split, name in survey.classes if name is not None}
         rule = self.options.label_from
         if survey.items and not labelled and rule not in (None, "none"):
@@ -144,24 +154,26 @@ class ImageFolder(Source):
         labels = self.numbering.labels({name for _, name in survey.classes if name is not None})
         features = {"image": IMAGE_FILE, "path": TEXT}
         features |= {"label": INT, "class_name": TEXT} if labelled else {}
+        features |= {"caption": TEXT} if texts.are_stored else {}
         warnings = [
             self._unlabelled_warning(split, count)
             for (split, _), count in sorted(survey.classes.items(), key=lambda item: item[0][0])
-            if split not in labelled and rule != "none"
+            if split not in labelled and rule != "none" and (labelled or not texts.are_stored)
         ]
-        warnings += [*lookalike_warnings(labels), *self._nested_split_warnings()]
+        warnings += [*lookalike_warnings(labels), *self._nested_split_warnings(), *texts.warnings()]
         ids = {name: number for number, name in enumerate(labels) if name is not None}
         details = ids, labelled, survey.details.get("first")
         return survey.to_plan("image", Schema(features, labels), warnings, details)
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         ids, labelled, first = plan.details
-        paths = [os.fsencode(self._path(file.key)) for file in unit.files]
-        places = self._splits_and_classes(unit.files)
+        images, texts = captions.apart(self.tree, unit.files)
+        paths = [os.fsencode(self._path(file.key)) for file in images]
+        places = self._splits_and_classes(images)
         names = pa.array([name for _, name in places], pa.string())
         problems = {
             row: problem
-            for row, (file, (split, name)) in enumerate(zip(unit.files, places, strict=True))
+            for row, (file, (split, name)) in enumerate(zip(images, places, strict=True))
             if (problem := self._problem(file, split, name is None and split in labelled))
         }
         hashes = groups = hash_each(paths)
@@ -178,13 +190,19 @@ class ImageFolder(Source):
             group=groups,
             split=[split for split, _ in places],
             class_name=names,
-            stamp=[file.stamp for file in unit.files],
+            stamp=[file.stamp for file in images],
         )
-        locations = [os.fsencode(self.tree.locate(file.key)) for file in unit.files]
+        locations = [os.fsencode(self.tree.locate(file.key)) for file in images]
         fields = {"image": pa.array(locations, pa.binary()), "path": origin["source"]}
         if labelled:
             fields["label"] = pa.array([ids.get(name) for _, name in places], pa.int64())
             fields["class_name"] = names
+        if "caption" in plan.schema.features:
+            read = partial(captions.read, self.tree)
+            found = list(storage.overlapped(self.tree.roots[""], read, texts))
+            problems = {row: c for row, c in enumerate(found) if isinstance(c, tuple)} | problems
+            cells = [caption if isinstance(caption, str) else None for caption in found]
+            fields["caption"] = pa.array(cells, pa.large_string())
         # The manifest needs the class list once, and it would outweigh every worker's counts.
         schema = plan.schema if unit.place == first.place else replace(plan.schema, labels=())
         yield Batch(origin, fields, schema).reject(problems)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.messages import as_text
+from shardmill.messages import as_text, counted
 from shardmill.sources import units
 from shardmill.sources.annotated.pairs import glance, head_of, is_mask, is_picture, stem_of
 from shardmill.sources.base import Reading, Source, Survey, Unit
@@ -45,7 +45,7 @@ def check_at_a_glance(tree: Tree, options: ConvertOptions, tables: Sequence[File
     seen.add_images(file for file in files if is_picture(file) and file.kind != "ignored")
     seen.counts.update(dict.fromkeys(seen.skipped, 1))  # A glance may have missed some.
     is_partial = len(files) == _IMAGES_TO_TRY
-    _judge(tree, seen, reading_of("images", options), is_partial)
+    _judge(tree, seen, reading_of("images", options), is_partial, may_be_captions=True)
 
 
 def check_is_supported(tree: Tree, format: str | None) -> None:
@@ -127,7 +127,16 @@ def conclude(source: Source, survey: Survey) -> list[str]:
         for pattern in patterns
         if (flag, pattern) not in seen.matched and (flag, pattern) not in tree.matched
     ]
-    return warnings + (_judge(tree, seen, source.reading) if source.reading else [])
+    if not source.reading:
+        return warnings
+    has_captions = "captions" in survey.details and survey.details["captions"].are_stored
+    warnings += _judge(tree, seen, source.reading, may_be_captions=has_captions)
+    texts = dict(seen.by_extension()).get(".txt", []) if has_captions else []
+    paths = [tree.locate(file.key) for file in texts if not kinds.is_note(file.key)]
+    if lone := sorted(set(paths) - set(source.reading.option_files)):
+        count = counted(seen.counts[".txt"] - len(texts) + len(lone), ".txt file")
+        warnings.append(f"Skipped {count} with no image beside it, such as {as_text(lone[0])}.")
+    return warnings
 
 
 def check_no_mask(tree: Tree, image: File, ending: str) -> None:
@@ -140,11 +149,19 @@ def check_no_mask(tree: Tree, image: File, ending: str) -> None:
         )
 
 
-def _judge(tree: Tree, seen: Sightings, reading: Reading, is_partial: bool = False) -> list[str]:
+def _judge(
+    tree: Tree,
+    seen: Sightings,
+    reading: Reading,
+    is_partial: bool = False,
+    may_be_captions: bool = False,
+) -> list[str]:
     is_unlabelled = reading.format in _WITHOUT_ANNOTATIONS
     found = list(Search(tree, seen, is_unlabelled, reading.option_files, is_partial).unread())
     # The format itself tells of an image that it skips, whose annotation goes with it.
     found = [u for u in found if not (u.is_sidecar and u.format == reading.format)]
+    if may_be_captions:  # The folder of images tells of those, once it has paired them.
+        found = [u for u in found if u.format or not u.is_sidecar or u.files[0].extension != ".txt"]
     lost = [unread for unread in found if unread.loses_labels and not reading.is_images_alone]
     if lost:
         errors = (advice.explain(unread, tree, reading.format, True) for unread in lost)
