@@ -88,7 +88,7 @@ def labelled_box(
     """Both kinds of names are by category id. A ValueError says what is wrong."""
     category = id_of(annotation["category_id"])
     others = [name for name in annotation["unstored"] if name != SEGMENTATION]
-    if others and annotation["category_id"] is None:  # Such as a caption, or panoptic segments.
+    if others and annotation["category_id"] is None:  # Such as panoptic segments.
         raise ValueError(f"it has {listed(others)}, and no category_id, so it is no box")
     if category not in names:
         raise ValueError(f"its category_id, {category}, isn't among the categories")

@@ -7,22 +7,24 @@ import os
 import posixpath
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.imaging.settings import Size
-from shardmill.messages import as_text
+from shardmill.messages import as_text, counted
 from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.annotated.splits import moved_warning
-from shardmill.sources.coco import entries, shape
+from shardmill.sources.coco import captions, entries, shape
 from shardmill.sources.coco.categories import Categories
 from shardmill.sources.coco.json_items import list_items, marked_encoding
 from shardmill.sources.coco.shape import CocoFile
 from shardmill.storage.text import detect_encoding
+
+T = TypeVar("T")
 
 _NAMES_TO_TRY = 50
 _ROWS_AT_ONCE = 1000
@@ -31,10 +33,26 @@ _TABLES = """
     PRAGMA temp_store = FILE;
     CREATE TABLE listed (file, id, name, width, height, UNIQUE (file, id, name));
     CREATE TABLE objects (file, image, annotation);
+    CREATE TABLE captions (file, image, text);
     CREATE TABLE images (file, id, location, width, height);
+"""
+# A file of captions may number the images in its own way, so they are matched by name.
+_BESIDE = """
+    DROP TABLE IF EXISTS named;
+    DROP TABLE IF EXISTS said;
+    CREATE TABLE named (id PRIMARY KEY, name);
+    CREATE TABLE said (image, text);
+    CREATE INDEX IF NOT EXISTS listed_by_name ON listed (file, name);
+"""
+_MATCHED = """
+    SELECT said.image, text, CASE WHEN name IS NULL
+        THEN (SELECT id FROM listed WHERE file = ?1 AND id = said.image)
+        ELSE (SELECT id FROM listed WHERE file = ?1 AND listed.name = named.name) END AS own
+    FROM said LEFT JOIN named ON named.id = said.image ORDER BY said.rowid
 """
 _INDEXES = """
     CREATE INDEX objects_by_image ON objects (file, image);
+    CREATE INDEX captions_by_image ON captions (file, image);
     CREATE INDEX images_by_id ON images (file, id);
     CREATE INDEX images_by_location ON images (location);
 """
@@ -47,6 +65,7 @@ class IndexedImage(NamedTuple):
     annotations: list[dict[str, Any]]
     shares_id: bool  # With another image.
     rival: tuple[int, str] | None  # The file and id of another entry for the same image.
+    captions: list[bytes | None]  # None for one that is no text.
 
 
 @dataclass
@@ -54,6 +73,7 @@ class FileContents:
     categories: Categories
     rows: range = range(0)
     folder: str = ""
+    has_captions: bool = False
     warnings: list[str] = field(default_factory=list)
     unstored: UnstoredFields = field(default_factory=UnstoredFields)  # Outside `annotations`.
 
@@ -106,30 +126,59 @@ class Index:
         query = "SELECT file, id FROM images WHERE location = ? AND rowid != ? ORDER BY rowid"
         rival = ask(query, [location, row]).fetchone() if location else None
         size = Size(int(width), int(height)) if width else None
-        return IndexedImage(id_, os.fsdecode(location), size, annotations, shares_id, rival)
+        query = "SELECT text FROM captions WHERE file = ? AND image = ? ORDER BY rowid"
+        texts = [text for (text,) in ask(query, [file, id_])]
+        return IndexedImage(id_, os.fsdecode(location), size, annotations, shares_id, rival, texts)
 
     def _load(self, number: int, file: CocoFile) -> FileContents:
-        try:
-            contents = self._parse(number, file, marked_encoding(file.path))
-        except UnicodeDecodeError:  # Only now is it worth a pass to tell the encoding.
-            encoding, warning = detect_encoding(file.path, None, remedy="Save it as UTF-8.")
-            try:
-                contents = self._parse(number, file, encoding)
-            except UnicodeDecodeError as error:
-                near = error.object[max(0, error.start - 30) : error.end]
-                raise DataError(
-                    f"{file.path}: the text isn't {encoding} at {near!r}. Save it as UTF-8."
-                ) from None
-            contents.warnings += filter(None, [warning])
+        contents, warnings = _decoded(file.path, partial(self._parse, number, file))
+        contents.warnings += warnings
+        if file.captions:
+            self._add_captions(number, file.captions.path, file, contents)
         first = self._next_row()
         contents.folder = self._place_images(number, file, contents.warnings)
         self._database.execute(
-            "INSERT INTO images SELECT DISTINCT file, image, x'', NULL, NULL FROM objects "
+            "INSERT INTO images SELECT DISTINCT file, image, x'', NULL, NULL FROM "
+            "(SELECT file, image FROM objects UNION ALL SELECT file, image FROM captions) "
             "WHERE file = ?1 AND image NOT IN (SELECT id FROM listed WHERE file = ?1) ORDER BY 2",
             [number],
         )
         contents.rows = range(first, self._next_row())
         return contents
+
+    def _add_captions(self, number: int, path: str, file: CocoFile, contents: FileContents) -> None:
+        run = self._database.execute
+        unstored, warnings = _decoded(path, partial(self._parse_captions, path))
+        contents.unstored.merge(unstored)
+        contents.warnings += warnings
+        added = f"INSERT INTO captions SELECT ?1, own, text FROM ({_MATCHED}) WHERE own IS NOT NULL"
+        contents.has_captions |= run(added, [number]).rowcount > 0
+        left = f"SELECT count(*), min(image) FROM ({_MATCHED}) WHERE own IS NULL"
+        count, image = run(left, [number]).fetchone()
+        if count:
+            contents.warnings.append(
+                f"{path}: skipped {counted(count, 'caption')} of images that "
+                f"{posixpath.basename(file.path)} doesn't list, such as the image id {image}."
+            )
+
+    def _parse_captions(self, path: str, encoding: str) -> UnstoredFields:
+        run, unstored = self._database.execute, UnstoredFields()
+        self._database.executescript(_BESIDE)
+        name = as_text(posixpath.basename(path))
+        for key, item in list_items(path, encoding):
+            if key not in ("images", "annotations"):
+                continue
+            if not isinstance(item, dict):
+                raise DataError(f'{path}: an item of "{key}" isn\'t an object.')
+            if key == "images":
+                row = entries.id_of(item.get("id")), os.fsencode(entries.file_name(item)) or None
+                run("INSERT OR IGNORE INTO named VALUES (?, ?)", row)
+                continue
+            unstored.add(name, captions.FIELDS.others(item))
+            if "caption" in item:
+                row = entries.id_of(item.get("image_id")), captions.text_of(item["caption"])
+                run("INSERT INTO said VALUES (?, ?)", row)
+        return unstored
 
     def _next_row(self) -> int:
         return int(self._database.execute("SELECT count(*) + 1 FROM images").fetchone()[0])
@@ -138,6 +187,7 @@ class Index:
         run, categories = self._database.execute, Categories(file.path)
         run("DELETE FROM listed WHERE file = ?", [number])
         run("DELETE FROM objects WHERE file = ?", [number])
+        run("DELETE FROM captions WHERE file = ?", [number])
         counts = dict.fromkeys(("images", "annotations", "categories"), 0)
         contents, name = FileContents(categories), as_text(posixpath.basename(file.path))
         for key, item in list_items(file.path, encoding):
@@ -159,12 +209,17 @@ class Index:
                     *size,
                 )
                 run("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", row)
+            elif captions.is_caption(item):
+                contents.has_captions = True
+                contents.unstored.add(name, captions.FIELDS.others(item))
+                image, text = entries.id_of(item.get("image_id")), captions.text_of(item["caption"])
+                run("INSERT INTO captions VALUES (?, ?, ?)", (number, image, text))
             else:
                 categories.used.add(entries.id_of(item.get("category_id")))
                 data = marshal.dumps(entries.essentials(item, self._outlines))
                 image = entries.id_of(item.get("image_id"))
                 run("INSERT INTO objects VALUES (?, ?, ?)", (number, image, data))
-        if counts["annotations"] and not counts["categories"]:
+        if categories.used and not counts["categories"]:
             raise DataError(f'{file.path} has no "categories", so it describes no objects.')
         if counts["images"] and not counts["annotations"]:
             contents.warnings.append(f"{file.path} has images, but no annotations.")
@@ -184,6 +239,21 @@ class Index:
             placed = storage.overlapped(folder, partial(_placed, folder, is_moved), lot)
             self._database.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?)", placed)
         return folder
+
+
+def _decoded(path: str, parse: Callable[[str], T]) -> tuple[T, list[str]]:
+    """What `parse` makes of the file, given its encoding, and any warning about that."""
+    try:
+        return parse(marked_encoding(path)), []
+    except UnicodeDecodeError:  # Only now is it worth a pass to tell the encoding.
+        encoding, warning = detect_encoding(path, None, remedy="Save it as UTF-8.")
+    try:
+        return parse(encoding), [warning] if warning else []
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 30) : error.end]
+        raise DataError(
+            f"{path}: the text isn't {encoding} at {near!r}. Save it as UTF-8."
+        ) from None
 
 
 def _placed(folder: str, is_moved: bool, row: tuple[Any, ...]) -> tuple[Any, ...]:

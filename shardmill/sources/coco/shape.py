@@ -12,6 +12,7 @@ from unicodedata import normalize
 from shardmill import storage
 from shardmill.errors import DataError, UsageError
 from shardmill.messages import as_text, listed
+from shardmill.sources.coco.captions import companions
 from shardmill.sources.coco.json_items import list_items, marked_encoding
 from shardmill.sources.split_names import split_named
 from shardmill.storage.tree import Folder, Tree
@@ -30,6 +31,7 @@ class CocoFile:
     key: str
     path: str
     split: str
+    captions: "CocoFile | None" = None  # The file beside it that has its images' captions.
 
 
 def find_keys(tree: Tree, root: str, at_a_glance: bool = False) -> list[str]:
@@ -81,13 +83,15 @@ def _looks_like_coco(path: str) -> bool:
     except DataError:  # Reading it will name the place, where passing it over would lose a split.
         start = storage.read(path, 0, 4096).replace(b"\0", b"")
         is_object = not start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"[")
-        is_named = name.startswith("instances_") or name.endswith(".coco.json")
+        is_named = name.startswith(("instances_", "captions_")) or name.endswith(".coco.json")
         has_header = b'"info"' in start and b'"licenses"' in start
         return is_object and (is_named or has_header or b'"supercategory"' in start)
     return False
 
 
 def with_splits(tree: Tree, root: str, keys: Sequence[str]) -> list[CocoFile]:
+    beside = companions(tree, keys)
+    keys = [key for key in keys if key not in beside.values()]
     splits = {key: root or _split_of(key or _name(tree.roots[""])) for key in keys}
     unnamed = [key for key in keys if not splits[key]]
     if unnamed and len(unnamed) < len(keys):
@@ -95,7 +99,10 @@ def with_splits(tree: Tree, root: str, keys: Sequence[str]) -> list[CocoFile]:
             f"{tree.locate(unnamed[0])} isn't named for a split, as the other COCO files are. "
             f"Rename it, or leave it out: --exclude {shlex.quote(unnamed[0])}."
         )
-    return [CocoFile(key, tree.locate(key), splits[key] or "train") for key in keys]
+    captions = {key: CocoFile(other, tree.locate(other), "") for key, other in beside.items()}
+    return [
+        CocoFile(key, tree.locate(key), splits[key] or "train", captions.get(key)) for key in keys
+    ]
 
 
 def _split_of(key: str) -> str | None:

@@ -3,21 +3,25 @@
 import contextlib
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text, counted, listed
-from shardmill.records.annotations import AnnotatedImage, LabelledBox
-from shardmill.records.schema import Labels
+from shardmill.records.annotations import AnnotatedImage, Columns, LabelledBox
+from shardmill.records.plan import Plan
+from shardmill.records.schema import TEXT, Labels
 from shardmill.sources import units
 from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.base import Survey, Unit
 from shardmill.sources.coco import shape
+from shardmill.sources.coco.captions import CaptionedImage
 from shardmill.sources.coco.categories import large_id_warning, merged_labels
 from shardmill.sources.coco.entries import id_of, labelled_box, number_of
 from shardmill.sources.coco.index import Index, IndexedImage
@@ -29,6 +33,7 @@ from shardmill.storage import mounts
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
 _IMAGES_PER_UNIT = 48
+_CAPTIONS = replace(TEXT, is_list=True)
 
 
 @dataclass(frozen=True)
@@ -64,12 +69,13 @@ class Coco(AnnotatedSource):
                     f"{path} has no COCO file, such as annotations/instances_train.json. "
                     "Name the .json file itself."
                 )
-            for key in keys:  # Opening one takes its stamp, which all later reads are held to.
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    storage.read(tree.locate(key), 0, 1)
             files += shape.with_splits(tree, root, keys)
             if not root:
                 check_splits({file.split for file in files}, options)
+        for file in [*files, *filter(None, (each.captions for each in files))]:
+            # Opening one takes its stamp, which all later reads are held to.
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                storage.read(file.path, 0, 1)
         return cls(tree, options, numbering, files, image_root)
 
     @property
@@ -82,12 +88,13 @@ class Coco(AnnotatedSource):
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         numbers = {file.key: number for number, file in enumerate(self.files)}
+        captions = {file.captions.key for file in self.files if file.captions}
 
         def others() -> Iterator[File]:
             for file in files:
                 if file.key in numbers:
                     found.append(numbers[file.key])
-                else:
+                elif file.key not in captions:
                     yield file
 
         found: list[int] = []
@@ -113,6 +120,20 @@ class Coco(AnnotatedSource):
             image = self._image(number, entry)
             if not entry.location or chooser.wants(image.path):
                 yield image
+
+    def plan(self, survey: Survey) -> Plan:
+        plan = super().plan(survey)
+        if not any(contents.has_captions for contents in self._index.contents):
+            return plan
+        return replace(plan, schema=plan.schema.with_features({"caption": _CAPTIONS}))
+
+    def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
+        columns = super().columns(images, plan)
+        if "caption" in plan.schema.features:
+            texts = [i.captions if isinstance(i, CaptionedImage) else () for i in images]
+            cells = pa.array([each or None for each in texts], pa.large_list(pa.string()))
+            columns["caption"] = _CAPTIONS, cells
+        return columns
 
     def declared_labels(self) -> Labels | None:
         if self.numbering.file:
@@ -164,7 +185,7 @@ class Coco(AnnotatedSource):
         file = self.files[number]
         name = self._name(file)
         path = self._path(file, entry.location) if entry.location else f"{name}#{entry.id}"
-        image = AnnotatedImage(
+        image = CaptionedImage(
             path,
             entry.location,
             file.split,
@@ -172,6 +193,7 @@ class Coco(AnnotatedSource):
             stated_size=entry.size,
             source_id=number_of(entry.id),
             problem=self._problem(name, entry),
+            captions=tuple(text.decode() for text in entry.captions if text is not None),
         )
         if image.problem:
             return image
@@ -188,8 +210,10 @@ class Coco(AnnotatedSource):
 
     def _problem(self, name: str, entry: IndexedImage) -> tuple[str, str] | None:
         if not entry.location:
-            annotations = counted(len(entry.annotations), "annotation")
+            annotations = counted(len(entry.annotations) + len(entry.captions), "annotation")
             return "missing", f"{name} names no file for the image id {entry.id} ({annotations})"
+        if None in entry.captions:
+            return "bad_annotation", f"a caption of the image id {entry.id} isn't text"
         if entry.shares_id:
             return "bad_annotation", f"{name} gives its id, {entry.id}, to another image too"
         if entry.rival:

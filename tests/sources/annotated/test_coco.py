@@ -216,7 +216,7 @@ def test_a_file_that_makes_no_sense_fails(tmp_path, change, cause):
         (document(annotations=[box(1, 5)]), ["annotation 9: its category_id, 5,"]),
         (document(annotations=[box(bbox=[1, 2, 3])]), ["isn't four numbers"]),
         (document(annotations=[box(bbox=[1, 2, 3, float("nan")])]), ["isn't four numbers"]),
-        (document(annotations=[{"image_id": 1, "caption": "A cat"}]), ["it has caption, and no"]),
+        (document(annotations=[{"image_id": 1, "parts": [1]}]), ["it has parts, and no"]),
         (document(annotations=[box(bbox=None)]), ["no bbox"]),
         (document(annotations=[box(iscrowd=2)]), ["iscrowd is 2"]),
         (document([image(1, "a.jpg"), image(1, "b.jpg")]), ["to another image too"] * 2),
