@@ -51,6 +51,8 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
         beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
+        if plan and plan.noun == "image" and ".txt" in plan.skipped:
+            beside += " For text with a record a line, pass --format lines."
         cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED
         if filtered:
             cause = f"{listed(map(flag_for, tally.noted(FILTERED)))} left out all {filtered:,}"

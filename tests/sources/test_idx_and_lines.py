@@ -141,6 +141,7 @@ def test_idx_converts_with_splits_and_class_names(tmp_path):
     options = {"classes": tmp_path / "names.txt", "splits": {"train": 0.5, "val": 0.5}}
     shardmill.convert(tmp_path / "in", tmp_path / "out", color="gray", stratify=True, **options)
     found = [each for split in ("train", "val") for each in shardmill.read(tmp_path / "out", split)]
+    assert set(found[0]) == {"image", "label", "height", "width", "channels"}
     found.sort(key=lambda each: each["image"].sum())
     assert [each["image"][..., 0].tolist() for each in found] == PIXELS.tolist()
     assert [each["label"] for each in found] == LABELS.tolist()

@@ -11,5 +11,5 @@ FORMAT = Format(
     "idx",
     f"{__name__}.source:Idx",
     is_named=lambda name: ENDING.search(name) is not None,
-    takes=(*options_in("images"), "column", "image_column", "label_column", "split_column"),
+    takes=(*options_in("images"), "column", "image_column", "label_column"),
 )

@@ -1,4 +1,4 @@
-"""IDX files as a table of images, labels and splits."""
+"""IDX files as a table of images and labels."""
 
 import io
 import itertools
@@ -40,7 +40,6 @@ class Idx(Table):
             options,
             image_column=options.image_column or ("image" if has_images else None),
             label_column=options.label_column or ("label" if has_labels else None),
-            split_column=options.split_column or "split",
         )
 
     @classmethod
@@ -67,6 +66,10 @@ class Idx(Table):
     def _is_named(self, file: File) -> bool:
         return file.key in self.pairs
 
+    def _split_of(self, file: File) -> str | None:
+        top = file.key.partition("/")[0]
+        return top if top in self.tree.roots else self.pairs[file.key].split
+
     def _pieces(self, file: File) -> Iterator[range]:
         """gzip can't be entered midway. Labels are small enough to pass over again."""
         pair = self.pairs[file.key]
@@ -79,7 +82,7 @@ class Idx(Table):
             pair, first = self.pairs[file.key], unit.piece.start + 1
             streams = (f.read(unit.piece, _at_once(pair)) for f in (pair.images, pair.labels) if f)
             for values, *labels in itertools.zip_longest(*streams):
-                cells, arrays = {"split": pa.repeat(pair.split, len(values))}, {}
+                cells, arrays = dict[str, pa.Array](), {}
                 for each in labels:
                     columns = map(pa.array, each.reshape(len(each), -1).T)
                     cells.update(zip(QMNIST_COLUMNS, columns, strict=False))

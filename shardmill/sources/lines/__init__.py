@@ -5,5 +5,5 @@ from shardmill.config.formats import Format
 FORMAT = Format(
     "lines",
     f"{__name__}.source:TextLines",
-    takes=("encoding", "column", "label_column", "split_column"),
+    takes=("encoding", "column", "missing", "label_column", "split_column"),
 )

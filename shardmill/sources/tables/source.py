@@ -126,7 +126,7 @@ class Table(Source):
             survey.merge(Survey(items=len(rows) + len(rows.bad), details=details))
             survey.details["width"].check()
         for file in () if survey.items else unit.files:
-            if split := split_column.split_of(file, self.tree, self.options):
+            if split := self._split_of(file):
                 empty = SplitFiles(empty={split: as_text(self._name(file))})
                 survey.merge(Survey(details={"splits": empty}))
         survey.sizes[unit.place] = survey.items
@@ -188,7 +188,7 @@ class Table(Source):
         return survey
 
     def _split_files(self, file: File, rows: Rows) -> SplitFiles:
-        split = split_column.split_of(file, self.tree, self.options)
+        split = self._split_of(file)
         splits = SplitFiles.of(rows, as_text(self._name(file)), split, self.options)
         splits.of_images.update(self._image_splits(file, rows))
         return splits
@@ -312,7 +312,7 @@ class Table(Source):
 
     def _home(self, file: File) -> Home:
         folder = posixpath.dirname(self.tree.locate(file.key))
-        return Home(split_column.split_of(file, self.tree, self.options), folder)
+        return Home(self._split_of(file), folder)
 
     def _image_splits(self, file: File, rows: Rows) -> list[str | None]:
         """Nothing where the file's name or a column gives the rows their split."""
@@ -320,6 +320,9 @@ class Table(Source):
         if not self.images or home.split or self.options.split_column:
             return []
         return self.images.splits(rows, home)
+
+    def _split_of(self, file: File) -> str | None:
+        return split_column.split_of(file, self.tree, self.options)
 
     def _is_data(self, file: File) -> bool:
         is_table = file.key in self.lake.current or self._is_named(file)
