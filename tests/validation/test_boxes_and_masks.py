@@ -13,7 +13,8 @@ from PIL import Image
 from shardmill.records.schema import Feature
 from shardmill.shards.model import Chunk, ShardFile
 from shardmill.shards.parse import parse_examples
-from shardmill.validation.report.overlays import id_color
+from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.report.overlays import annotated, id_color
 from shardmill.validation.roles import find_roles
 from shardmill.validation.summary import Summary, decode_chunk
 
@@ -282,3 +283,36 @@ def test_the_summary_and_the_report_of_anyones_shards(cli, tmp_path):
     assert 'id="masks"' in page
     assert page.count('class="photo annotated"') == 3
     assert page.count('"picture":"data:image/jpeg') == 1  # The invalid box, for review.
+
+
+def posed(**changes):
+    lists = {"x": [0.2, 9.0, 0.5, 0.6], "y": [0.3] * 4, "visibility": [2, 0, 1, 2], "num": [1, 2]}
+    named = {f"image/object/keypoint/{name}": v for name, v in (lists | changes).items()}
+    return record(CAT, DOG, more=named)
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"y": [0.3] * 3}, "keypoint/y has 3"),
+        ({"x": [0.1] * 3, "y": [0.1] * 3, "visibility": None, "num": None}, "xmin has 2"),
+        ({"text": [b"nose"]}, "text has 1"),
+        ({"num": [1, 1]}, "box 1 has 2"),
+        ({"visibility": [2, 0, 1, 3]}, "keypoint 3 has x 0.6, y 0.3, visibility 3"),
+        ({"x": [1.1, 0.0, 0.5, 0.6]}, "keypoint 0 has x 1.1"),
+        ({"x": [0.2, 0.0, 64.0, 0.6]}, "keypoint 2 has x 64"),
+        ({"x": [0.1] * 2, "y": [0.1] * 2, "visibility": None, "num": None}, "each box has 1"),
+    ],
+)
+def test_wrong_keypoints_are_found(changes, told):
+    code, found, finding = only_finding([posed(), posed(num=[2, 2]), posed(**changes), record()])
+    assert (code, found) == ("invalid_keypoint", [2]) and told in finding.examples[0].detail
+
+
+def test_keypoints_are_drawn_where_they_lie():
+    rows = pa.array([serialized(posed())], pa.large_binary())
+    chunk = Chunk(ShardFile("train", "train", "train", 0), rows, np.arange(1), np.arange(1))
+    decoded = DecodedChunk.of(chunk, find_roles([parse_examples(rows)], None))
+    image = annotated(Image.new("RGB", (100, 100), "white"), decoded, 0, 100, ())
+    seen, hidden, ring = (image.getpixel((x, 30)) for x in (20, 50, 52))
+    assert (seen, hidden, ring) == (id_color(0), (255, 255, 255), id_color(0))
