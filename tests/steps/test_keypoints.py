@@ -94,7 +94,9 @@ def test_stored_points_follow_from_the_unturned_pixels(orientation):
     }
     fields["image"] = IMAGE_DATA, pa.array([image], pa.large_binary())
     for settings in SETTINGS:
-        batch, got = stepped(Batch(origins(1), {}, Schema()).with_fields(fields), settings)
+        batch, got = stepped(
+            Batch(origins(1, source=[b"a"]), {}, Schema()).with_fields(fields), settings
+        )
         assert_on_dots(got["image"], *(got[POINT + name] for name in ("x", "y", "visibility")))
         assert got[POINT + "num"] == [2 if settings is SETTINGS[0] else 3]
         assert not any(kind == "warning" for kind, _ in batch.notes)
@@ -181,7 +183,9 @@ def test_a_box_that_is_cropped_from_stored_lists_takes_its_points():
     lists |= {POINT + axis: [0.5] * 3 + [p[n] for p in SHARES] for n, axis in enumerate("xy")}
     fields = {name: (Feature("float", is_list=True), pa.array([v])) for name, v in lists.items()}
     fields["image"] = IMAGE_DATA, pa.array([painted()], pa.large_binary())
-    _, got = stepped(Batch(origins(1), {}, Schema()).with_fields(fields), SETTINGS[0])
+    _, got = stepped(
+        Batch(origins(1, source=[b"a"]), {}, Schema()).with_fields(fields), SETTINGS[0]
+    )
     assert got[POINT + "x"] == pytest.approx([1 / 3, 0.7, np.nan], nan_ok=True)
 
 
