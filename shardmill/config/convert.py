@@ -102,7 +102,7 @@ class ConvertOptions(RunOptions):
         "tensor (default), raw or list", "HOW")
 
     instance_masks: bool = option(
-        False, values.switch, "annotations", "store a mask for each COCO box", flag="switch")
+        False, values.switch, "annotations", "store a mask for each box", flag="switch")
     masks: str | None = option(
         None, values.text, "annotations", "pair each image with a mask of class ids", "FOLDER")
     color_map: str | None = option(

@@ -37,6 +37,8 @@ class Format:
     layouts: tuple[str, ...] = ("default",)  # What --layout may be. The first is its own.
     first_id: int = 0  # The lowest class id.
     has_background: bool = True  # False where a class list's first line is always a class.
+    ignored_class: str = ""  # A line of a class list that takes no id.
+    gives_way: bool = False  # Whether it is detected only where no other format fits.
     is_annotated: bool = False  # An image can have many classes.
     reader: Any = None  # For its Source, where several formats share one.
 

@@ -69,7 +69,7 @@ class LabelledBox:
     box: Box  # As the annotation gives it, even if it is empty or inverted.
     # The format's own values, by field: is_crowd, area, difficult, truncated, view, keypoint_….
     extras: Mapping[str, int | float | str | tuple[Any, ...]] = field(default_factory=dict)
-    outline: bytes | None = None  # COCO's segmentation as JSON, where masks are asked for.
+    outline: bytes | None = None  # COCO's segmentation or drawn parts, if masks are asked for.
     unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
 
     @property
@@ -89,6 +89,7 @@ class AnnotatedImage:
     stated_size: Size | None = None
     source_id: int | None = None  # The format's own number for it.
     mask: str | None = None  # Where its class mask is.
+    content: bytes | None = field(default=None, repr=False)  # Where `location` holds a copy of it.
     problem: tuple[str, str] | None = None  # A reason and a message, to reject it with.
     unstored: tuple[str, ...] = field(default=(), repr=False)  # Its other fields, to warn of.
 

@@ -35,6 +35,7 @@ def choose_format(tree: Tree, options: ConvertOptions) -> str:
         first, *others = [format for format in formats if format.takes_option("image_column")]
         return next(iter(_sample(tree, others) if others else ()), first.name)
     fitting = [format.name for format in formats if source_class(format).fits(tree, options)]
+    fitting = [name for name in fitting if not registry().formats[name].gives_way] or fitting
     if len(fitting) > 1:
         raise UsageError(
             f"{tree.roots['']} holds annotations in several formats: {listed(fitting)}. "

@@ -16,6 +16,7 @@ from shardmill.storage import mounts
 from shardmill.storage.text import read_text
 
 MAX_ID = limits.CLASS_ID
+BACKGROUND = "background"
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[{}]|[^\s{}:,;#"']+""")
 
 
@@ -53,6 +54,7 @@ class Numbering:
         *,
         has_background: bool = True,
         like: str | None = None,
+        ignored: str = "",
     ) -> "Numbering":
         """`has_background` is false where a list's first line is a class, whatever its name."""
         owner, remedy = (like, "Leave out --like") if like else ("OUTPUT", "Pass --overwrite")
@@ -63,7 +65,7 @@ class Numbering:
             )
         if file is None:
             return cls(earlier, first=first, like=like)
-        fixed = read_classes(mounts.resolve(file), first, has_background)
+        fixed = read_classes(mounts.resolve(file), first, has_background, ignored)
         ids = {name: number for number, name in enumerate(fixed)}
         for number, name in enumerate(earlier):
             if name is not None and ids.get(name, number) != number:
@@ -72,6 +74,11 @@ class Numbering:
                     f"{remedy} to renumber the classes."
                 )
         return cls(earlier, file, fixed, first, like=like)
+
+    def naming_zero(self) -> "Numbering":
+        """For masks that are drawn, in which 0 is what no shape covers."""
+        earlier, fixed = (each and (BACKGROUND, *each[1:]) for each in (self.earlier, self.fixed))
+        return replace(self, earlier=earlier, fixed=fixed, first=0)
 
     def choosing(self, options: ConvertOptions) -> "Numbering":
         """A class list then needs only the classes that are left, under either name."""
@@ -131,19 +138,21 @@ class Numbering:
         return replace(self, earlier=tuple(merged))
 
 
-def read_classes(path: str, first: int = 0, has_background: bool = True) -> Labels:
+def read_classes(
+    path: str, first: int = 0, has_background: bool = True, ignored: str = ""
+) -> Labels:
     """A class a line, numbered from `first`, or a table or a label_map.pbtxt with its own ids."""
     text = read_text(path)
     if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):
         items = list(_label_map_items(path, text))
     else:
         items = listed_classes(path, text) or list(
-            enumerate(filter(None, map(str.strip, text.split("\n"))))
+            enumerate(n for n in map(str.strip, text.split("\n")) if n not in ("", ignored))
         )
         zero = next((name for number, name in items if number == 0), None)
-        if zero is not None and not (has_background and _is_background(zero)):
+        if zero is not None and not (has_background and is_background(zero)):
             items = [(number + first, name) for number, name in items]
-    if low := [name for number, name in items if number < first and not _is_background(name)]:
+    if low := [name for number, name in items if number < first and not is_background(name)]:
         raise UsageError(f"{path} gives {low[0]!r} the id 0, but this layout counts from 1.")
     items = [(number, name) for number, name in items if number >= first]
     if not items:
@@ -175,7 +184,7 @@ def check_ids(path: str, ids: Iterable[int]) -> None:
         )
 
 
-def _is_background(name: str) -> bool:
+def is_background(name: str) -> bool:
     return name.strip("_").lower() in ("background", "none_of_the_above")
 
 

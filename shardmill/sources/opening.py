@@ -10,7 +10,7 @@ from shardmill.sources.base import Source
 from shardmill.sources.database.sqlite import check_is_no_database
 from shardmill.sources.detect import check_added, choose_format, source_class
 from shardmill.sources.format_options import check_options_apply
-from shardmill.sources.labels import Numbering
+from shardmill.sources.labels import BACKGROUND, Numbering
 from shardmill.sources.roots import open_tree
 from shardmill.sources.unread import checks as unread
 from shardmill.storage.tree import Tree, listing_once
@@ -31,9 +31,16 @@ def open_as(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels
 
 def numbering_for(format: Format, options: ConvertOptions, earlier: Labels) -> Numbering:
     first = 1 if options.layout == "imagenet" else format.first_id
-    return Numbering.open(
-        options.classes, earlier, first, has_background=format.has_background, like=options.like
+    is_drawn = options.layout == "deeplab" and first == 1
+    numbering = Numbering.open(
+        options.classes,
+        (None, *earlier[1:]) if is_drawn and earlier[:1] == (BACKGROUND,) else earlier,
+        first,
+        has_background=format.has_background,
+        like=options.like,
+        ignored=format.ignored_class,
     ).choosing(options)
+    return numbering.naming_zero() if is_drawn else numbering
 
 
 def _open(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels) -> Source:

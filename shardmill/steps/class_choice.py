@@ -111,7 +111,8 @@ def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) ->
     absent = [m for m in choice.mistakes if options.like and _NO_CLASS in m]
     if mistakes := [m for m in choice.mistakes if m not in absent]:
         raise UsageError(mistakes[0])
-    has_masks = bool(options.masks) or "mask" in class_features(plan.schema, plan.noun == "record")
+    has_masks = options.masks or (options.layout == "deeplab" and plan.noun == "image")
+    has_masks = has_masks or "mask" in class_features(plan.schema, plan.noun == "record")
     pinned = _mask_ids(before, choice) if has_masks else {}
     choice = replace(choice, dropped={n: o for n, o in choice.dropped.items() if n not in pinned})
     if not any(map(choice.new_name, before)):

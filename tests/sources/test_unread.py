@@ -33,8 +33,8 @@ def excluded(message):
 @pytest.mark.parametrize(
     ("files", "told"),
     [
-        ({"annotations.xml": CVAT}, "annotations.xml.*CVAT XML"),
-        ({"dog/e.json": LABELME}, "e.json.*LabelMe"),
+        ({"a/b/c/d/e/f/annotations.xml": CVAT}, "annotations.xml.*--format cvat"),
+        ({"dog/e.json": LABELME}, "e.json.*--format labelme"),
         ({f"x/y/z/{name}.txt": "a pet" for name in ("a", "b", "c d", "e")}, "a.txt"),
         ({"dog/e.jpg.cls": "3"}, "e.jpg.cls"),
         ({"meta/list.txt": "cat/a.jpg 3\ncat/b.jpg 1\ndog/c d.jpg 2\n"}, "list.txt"),

@@ -10,9 +10,9 @@ from shardmill.imaging.encode import encode
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.files import Problem, read_files
 from shardmill.imaging.frames import Frame, WrongSize
+from shardmill.imaging.masks import drawings
 from shardmill.imaging.masks.class_ids import class_ids
 from shardmill.imaging.masks.colors import IGNORED_ID, MAX_MASK_ID, ColorMap, NewIds
-from shardmill.imaging.masks.outlines import rasterize
 from shardmill.imaging.masks.samples import read_samples
 from shardmill.imaging.orientation import turn_upright
 from shardmill.imaging.png import SIGNATURE
@@ -32,7 +32,9 @@ def prepare_class_masks(
     for file, content, frame in zip(files, read_files(files), frames, strict=True):
         stalls.next_image()
         try:
-            if isinstance(content, bytes):
+            if isinstance(file, bytes) and file.startswith(drawings.SIGNATURE):
+                content = _drawn_class_mask(file, frame, dtype, new_ids)
+            elif isinstance(content, bytes):
                 path = file if isinstance(file, str) else "A mask"
                 content = class_mask(content, frame, color_map, dtype, path, new_ids)
             prepared.append(content)
@@ -57,7 +59,24 @@ def class_mask(
         frame = frame.stating(Size(width, height))
     except WrongSize as sizes:
         raise BadImage("wrong_mask_size", f"it is {sizes}; export it at that size") from None
-    ids = reduce(_renumbered, new_ids, class_ids(samples, color_map, path))
+    return _stored_ids(class_ids(samples, color_map, path), frame, dtype, new_ids)
+
+
+def _drawn_class_mask(drawing: bytes, frame: Frame, dtype: str, new_ids: Sequence[NewIds]) -> bytes:
+    layers, size = drawings.layers_of(drawing)
+    try:
+        frame = frame.stating(size)
+    except WrongSize as sizes:
+        raise BadImage("size_mismatch", f"it is for {sizes}; use the annotated image") from None
+    ids = np.zeros(frame.annotated[::-1], np.uint16)
+    for number, outline in layers:
+        stalls.next_image()
+        ids[_drawn(outline, frame) > 0] = number
+    return _stored_ids(ids, frame, dtype, new_ids)
+
+
+def _stored_ids(ids: Pixels, frame: Frame, dtype: str, new_ids: Sequence[NewIds]) -> bytes:
+    ids = reduce(_renumbered, new_ids, ids)
     if ids.max() > np.iinfo(dtype).max:
         raise BadImage("bad_mask", f"it holds the id {ids.max()}; export it as a 16-bit PNG")
     return _png(frame.map_ids(ids.astype(dtype, copy=False), IGNORED_ID))
@@ -86,11 +105,14 @@ def instance_mask(outline: bytes | None, frame: Frame) -> bytes:
             return _png(frame.stating(Size(*ids.shape[::-1])).map_ids(ids, 0))
         except WrongSize as sizes:
             raise BadImage("wrong_mask_size", f"one of 'instance_masks' is {sizes}") from None
+    return _png(frame.map_ids(_drawn(zlib.decompress(outline), frame), 0))
+
+
+def _drawn(outline: bytes, frame: Frame) -> Pixels:
     try:
-        pixels = rasterize(zlib.decompress(outline), frame.annotated)
+        return drawings.draw(outline, frame.annotated)
     except ValueError as error:
         raise BadImage("bad_outline", f"an object's mask can't be drawn: {error}") from None
-    return _png(frame.map_ids(pixels, 0))
 
 
 def move_masks(

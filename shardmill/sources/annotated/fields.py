@@ -12,7 +12,9 @@ from shardmill.messages import listed
 
 # Shapes that a parser has read, and of which only the box around them is stored.
 ROTATED, POLYGON, SEGMENTATION = "rotated boxes", "polygons", "segmentations with no bbox"
-_SHAPES = (ROTATED, POLYGON, SEGMENTATION)
+ELLIPSE, PAINTED = "circles and ellipses", "painted masks"
+_SHAPES = (ROTATED, POLYGON, SEGMENTATION, ELLIPSE, PAINTED)
+FILLED = "rectangles"  # Where masks are drawn, and an object has no other shape.
 # Bookkeeping, in any format: who drew it and when, how a tool shows it, and where it came from.
 _HARMLESS = (
     "id uuid uid index unnamed0 url path folder source license licence date time timestamp created "
@@ -83,7 +85,7 @@ class UnstoredFields:
         """Empty if there are none."""
         names = sorted(self.counts, key=lambda name: (-self.counts[name], name))
         sentences = []
-        if unread := [name for name in names if name not in _SHAPES]:
+        if unread := [name for name in names if name not in (*_SHAPES, FILLED)]:
             sentences.append(
                 f"These fields of the annotations aren't stored: {self._counted(unread)}. If one "
                 "changes a box or its class, apply it to the annotations first."
@@ -94,6 +96,8 @@ class UnstoredFields:
             )
         if SEGMENTATION in shapes:
             sentences.append("To store the segmentations too, pass --instance-masks.")
+        if FILLED in names:
+            sentences.append(f"These are filled, to give masks: {self._counted([FILLED])}.")
         return " ".join(sentences)
 
     def _counted(self, names: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from shardmill.records.annotations import AnnotatedImage, Columns, box_columns
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
-from shardmill.records.schema import IMAGE_FILE, TEXT, Labels, Schema
+from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, Labels, Schema
 from shardmill.sources import digests
 from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.base import Source, Survey, Unit
@@ -55,7 +55,8 @@ class AnnotatedSource(Source):
 
     @property
     def layout(self) -> str:
-        return "deeplab" if self.options.masks else "object-detection"
+        has_masks = self.options.masks or self.options.layout == "deeplab"
+        return "deeplab" if has_masks else "object-detection"
 
     @abstractmethod
     def annotated(self, unit: Unit) -> Iterator[AnnotatedImage]:
@@ -168,6 +169,9 @@ class AnnotatedSource(Source):
             is_first = unit.place == found.first and not done
             schema = plan.schema if is_first else replace(plan.schema, labels=())
             batch = Batch(origin, fields, schema).with_fields(self.columns(images, plan))
+            if images[0].content is not None:
+                contents = pa.array((image.content for image in images), pa.large_binary())
+                batch = batch.with_fields({"image": (IMAGE_DATA, contents)})
             yield batch.reject(problems)
             done += len(images)
 
@@ -178,8 +182,10 @@ class AnnotatedSource(Source):
         return box_columns(images, ids, found.extras | outline, found.points)
 
     def _lots(self, unit: Unit) -> Iterator[list[AnnotatedImage]]:
-        images = iter(self.annotated(unit))
-        return iter(lambda: list(itertools.islice(images, _IMAGES_PER_BATCH)), [])
+        """A batch either names its images or holds them."""
+        for _, images in itertools.groupby(self.annotated(unit), lambda i: i.content is None):
+            while lot := list(itertools.islice(images, _IMAGES_PER_BATCH)):
+                yield lot
 
     def _listed(self, unit: Unit) -> dict[str, tuple[int, int]]:
         files = (file for file in unit.files if file.kind == "file")

@@ -12,7 +12,13 @@ from shardmill.sources.unread.labels import Unread
 from shardmill.storage.tree import File, Tree
 
 ALONE = "To convert the images alone, pass --format images."
-OWN_EXTENSIONS = {"coco": ".json", "voc": ".xml", "yolo": ".txt"}
+OWN_EXTENSIONS = {
+    "coco": ".json",
+    "voc": ".xml",
+    "yolo": ".txt",
+    "labelme": ".json",
+    "cvat": ".xml",
+}
 _MOST_TO_NAME = 3
 
 

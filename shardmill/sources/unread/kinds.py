@@ -4,13 +4,13 @@ import posixpath
 import re
 
 # Those that can be read are called as --format calls them.
-READABLE = ("voc", "coco", "yolo")
+READABLE = ("voc", "coco", "yolo", "labelme", "cvat")
 
 _NUMBER = rb"[-+]?[\d.]+(?:e[-+]?\d+)?"
 _SIGNATURES = {
-    "CVAT XML": rb"<annotations[\s>]",
+    "cvat": rb"<annotations[\s>]",
     "voc": rb"<annotation[\s>]",
-    "LabelMe JSON": rb'"shapes"\s*:\s*\[|"imagePath"\s*:',
+    "labelme": rb'"shapes"\s*:\s*\[|"imagePath"\s*:',
     "Label Studio JSON": rb'"from_name"\s*:|"rectanglelabels"',
     "VIA JSON": rb'"_via_\w+"|"shape_attributes"',
     "Create ML JSON": rb'"coordinates"\s*:\s*\{\s*"(?:x|y|width|height)"',
