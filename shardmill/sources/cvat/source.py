@@ -11,12 +11,19 @@ from typing import NamedTuple
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
-from shardmill.messages import as_text, listed
+from shardmill.messages import as_text, counted, listed
 from shardmill.records.annotations import AnnotatedImage
 from shardmill.sources.annotated.drawn import DrawnSource, check_call
 from shardmill.sources.annotated.errors import BadAnnotation
 from shardmill.sources.annotated.paired import Item, skip_warning
-from shardmill.sources.annotated.pairs import glance, head_of, is_picture, is_readable, is_role
+from shardmill.sources.annotated.pairs import (
+    glance,
+    head_of,
+    is_mask,
+    is_picture,
+    is_readable,
+    is_role,
+)
 from shardmill.sources.annotated.shapes import size_of
 from shardmill.sources.annotated.splits import added_split, split_of_path, tails
 from shardmill.sources.cvat import export_file
@@ -77,7 +84,7 @@ class Cvat(DrawnSource):
         entries = [entry for file in exports for entry in self._entries(file.key, warnings)]
         if not exports:
             raise UsageError(f"{self.tree.roots['']} has no .xml file of CVAT's.")
-        found = _find(entries, images)
+        found = _find(entries, images, warnings)
         if not any(found):
             raise UsageError(
                 f"{self.tree.locate(exports[0].key)} lists no image that is within SOURCE. Export "
@@ -144,7 +151,9 @@ class Cvat(DrawnSource):
         )
 
 
-def _find(entries: Sequence[_Entry], images: Iterable[File]) -> list[File | None]:
+def _find(
+    entries: Sequence[_Entry], images: Iterable[File], warnings: list[str]
+) -> list[File | None]:
     """In the usual places, or else anywhere, if one image and one entry alone have the name."""
     by_key = {class_name(image.key): image for image in images}
     # A video's frames are listed with no extension.
@@ -152,10 +161,16 @@ def _find(entries: Sequence[_Entry], images: Iterable[File]) -> list[File | None
     found = [next(filter(None, map(known.get, entry.places)), None) for entry in entries]
     free, taken = defaultdict(list), set(found)
     for key, image in by_key.items():
-        free[posixpath.basename(key)] += [] if image in taken else [image]
+        free[posixpath.basename(key)] += [] if image in taken or is_mask(image) else [image]
     names = [class_name(posixpath.basename(entry.name)) for entry in entries]
-    wanted = Counter(names)
-    return [
-        image or (free[name][0] if wanted[name] == len(free[name]) == 1 else None)
-        for name, image in zip(names, found, strict=True)
-    ]
+    wanted, moved = Counter(names), []
+    for place, name in enumerate(names):
+        if not found[place] and wanted[name] == len(free[name]) == 1:
+            found[place] = free[name][0]
+            moved.append(f"{free[name][0].key} for {entries[place].name}")
+    if moved:
+        warnings.append(
+            f"Found {counted(len(moved), 'image')} by file name alone, away from where CVAT puts "
+            f"them: {listed(moved, 3)}."
+        )
+    return found
