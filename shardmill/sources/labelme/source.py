@@ -20,6 +20,7 @@ from shardmill.sources.annotated.shapes import size_of
 from shardmill.sources.annotated.splits import list_lines, splits_by_folder
 from shardmill.sources.labelme.label_file import image_data, image_path, read_label_file, shapes_in
 from shardmill.sources.labels import Numbering, class_name
+from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Tree
 
 _FILES_TO_TRY = 5
@@ -33,13 +34,12 @@ class _Named(NamedTuple):
 
 def _named(tree: Tree, file: File) -> _Named | None:
     """None for a file that isn't labelme's."""
-    if b'"shapes"' not in (head := head_of(tree, file).replace(b"\0", b"")) and (
-        b'"imageData"' not in head and b'"flags"' not in head
-    ):
+    head = head_of(tree, file).replace(b"\0", b"")
+    if not any(key in head for key in (b'"shapes"', b'"imageData"', b'"flags"')):
         return None
     try:
         content = read_label_file(tree, file, [])
-    except BadAnnotation:
+    except (BadAnnotation, DamagedFile):
         return _Named("") if b'"shapes"' in head else None
     if not content.keys() & {"imagePath", "imageData"}:
         return None
