@@ -62,6 +62,7 @@ endef
 
 .PHONY: demo test slow-test flink-test prism-test airflow-test ecosystem-test lowest-test
 .PHONY: flink-jars prism ecosystem postgres-test lint bench tfdv cleanvision writers constraints
+.PHONY: img2dataset
 
 demo: $(ENVIRONMENT)
 	$(if $(SOURCE),,$(BIN)/python examples/make_sample.py demo/shapes)
@@ -122,6 +123,11 @@ cleanvision:
 writers:
 	$(PYTHON) -m venv .bench/writers
 	.bench/writers/bin/pip install --quiet -c $(ECOSYSTEM_CONSTRAINTS) datasets pillow webdataset
+
+# The peer for `make bench ARGS=urls`.
+img2dataset:
+	$(PYTHON) -m venv .bench/img2dataset
+	.bench/img2dataset/bin/pip install --quiet img2dataset==1.47.0
 
 # Pins the newest versions that suit every supported Python. UPGRADE= keeps the pins that still fit.
 UPGRADE = --upgrade

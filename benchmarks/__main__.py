@@ -21,6 +21,7 @@ from benchmarks import (
     scale,
     stores,
     tables,
+    urls,
     validation,
 )
 from benchmarks.harness import Settings
@@ -42,12 +43,23 @@ _ROWS = [
 ]
 _OTHERS = [
     case
-    for module in (images, containers, coco, reruns, tables, validation, scale, stores, planted)
+    for module in (
+        images,
+        containers,
+        coco,
+        reruns,
+        tables,
+        validation,
+        scale,
+        stores,
+        urls,
+        planted,
+    )
     for case in module.CASES
 ]
 CASES = {case.__name__.replace("_", "-"): case for case in _ROWS + _OTHERS}
 MAIN_TABLE = list(CASES)[: len(_ROWS)]
-_OTHER_PEERS = ["tutorial", "tfdv", "cleanvision", "webdataset", "datasets"]
+_OTHER_PEERS = ["tutorial", "tfdv", "cleanvision", "webdataset", "datasets", "img2dataset"]
 DEFAULT_PEERS = ["pillow-pool", "pillow-draft", *_OTHER_PEERS]
 ALL_PEERS = [*image_speed.PEERS, *_OTHER_PEERS]
 

@@ -62,7 +62,7 @@ PROMISED = {
         --missing --no-shuffle --overwrite --quality --query --quiet --records --rename-class
         --resize --runner --sample --schema --seed --shard-size --shards --split-column
         --split-seed --splits --stratify --validate --where --workers --worksheet -h
-        --container""",
+        --container --download""",
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
         date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude
@@ -71,7 +71,7 @@ PROMISED = {
         layout like list_gaps list_separator map masks max_drop max_per_class max_rejects
         min_box missing overwrite quality query quiet records rename_class resize runner sample
         schema seed shard_size shards shuffle split_column split_seed splits stratify validate
-        where workers worksheet container""",
+        where workers worksheet container download""",
     "validate flags": """
         --baseline --config --embeddings --fail-on --help --ignore-drift --json --model --quick
         --quiet --report

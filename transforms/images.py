@@ -17,6 +17,7 @@ from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.steps.base import apply_steps, steps_for
 from shardmill.steps.layouts import wanted_fields
+from shardmill.transforms.downloads import Download
 from shardmill.transforms.elements import RejectingTransform, Rejects, gather_records
 from shardmill.transforms.reuse import ReuseImages
 from shardmill.transforms.steps import flat_map, one_of
@@ -62,6 +63,8 @@ def with_image_steps(stream: Stream, options: ConvertOptions, rejects: Rejects) 
         batches = batches | ReuseImages(run.destination, holders, run.plan, wanted)
     elif run and run.source.names_many_images:
         batches = batches | SpreadImages(run.plan if run.destination.continues else None)
+    if run and options.download:
+        batches = batches | Download(options.download, run.destination.folder)
     batches = batches | "Steps" >> flat_map(apply_steps, steps_for(options, layout), gives=Batch)
     return replace(stream, batches=batches if run else rejects.remove(batches), stage="resized")
 

@@ -15,6 +15,7 @@ from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.steps.base import steps_for
 from shardmill.steps.small_boxes import DropSmallBoxes
+from shardmill.transforms.downloads import Download
 from shardmill.transforms.images import SpreadImages
 from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
 from shardmill.transforms.views import mark, stream_of
@@ -61,6 +62,8 @@ class MapRecords(beam.PTransform[Any, Any]):
 
         if run.source.names_many_images:
             batches = batches | SpreadImages(run.plan if destination.continues else None)
+        if options.download:
+            batches = batches | Download(options.download, destination.folder)
         plan = one_of(run.plan)
         index = run.plan | "FindEarlier" >> map_each(find_earlier, gives=Any)
         calls = flat_map(call, plan, one_of(index), gives=Any).with_outputs("found", main="waiting")

@@ -35,7 +35,9 @@ from shardmill.steps.fixes import MATCHED, Fixes, fixes_in, without_fixes
 from shardmill.steps.image_dicts import open_images
 from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
+from shardmill.transforms.downloads import Download
 from shardmill.transforms.elements import RejectingTransform, Rejects, warn
+from shardmill.transforms.images import SpreadImages
 from shardmill.transforms.reuse import SurveyNamedImages
 from shardmill.transforms.sample import sampled
 from shardmill.transforms.second_survey import SurveyAgain
@@ -87,6 +89,8 @@ class ReadSource(RejectingTransform):
         batches = sampled(lambda label: units | label >> _ReadUnits(source, plan), self._options)
         if fixes:
             _ = batches | _WarnOfMismatches(plan)
+        if self._options.download:
+            batches = batches | SpreadImages() | Download(self._options.download, None)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and source.has_images
         if opens_now:

@@ -137,6 +137,7 @@ def _add_options(parser: Parser, cls: type) -> None:
             groups[option.group] = parser.add_argument_group(option.group)
         kinds: dict[str, dict[str, Any]] = {
             "value": {"metavar": option.metavar},
+            "optional": {"metavar": option.metavar, "nargs": "?", "const": True},
             "repeated": {"metavar": option.metavar, "action": "append"},
             "switch": {"action": "store_const", "const": True},
             "negated": {"action": "store_const", "const": False},

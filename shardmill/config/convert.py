@@ -69,6 +69,10 @@ class ConvertOptions(RunOptions):
         None, table_values.name, "tables", "names each row's split", "NAME")
     image_column: str | None = option(
         None, table_values.name, "tables", "names each row's image, to store beside it", "NAME")
+    download: str | None = option(
+        None, values.addresses, "tables",
+        "fetch the http(s) URLs in --image-column; private allows private addresses too",
+        "private", "optional")
     encoding: str | None = option(
         None, table_values.encoding, "tables", "such as cp1252 or gbk (default: detected)", "NAME")
     delimiter: str | None = option(
@@ -224,6 +228,7 @@ class ConvertOptions(RunOptions):
         for wrong, message in (
             (self.stratify and not self.splits, "--stratify needs --splits."),
             (self.group_by and not self.splits, "--group-by needs --splits."),
+            (self.download and not self.image_column, "--download needs --image-column."),
             (self.color_map and not self.masks, "--color-map needs --masks."),
             (self.schema and not self.validate, "--schema needs --validate."),
             (self.baseline and not self.validate, "--baseline needs --validate."),

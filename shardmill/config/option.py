@@ -15,7 +15,7 @@ class Option:
     group: str
     help: str
     metavar: str | None = None
-    flag: Literal["value", "repeated", "switch", "negated", "none"] = "value"
+    flag: Literal["value", "optional", "repeated", "switch", "negated", "none"] = "value"
 
 
 def option(default: T, *arguments: Any, **keywords: Any) -> T:

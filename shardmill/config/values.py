@@ -37,6 +37,16 @@ def switch(value: Any) -> bool:
     return word in ("true", "yes", "on")
 
 
+def addresses(value: Any) -> str | None:
+    """Which of them --download may reach."""
+    if (word := str(value).lower()) in ("public", "private"):
+        return word
+    try:
+        return "public" if switch(value) else None
+    except ValueError:
+        raise ValueError(f"expected private, or no value, not {value!r}.") from None
+
+
 def whole_number(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         try:

@@ -22,11 +22,13 @@ from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
 from shardmill.shards.model import ShardFile
 from shardmill.steps import versions
+from shardmill.steps.downloads import check_network
 from shardmill.steps.images import MAY_PASS
 from shardmill.steps.splits import Strata
 from shardmill.storage import editable
 
 _NOT_CALLED = "A dry run doesn't call --map's function, so these are the records that it would get."
+_NOT_FETCHED = "A dry run fetches nothing, so it counts every URL as a record."
 _NOT_COMPARED = "A dry run doesn't look for copies, so --dedupe may leave fewer records."
 
 
@@ -62,6 +64,8 @@ def preview(destination: Destination, tally: Tally, plan: Plan) -> Outcome:
         result = replace(result, warnings=[*result.warnings, _NOT_CALLED])
     if destination.options.dedupe:
         result = replace(result, warnings=[*result.warnings, _NOT_COMPARED])
+    if destination.options.download:
+        result = replace(result, warnings=[*result.warnings, _NOT_FETCHED])
     if not tally.records:
         return replace(result, failure=failed_check(destination, tally, plan))
     return outcome.warning_of_rejects(result, "which a real run would list")
@@ -95,6 +99,7 @@ def _publish_or_refuse(
     destination: Destination, staged: Staged, gate_result: GateResult
 ) -> Outcome:
     tally, plan = staged.tally, staged.plan
+    check_network(tally.notes)
     result = outcome.summarize(tally, plan, destination.options)
     result = replace(result, findings=gate_result.warnings)
     if failure := failed_check(destination, tally, plan) or gate_result.failure:

@@ -27,6 +27,8 @@ COPIES = f"{CATALOGS}/copies.images"  # Those that --dedupe left out.
 JUDGED = f"{PRIVATE}/judged.hashes"  # Of what was compared with a baseline, and published.
 ORIGINS = f"{PRIVATE}/origins"
 MAPPED = f"{PRIVATE}/mapped"
+DOWNLOADS = f"{PRIVATE}/downloads"
+HOSTS = f"{PRIVATE}/hosts.json"  # A few that have answered --download.
 STAGING = f"{PRIVATE}/staging"
 
 # Of each container's shards. Its code is the module of that name in `shards/containers/`.

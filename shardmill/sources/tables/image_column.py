@@ -24,6 +24,7 @@ from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.table_columns import Problems, TableTypes, texts_of
 from shardmill.storage import mounts
 from shardmill.storage.tree import Tree, stamp_of
+from shardmill.storage.web import rules
 
 _IMAGE_FIELDS = ("image", "path", "height", "width", "channels")
 _IMAGE_WORD = r"images?|imgs?|jpe?g(?:images)?|png|photos|pictures|data"
@@ -100,6 +101,8 @@ class ImageFinder:
             return [None] * len(rows)
 
         def split_of(cell: str | None) -> str | None:
+            if self._is_fetched(cell):  # A stranger's folders say nothing about our splits.
+                return None
             path = _as_path(cell or "")
             is_plain = not (_FOREIGN.match(path) or storage.is_remote(cell or ""))
             named = _splits_in(path)
@@ -133,22 +136,30 @@ class ImageFinder:
         names = (self._column, f"{self._column}/bytes")
         return next((name for name in names if schema.features.get(name) == BYTES), None)
 
+    def _is_fetched(self, cell: str | None) -> bool:
+        return bool(self.options.download and cell and rules.is_url(cell))
+
     def _locate(self, cells: pa.Array, home: Home) -> tuple[dict[str, pa.Array], Problems]:
         def look_up(cell: str | None) -> tuple[list[str], int]:
+            if cell and self._is_fetched(cell):
+                return [rules.shown(cell)], 0
             found = self._find(cell, home) if cell else []
             if not found:
                 return found, 0
             folder, _, name = self._path(found[0]).rpartition("/")
             return found, stamp_of(storage.describe(folder, name))
 
-        paths, stamps, problems = [], [], {}
+        images, paths, stamps, problems = [], [], [], {}
         texts = cells.to_pylist()
         finds = storage.overlapped(self.root, look_up, texts)
         for row, (cell, (found, stamp)) in enumerate(zip(texts, finds, strict=True)):
             paths.append(found[0] if found else "")
+            images.append(cell if self._is_fetched(cell) else self._path(paths[-1]))
             stamps.append(stamp)
             if not cell:
                 problems[row] = ("missing", f"{self._column} is empty")
+            elif not found and rules.is_url(cell):
+                problems[row] = ("missing", f"{rules.shown(cell)} is a URL; pass --download")
             elif not found:
                 folders = dict.fromkeys(chain.from_iterable(self._places(home)[:-1]))
                 looked = listed(map(self._path, folders))
@@ -159,7 +170,7 @@ class ImageFinder:
             elif len(found) > 1:
                 problems[row] = ("ambiguous", f"{cell} could be {as_text(' or '.join(found))}")
         return {
-            "image": pa.array([os.fsencode(self._path(path)) for path in paths], pa.binary()),
+            "image": pa.array(map(os.fsencode, images), pa.binary()),
             "path": pa.array(map(os.fsencode, paths), pa.binary()),
             "stamp": pa.array(stamps, pa.uint64()),
         }, problems

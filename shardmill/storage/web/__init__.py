@@ -1,0 +1,1 @@
+"""The back end of --download: images on web servers."""
