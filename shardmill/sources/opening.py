@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from shardmill.config.convert import ConvertOptions, registry
 from shardmill.config.formats import Format
+from shardmill.errors import UsageError
 from shardmill.records.schema import Labels
+from shardmill.shards.names import container_of
 from shardmill.sources import changes
 from shardmill.sources.base import Source
 from shardmill.sources.database.sqlite import check_is_no_database
@@ -13,6 +15,7 @@ from shardmill.sources.format_options import check_options_apply
 from shardmill.sources.labels import BACKGROUND, Numbering
 from shardmill.sources.roots import open_tree
 from shardmill.sources.unread import checks as unread
+from shardmill.storage.archives import inside
 from shardmill.storage.tree import Tree, listing_once
 
 
@@ -22,7 +25,13 @@ def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels
     if not options.format:  # A plug-in's format may be stored in SQLite.
         check_is_no_database(path)
     tree = open_tree(path, output, options)
-    return open_as(tree, registry().formats[choose_format(tree, options)], options, earlier)
+    try:
+        format = choose_format(tree, options)
+    except UsageError as error:
+        if options.format or container_of(path) != "webdataset" or not inside.holds(tree.roots[""]):
+            raise
+        raise UsageError(f"{error}\nIf it is a tar of samples, pass --format webdataset.") from None
+    return open_as(tree, registry().formats[format], options, earlier)
 
 
 def open_as(tree: Tree, format: Format, options: ConvertOptions, earlier: Labels) -> Source:

@@ -31,8 +31,9 @@ class Mounts:
     def shown(self, text: str) -> str:
         """With paths as the user would write them."""
         for archive, root in self.roots.items():
-            file = inside.split(root)[0]
-            text = text.replace(root, archive).replace(file, archive)
+            file, version, _ = inside.split(root)
+            for spelling in (root, f"{file}!{version}", file):
+                text = text.replace(spelling, archive)
         return text
 
 
@@ -79,6 +80,12 @@ def resolve(given: str | os.PathLike[str]) -> str:
     below = path.removeprefix(file).strip("/")
     is_from_root = below and storage.exists(storage.join(root, below.partition("/")[0]))
     return storage.join(root, "" if is_from_root else top, below)
+
+
+def as_unpacked(given: str) -> str:
+    """For naming it: a path that ends as the unpacked folder's would, whatever the version."""
+    archive = archive_in(storage.resolve(given))
+    return storage.join(archive, inside.split(resolve(given))[2]) if archive else given
 
 
 def _mount(file: str, mounts: Mounts) -> str:

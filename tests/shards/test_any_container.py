@@ -13,6 +13,7 @@ from support import manifest, records, save_image, save_images
 
 import shardmill
 from shardmill.config.call import convert_call
+from shardmill.config.convert import ConvertOptions
 from shardmill.errors import DataError, UsageError
 from shardmill.shards.containers.parquet.row_groups import RowGroupReader
 from shardmill.shards.locate import find_dataset
@@ -134,7 +135,8 @@ def test_parquet_images_are_read_from_the_file_once():
 def test_a_lone_tar_is_a_shard_only_when_told(tmp_path):
     tar = lay_out(tmp_path, "photos-2024.tar") / "photos-2024.tar"
     assert format_of(tar, format="webdataset") == "webdataset"
-    assert format_of(tar) != "webdataset"
+    with pytest.raises(UsageError, match=r"labels would be lost(?s:.*)--format webdataset"):
+        open_source(str(tar), "", ConvertOptions(), ())
     with pytest.raises(UsageError, match=r"--resize can't be used .* use --map"):
         format_of(tar, format="webdataset", resize=8)
 

@@ -72,6 +72,7 @@ def test_loose_members_lie_in_a_folder_with_the_archives_name(pack):
     path = pack({"a/1": b"1", "b/2": b""})
     assert contents(path) == {"a/1": b"1", "b/2": b""}
     assert mounts.resolve(path).endswith("/data")
+    assert mounts.as_unpacked(str(path / "a")) == f"{path}/data/a"
 
 
 def test_nothing_reaches_outside(pack, tmp_path):

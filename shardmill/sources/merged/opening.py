@@ -14,6 +14,8 @@ from shardmill.sources.merged.source import Merged, blaming
 from shardmill.sources.opening import numbering_for, open_as
 from shardmill.sources.roots import open_tree
 from shardmill.sources.tables.source import Table
+from shardmill.storage import mounts
+from shardmill.storage.archives import inside
 from shardmill.storage.tree import listing_once
 
 
@@ -52,7 +54,11 @@ def open_merged(
     for place, (own_tree, format, own) in zip(places, added, strict=True):
         with blaming(place):
             members.append(open_as(own_tree, format, choices.own_options(own, format, formats), ()))
-    names = name_sources(places, continues.added if continues else {})
+    folders = [
+        mounts.as_unpacked(place) if inside.holds(own_tree.roots[""]) else place
+        for place, (own_tree, _, _) in zip(places, added, strict=True)
+    ]
+    names = name_sources(folders, continues.added if continues else {})
     return Merged(
         dict(zip(names, places, strict=True)),
         options,
