@@ -56,6 +56,7 @@ PROMISED = {
         --add --array-encoding --baseline --classes --color --color-map --column --compression
         --config --date-format --decimal --dedupe --delimiter --derive --drop-classes --dry-run
         --encoding --exclude --fail-on --fit --fixes --format --from --group-by --header --help
+        --box-format
         --ignore-drift --image-column --image-encoding --image-root --include --instance-masks
         --json --keep-classes --label-column --label-from --layout --like --list-gaps
         --list-separator --map --masks --max-drop --max-per-class --max-rejects --min-box
@@ -66,6 +67,7 @@ PROMISED = {
     "convert keys": """
         add array_encoding baseline beam_args classes color color_map column compression
         date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude
+        box_format
         fail_on features fit fixes format from_ group_by header ignore_drift image_column
         image_encoding image_root include instance_masks keep_classes label_column label_from
         layout like list_gaps list_separator map masks max_drop max_per_class max_rejects

@@ -51,7 +51,8 @@ class BuildExamples(RejectingTransform):
             stream = with_image_steps(stream, options, rejects)
         if self._classes is not None or (history.names_classes and not stream.has_ids):
             stream = self._numbered(stream, rejects)
-        build = build_in_layout if stream.conversion else build_with_added_keys
+        is_listed = stream.conversion and not history.options.image_column  # A table keeps its own.
+        build = build_in_layout if is_listed else build_with_added_keys
         batches = stream.batches | "Serialize" >> map_each(
             build, history.layout, history.options.features, gives=Batch
         )

@@ -22,7 +22,6 @@ from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
 from shardmill.sources import changes, digests, file_rows, listing
-from shardmill.sources.annotated.source import AnnotatedSource
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.fixes_file import read_fixes
@@ -150,7 +149,7 @@ def _history(source: Source, options: ConvertOptions) -> History:
     return History(
         "source",
         options,
-        source.layout if isinstance(source, AnnotatedSource) else options.layout,
+        source.own_layout or options.layout,
         has_images=source.has_images,
         has_classes=bool(options.label_column) or isinstance(source, Arrays),
         adds_split=True,

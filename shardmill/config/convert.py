@@ -107,6 +107,9 @@ class ConvertOptions(RunOptions):
 
     instance_masks: bool = option(
         False, values.switch, "annotations", "store a mask for each box", flag="switch")
+    box_format: Literal["xywh", "xyxy", "cxcywh"] | None = option(
+        None, values.choice("xywh", "xyxy", "cxcywh"), "annotations",
+        "of a table's objects.bbox: xywh (default), xyxy or cxcywh", "HOW")
     masks: str | None = option(
         None, values.text, "annotations", "pair each image with a mask of class ids", "FOLDER")
     color_map: str | None = option(

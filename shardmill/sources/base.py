@@ -108,6 +108,11 @@ class Source(ABC):
         "Source", ...
     ] = ()  # Where it stands for several, which are listed in its place.
 
+    @property
+    def own_layout(self) -> str | None:
+        """Where what it holds decides that, and not --layout."""
+        return None
+
     # Detection asks these four in turn. A format needs one at most, or just its `is_named`.
 
     @classmethod

@@ -31,7 +31,11 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
             f"{options.by_class} needs one class for each image, and an annotated image can have "
             "many. Leave it out."
         )
-    if options.classes and format.takes_option("label_column") and not options.label_column:
+    may_have_boxes = name == "table" and options.image_column
+    if options.box_format and not may_have_boxes:
+        raise UsageError("--box-format needs a table and --image-column.")
+    has_classes = options.label_column or may_have_boxes
+    if options.classes and format.takes_option("label_column") and not has_classes:
         raise UsageError("--classes needs --label-column.")
     layout = choose_layout(options.layout, format.layouts, format.noun or f"of the format {name}")
     if layout != "default" and options.image_encoding == "raw" and not options.features:

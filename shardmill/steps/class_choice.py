@@ -120,7 +120,7 @@ def with_chosen_classes(plan: Plan, options: ConvertOptions, earlier: Labels) ->
     counts_from_1 = options.layout == "imagenet" or not (
         plan.noun in ("row", "file") or "label" in plan.schema.features
     )
-    first = int(counts_from_1 and before[0] is None)
+    first = int((counts_from_1 or plan.has_boxes) and before[0] is None)
     after = _numbered(before, choice, pinned, first, is_listed=bool(options.classes))
     warnings = [w for w in plan.warnings if not _is_answered(w, before, choice)] + absent
     if earlier:

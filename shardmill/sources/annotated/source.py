@@ -54,7 +54,7 @@ class AnnotatedSource(Source):
     has_images = True
 
     @property
-    def layout(self) -> str:
+    def own_layout(self) -> str:
         has_masks = self.options.masks or self.options.layout == "deeplab"
         return "deeplab" if has_masks else "object-detection"
 

@@ -28,6 +28,7 @@ class Column:
     parts: tuple["Column", ...] = ()
     single: NDArray[np.bool_] | None = None  # Among lists, the rows that held a lone value.
     nested_row: int | None = None  # The first row with a list of lists, which `values` lacks.
+    nested: Sequence[Any] = ()  # Where there is such a row, all the cells as they were given.
     class_names: Sequence[str] = ()  # By id, where the file names the classes of these ids.
     is_field: bool = False  # Its lists hold one field of each object in a list.
     length: int | None = None  # Of every list, where the file's type fixes it.
@@ -41,6 +42,7 @@ class Column:
             self,
             values=self.values.filter(is_kept),
             parts=tuple(part.filter(of_items) for part in self.parts),
+            nested=list(compress(self.nested, is_kept)),
             single=None if self.single is None else self.single[is_kept],
             problems=renumbered(self.problems, is_kept),
         )

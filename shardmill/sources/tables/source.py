@@ -1,5 +1,6 @@
 """Tables in any of their formats: a record for each row."""
 
+import itertools
 import os
 import posixpath
 from collections import Counter
@@ -30,6 +31,8 @@ from shardmill.sources.tables.label_column import LabelColumn, LabelValues
 from shardmill.sources.tables.lakes.lake import Lake
 from shardmill.sources.tables.lakes.partition_columns import PartitionColumns, with_partition
 from shardmill.sources.tables.lakes.pruning import Pruning
+from shardmill.sources.tables.objects.boxes import FoundObjects, TableBoxes
+from shardmill.sources.tables.objects.cells import BBOX, ObjectColumns, may_have_boxes, unpacked
 from shardmill.sources.tables.rows import Column, Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
@@ -52,6 +55,7 @@ class _Decisions(NamedTuple):
     classes: ClassLabels
     sql: SqlColumns | None
     as_written: TableTypes  # Of the source's own columns, whose values decide a row's split.
+    boxes: TableBoxes | None
 
 
 @dataclass
@@ -63,6 +67,7 @@ class Table(Source):
     query: Query | None = None
     lake: Lake = field(default_factory=Lake, kw_only=True)
     pruning: Pruning = field(default_factory=Pruning, kw_only=True)
+    objects: ObjectColumns | None = field(default=None, kw_only=True)
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Table":
@@ -72,7 +77,46 @@ class Table(Source):
         source.pruning = Pruning.of(source.lake, source.query, options)
         source.has_images = bool(images)
         source.names_many_images = bool(images) and not source._holds_images()
+        if images and options.format == "table":
+            source._find_objects()
         return source
+
+    @property
+    def own_layout(self) -> str | None:
+        return "object-detection" if self.objects else None
+
+    def _find_objects(self) -> None:
+        options, self.objects = self.options, self._object_columns()
+        if not self.objects:
+            if options.box_format:
+                raise UsageError(f"--box-format needs lists of boxes in a column {BBOX}.")
+            if options.classes and not options.label_column:
+                raise UsageError("--classes needs --label-column.")
+            return
+        if options.label_column not in (None, self.objects.category) or options.by_class:
+            raise UsageError(
+                f"{options.by_class or '--label-column'} needs one class for each image, and here "
+                f"the boxes have the classes. Leave it out, or pass --column objects:skip."
+            )
+        self.options = replace(options, label_column=None)
+        earlier, like = self.numbering.earlier, options.like
+        self.numbering = Numbering.open(options.classes, earlier, 1, like=like).choosing(options)
+
+    def _object_columns(self) -> ObjectColumns | None:
+        """To judge by the first rows. A test set's, which may have no boxes, don't settle it."""
+        has_tried_test = False
+        files = filter(self._is_data, self.tree.walk_all(tuple(map(Folder, self.tree.roots))))
+        for file in files:
+            is_test = self._home(file).split == "test"
+            if is_test and has_tried_test:
+                continue
+            has_tried_test |= is_test
+            pieces = (rows for unit in self.cut(iter([file])) for _, rows in self._rows(unit))
+            for rows in itertools.islice(pieces, 1):
+                found = ObjectColumns.find(rows, self.options)
+                if found or not (is_test or may_have_boxes(rows, self.options)):
+                    return found
+        return None
 
     def _holds_images(self) -> bool:
         """Whether the image column has the images themselves, to judge by the first rows."""
@@ -111,7 +155,12 @@ class Table(Source):
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         for file, rows in self._whole_rows(unit):
             name, partition = as_text(self._name(file)), self._partition(file, 1)
+            names = set(rows.columns)
+            if self.objects:
+                survey.merge(Survey(details={"objects": FoundObjects.of(rows, self.objects)}))
+                rows = self.objects.others(rows)
             profile = TableProfile.of(rows, name, self.options)
+            profile.names |= names if self.objects else set()
             details = {
                 "columns": profile,
                 "width": Width.of(rows, profile.columns, name),
@@ -211,15 +260,22 @@ class Table(Source):
         label = LabelColumn.plan(values, types, self.options, self.numbering, classes.labels)
         schema = classes.schema(types.schema)
         schema = label.schema(schema) if label else schema
+        boxes = None
+        if self.objects:
+            objects = found.get("objects", FoundObjects())
+            boxes = objects.plan(self.objects, types.schema, self.numbering, options.box_format)
+            schema = boxes.schema(schema)
         schema = self.images.schema(schema, types) if self.images else schema
         partitions = found.get("partitions", PartitionColumns())
         warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
+        warnings += boxes.warnings if boxes else ()
         plan = survey.to_plan(
             "row",
             partitions.marked(schema),
             [*warnings, *classes.warnings, *partitions.warnings()],
-            _Decisions(types, label, classes, sql, as_written),
+            _Decisions(types, label, classes, sql, as_written, boxes),
         )
+        plan = replace(plan, has_boxes=bool(boxes))
         if values is not kept and label and label.feature.encoding == "text":
             renames = Choice.of(options, schema.labels).renames
             plan = replace(plan, kept_classes=frozenset(renames.get(n, n) for n in kept.names))
@@ -233,7 +289,7 @@ class Table(Source):
 
     def _batch(self, file: File, rows: Rows, plan: Plan, positions: Hashes) -> Batch:
         decided: _Decisions = plan.details
-        types, label, classes, sql, as_written = decided
+        types, label, classes, sql, as_written, boxes = decided
         written, failed, notes = rows, Problems(), Counter[tuple[str, str]]()
         if sql:  # First, so that a row that is left out is neither converted nor rejected.
             derived, is_wanted, failed = sql.apply(rows)
@@ -261,9 +317,14 @@ class Table(Source):
         problems = unknown | problems
         if label:
             batch = label.apply(batch)
+        if boxes and "source_id" not in fields:
+            batch = replace(batch, fields={**batch.fields, "source_id": boxes.source_ids(batch)})
         if self.images:
             batch, unfound = self.images.attach(batch, rows, home, types)
             problems = unfound | problems
+        if boxes:
+            batch, misfits = boxes.attach(batch, rows, fields, types.schema, as_text(name))
+            problems = misfits | problems
         if self.options.splits:
             # Neither filling gaps nor deriving a column may move a row.
             if self.options.list_gaps == "fill":
@@ -336,6 +397,7 @@ class Table(Source):
 
     def _whole_rows(self, unit: Unit) -> Iterator[tuple[File, Rows]]:
         for file, rows in self._rows(unit):
+            rows = unpacked(rows) if self.objects else rows
             yield file, with_partition(rows, self._partition(file, len(rows)))
 
     def _is_named(self, file: File) -> bool:

@@ -125,6 +125,7 @@ def column_from_values(values: Iterable[Any]) -> Column:
         values=lists_of(flat.values, lengths, np.array([cell is not None for cell in cells])),
         single=single if single.any() else None,
         nested_row=nested_row,
+        nested=() if nested_row is None else cells,
         is_field=any(type(cell) is _Fields for cell in cells),
         problems={int(rows[item]): cause for item, cause in reversed(list(flat.problems.items()))},
     )

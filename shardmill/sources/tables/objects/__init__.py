@@ -1,0 +1,1 @@
+"""Hugging Face's `objects`: the boxes in each row of a table of images."""
