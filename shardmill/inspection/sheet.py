@@ -17,6 +17,7 @@ from shardmill.shards.manifest import Manifest
 from shardmill.validation.report.overlays import annotated, in_ascii
 from shardmill.validation.report.thumbnails import thumbnail
 
+_LONGEST_CAPTION = 200  # In bytes. No tile is that wide.
 _SIDE, _GAP, _CAPTION, _HEADING = 160, 12, 38, 36
 _COLUMNS = 8
 _ANNOTATED_SIDE, _ANNOTATED_COLUMNS = 280, 6  # Boxes and their names need more room.
@@ -74,6 +75,8 @@ def _tiles(part: Picked, schema: Schema, manifest: Manifest | None) -> Iterator[
         if image and has_annotations:
             image = annotated(image, chunk, row, side, schema.labels)
         caption = class_of(chunk, row, schema, unnamed="label {}")
+        if not caption and (text := chunk.first_value(schema.name_of("caption"), "bytes", row)):
+            caption = " ".join(as_text(text[:_LONGEST_CAPTION]).split())
         if not caption and chunk.boxes:
             caption = counted(int((chunk.boxes.rows == row).sum()), "box", "boxes")
         yield _Tile(chunk.split, image, caption, f"#{index}  {posixpath.basename(path)}", side)

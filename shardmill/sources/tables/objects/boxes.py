@@ -55,10 +55,10 @@ class FoundObjects:
         elif self.named:
             usual = min(self.named, key=lambda each: (-len(each), each))
             numbering = numbering.adopting((None, *usual))
-        elif numbers and numbers == self.classes and max(numbers) < MAX_ID:
-            if not any(numbering.earlier):  # A later 0 must move no other class.
-                ids = range(-1 if 0 in numbers else 0, max(numbers) + 1)
-                numbering = numbering.adopting(tuple(map(names.get, ids)))
+        elif numbers == self.classes and not any(numbering.earlier):  # A later 0 moves no class.
+            highest = max(numbers, default=MAX_ID)
+            ids = range(-1 if 0 in numbers else 0, highest + 1 if highest < MAX_ID else 0)
+            numbering = numbering.adopting(tuple(map(names.get, ids)) or (None,))
         found = {each if isinstance(each, str) else names[each] for each in self.classes}
         labels = numbering.labels(found) or numbering.earlier
         fields = {
