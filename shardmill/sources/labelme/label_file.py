@@ -66,10 +66,10 @@ def shapes_in(content: dict[str, Any]) -> tuple[list[Shape], tuple[str, ...]]:
         try:
             if not isinstance(shape, dict):
                 raise ValueError("it isn't an object")
-            if (kind := shape.get("shape_type") or "polygon") in _WITH_AREA:
+            if (kind := str(shape.get("shape_type") or "polygon").strip().lower()) in _WITH_AREA:
                 found.append(_shape(shape, kind))
             else:
-                unstored.append(f"{as_text(str(kind)[:40])} shapes")
+                unstored.append(f"{as_text(kind[:40])} shapes")
         except ValueError as error:
             raise BadAnnotation(f"shape {place}: {error}") from None
     return found, tuple(unstored)

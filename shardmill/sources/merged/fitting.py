@@ -15,7 +15,7 @@ from shardmill.records.batch import Batch
 from shardmill.records.columns import with_items
 from shardmill.records.hashing import reseed
 from shardmill.records.plan import position_step
-from shardmill.records.schema import Feature
+from shardmill.records.schema import IMAGE_DATA, Feature
 from shardmill.sources.annotated.source import source_id_of
 from shardmill.sources.merged.names import SEPARATOR
 
@@ -44,7 +44,10 @@ class Fit:
                 fields[name] = pa.nulls(len(batch))
             elif own[name].type != feature.type and name in fields:
                 fields[name] = with_items(fields[name], partial(_as_floats, name))
-        return replace(batch, fields=fields, schema=batch.schema.with_features(self.features))
+        # A source that names its images may hold a copy of some.
+        held = {"image": IMAGE_DATA} if own.get("image") == IMAGE_DATA else {}
+        schema = batch.schema.with_features({**self.features, **held})
+        return replace(batch, fields=fields, schema=schema)
 
     def _placed(self, batch: Batch) -> Batch:
         if not len(batch):

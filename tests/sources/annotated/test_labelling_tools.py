@@ -236,7 +236,8 @@ def test_class_masks_from_both_tools_with_a_class_dropped(tmp_path):
     first = write(tmp_path / "cvat", {"images/a.jpg": None, "annotations.xml": text})
     rights = {"cup": 30, "__ignore__": 20, "_background_": 10}
     shapes = (shape(points=[[0, 0], [right, 30]], label=name) for name, right in rights.items())
-    second, out = write(tmp_path / "labelme", in_labelme(*shapes)), tmp_path / "out"
+    text = labelme(*shapes, imageData=as_base64(np.zeros((30, 40, 3), np.uint8)))
+    second, out = write(tmp_path / "labelme", {"a.json": text}), tmp_path / "out"
     for _ in range(2):
         shardmill.convert(first, out, add=[second], layout="deeplab", keep_classes=["pen", "cup"])
         assert manifest(out)["labels"] == ["background", "pen", "cup"]
