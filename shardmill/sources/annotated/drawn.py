@@ -39,7 +39,7 @@ class DrawnSource(BoxSource):
 
     def with_shapes(self, image: AnnotatedImage, shapes: Sequence[Shape]) -> AnnotatedImage:
         shapes = [shape._replace(label=self._class_of(shape.label)) for shape in shapes]
-        if self.layout == "deeplab":
+        if self.own_layout == "deeplab":
             return replace(image, boxes=tuple(layers(shapes)))
         kept = [shape for shape in shapes if shape.label not in _NO_OBJECT]
         others = (f"shapes labelled {s.label}" for s in shapes if s.label in _NO_OBJECT)
@@ -47,7 +47,7 @@ class DrawnSource(BoxSource):
         return replace(image, boxes=boxes, unstored=(*image.unstored, *others))
 
     def declared_labels(self) -> Labels | None:
-        zero = BACKGROUND if self.layout == "deeplab" else None
+        zero = BACKGROUND if self.own_layout == "deeplab" else None
         names = dict.fromkeys(map(self._class_of, self.names))
         return (zero, *(name for name in names if name not in (zero, *_NO_OBJECT)))
 
@@ -58,15 +58,15 @@ class DrawnSource(BoxSource):
 
     def plan(self, survey: Survey) -> Plan:
         plan = super().plan(survey)
-        if self.layout == "deeplab" and any(plan.schema.labels[IGNORED_ID:][:1]):
+        if self.own_layout == "deeplab" and any(plan.schema.labels[IGNORED_ID:][:1]):
             raise UsageError(
                 f"{plan.schema.labels[IGNORED_ID]!r} would get the id {IGNORED_ID}, which marks "
                 "pixels to ignore. Pass --classes with a table of ids and names that skips it."
             )
-        return replace(plan, has_boxes=self.layout != "deeplab")
+        return replace(plan, has_boxes=self.own_layout != "deeplab")
 
     def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
-        if self.layout != "deeplab":
+        if self.own_layout != "deeplab":
             return super().columns(images, plan)
         ids = plan.details[0] | {IGNORED: IGNORED_ID}
 
@@ -78,5 +78,5 @@ class DrawnSource(BoxSource):
         return mask_column(masks, "uint16" if len(plan.schema.labels) > 256 else "uint8")
 
     def _class_of(self, label: str) -> str:
-        is_zero = self.layout == "deeplab" and is_background(label)
+        is_zero = self.own_layout == "deeplab" and is_background(label)
         return BACKGROUND if is_zero else class_name(label.strip())
