@@ -9,6 +9,7 @@ IMAGE_FILE_BYTES = 1024 * MB  # Holds that many pixels, uncompressed and with al
 DOWNLOAD_BYTES = 64 * MB  # Many are in memory at once.
 CLASS_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
 MASK_ID = 65_535  # The most that a PNG holds.
+KEYPOINTS = 2_000  # Of one box, since every box is stored with as many. Holds a face mesh.
 
 COLUMNS = 65_536  # Four times Excel's. Each takes about 17 KB of memory.
 # Every row pays for every column, so beyond this many, one cell in so many must have a value.

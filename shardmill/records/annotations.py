@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardmill import limits
 from shardmill.imaging.frames import Frame
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.masks.colors import ColorMap, NewIds
@@ -96,6 +97,8 @@ class AnnotatedImage:
 
 def keypoint_extras(numbers: Sequence[float], names: Sequence[str] = ()) -> dict[str, Any]:
     """For a box, from each point's x, y and visibility. A ValueError says what is wrong."""
+    if len(numbers) > 3 * limits.KEYPOINTS:
+        raise ValueError(f"it has more than the limit of {limits.KEYPOINTS:,} keypoints")
     if odd := [mark for mark in numbers[2::3] if mark not in VISIBILITIES]:
         raise ValueError(f"a keypoint's visibility is {odd[0]:g}, and not 0, 1 or 2")
     marks = tuple(map(int, numbers[2::3]))

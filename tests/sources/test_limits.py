@@ -73,6 +73,7 @@ def test_the_page_states_every_limit():
         "IMAGE_PIXELS": ("an image", f"{limits.IMAGE_PIXELS // 10**6} million pixels"),
         "IMAGE_FILE_BYTES": ("an image file", f"{limits.IMAGE_FILE_BYTES // MB:,} MB"),
         "DOWNLOAD_BYTES": ("a downloaded image", f"{limits.DOWNLOAD_BYTES // MB} MB"),
+        "KEYPOINTS": ("a box's keypoints", f"{limits.KEYPOINTS:,}"),
         "MASK_ID": ("a mask's id", f"{limits.MASK_ID:,}"),
         "CLASS_ID": ("a class's id", f"{limits.CLASS_ID:,}."),
         "COLUMNS": ("a table", f"{limits.COLUMNS:,} columns"),

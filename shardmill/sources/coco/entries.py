@@ -60,6 +60,13 @@ def stated_size(image: Mapping[str, Any]) -> Size | None:
     return size if min(size) > 0 else None
 
 
+def identity(annotation: Mapping[str, Any]) -> str:
+    """The same for one object in two files. Its id won't do, since a tool may number each anew."""
+    bbox = annotation.get("bbox")
+    ids = (annotation.get(key) for key in ("id", "image_id", "category_id"))
+    return " ".join(map(id_of, (*ids, *(bbox if isinstance(bbox, list) else ()))))
+
+
 def essentials(annotation: dict[str, Any], with_outline: bool) -> dict[str, Any]:
     """What `labelled_box` reads. Segmentations are most of a file, and seldom needed."""
     kept = {key: annotation.get(key) for key in ("id", "category_id", "bbox", "area", "iscrowd")}

@@ -32,7 +32,8 @@ _TABLES = """
     PRAGMA journal_mode = OFF;
     PRAGMA temp_store = FILE;
     CREATE TABLE listed (file, id, name, width, height, UNIQUE (file, id, name));
-    CREATE TABLE objects (file, image, annotation);
+    CREATE TABLE objects (file, image, annotation, identity);
+    CREATE TABLE poses (file, identity, points, PRIMARY KEY (file, identity));
     CREATE TABLE captions (file, image, text);
     CREATE TABLE images (file, id, location, width, height);
 """
@@ -49,6 +50,14 @@ _MATCHED = """
         THEN (SELECT id FROM listed WHERE file = ?1 AND id = said.image)
         ELSE (SELECT id FROM listed WHERE file = ?1 AND listed.name = named.name) END AS own
     FROM said LEFT JOIN named ON named.id = said.image ORDER BY said.rowid
+"""
+_OBJECTS = """
+    SELECT annotation, points FROM objects LEFT JOIN poses USING (file, identity)
+    WHERE file = ? AND image = ? ORDER BY objects.rowid
+"""
+_UNMATCHED = """
+    SELECT count(*) FROM
+    (SELECT identity FROM poses WHERE file = ?1 EXCEPT SELECT identity FROM objects WHERE file = ?1)
 """
 _INDEXES = """
     CREATE INDEX objects_by_image ON objects (file, image);
@@ -119,8 +128,10 @@ class Index:
         ask = self._database.execute
         query = "SELECT * FROM images WHERE rowid = ?"
         file, id_, location, width, height = ask(query, [row]).fetchone()
-        query = "SELECT annotation FROM objects WHERE file = ? AND image = ? ORDER BY rowid"
-        annotations = [marshal.loads(data) for (data,) in ask(query, [file, id_])]
+        annotations = [
+            marshal.loads(data) | ({"keypoints": marshal.loads(points)} if points else {})
+            for data, points in ask(_OBJECTS, [file, id_])
+        ]
         query = "SELECT 1 FROM images WHERE file = ? AND id = ? AND rowid != ?"
         shares_id = bool(ask(query, [file, id_, row]).fetchone())
         query = "SELECT file, id FROM images WHERE location = ? AND rowid != ? ORDER BY rowid"
@@ -135,6 +146,8 @@ class Index:
         contents.warnings += warnings
         if file.captions:
             self._add_captions(number, file.captions.path, file, contents)
+        if file.keypoints:
+            self._add_keypoints(number, file.keypoints.path, file, contents)
         first = self._next_row()
         contents.folder = self._place_images(number, file, contents.warnings)
         self._database.execute(
@@ -180,6 +193,30 @@ class Index:
                 run("INSERT INTO said VALUES (?, ?)", row)
         return unstored
 
+    def _add_keypoints(self, number: int, path: str, file: CocoFile, found: FileContents) -> None:
+        names, warnings = _decoded(path, partial(self._parse_keypoints, number, path))
+        found.categories.keypoints |= names
+        found.warnings += warnings
+        if count := self._database.execute(_UNMATCHED, [number]).fetchone()[0]:
+            found.warnings.append(
+                f"{path}: skipped the keypoints of {counted(count, 'object')} that "
+                f"{posixpath.basename(file.path)} doesn't have with the same ids and bbox. "
+                "To store them, convert this file by itself."
+            )
+
+    def _parse_keypoints(self, number: int, path: str, encoding: str) -> dict[str, tuple[str, ...]]:
+        run, categories = self._database.execute, Categories(path)
+        run("DELETE FROM poses WHERE file = ?", [number])
+        for key, item in list_items(path, encoding):
+            if key in ("categories", "annotations") and not isinstance(item, dict):
+                raise DataError(f'{path}: an item of "{key}" isn\'t an object.')
+            if key == "categories":
+                categories.add(item)
+            elif key == "annotations" and item.get("keypoints"):
+                row = number, entries.identity(item), marshal.dumps(item["keypoints"])
+                run("INSERT OR IGNORE INTO poses VALUES (?, ?, ?)", row)
+        return categories.keypoints
+
     def _next_row(self) -> int:
         return int(self._database.execute("SELECT count(*) + 1 FROM images").fetchone()[0])
 
@@ -218,7 +255,8 @@ class Index:
                 categories.used.add(entries.id_of(item.get("category_id")))
                 data = marshal.dumps(entries.essentials(item, self._outlines))
                 image = entries.id_of(item.get("image_id"))
-                run("INSERT INTO objects VALUES (?, ?, ?)", (number, image, data))
+                identity = entries.identity(item) if file.keypoints else None
+                run("INSERT INTO objects VALUES (?, ?, ?, ?)", (number, image, data, identity))
         if categories.used and not counts["categories"]:
             raise DataError(f'{file.path} has no "categories", so it describes no objects.')
         if counts["images"] and not counts["annotations"]:

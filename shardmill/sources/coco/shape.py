@@ -32,6 +32,11 @@ class CocoFile:
     path: str
     split: str
     captions: "CocoFile | None" = None  # The file beside it that has its images' captions.
+    keypoints: "CocoFile | None" = None  # The one that has its objects' keypoints.
+
+    @property
+    def companions(self) -> list["CocoFile"]:
+        return [file for file in (self.captions, self.keypoints) if file]
 
 
 def find_keys(tree: Tree, root: str, at_a_glance: bool = False) -> list[str]:
@@ -101,8 +106,19 @@ def with_splits(tree: Tree, root: str, keys: Sequence[str]) -> list[CocoFile]:
         )
     captions = {key: CocoFile(other, tree.locate(other), "") for key, other in beside.items()}
     return [
-        CocoFile(key, tree.locate(key), splits[key] or "train", captions.get(key)) for key in keys
+        CocoFile(key, tree.locate(key), split or "train", captions.get(key), _keypoints(tree, key))
+        for key, split in splits.items()
     ]
+
+
+def _keypoints(tree: Tree, key: str) -> CocoFile | None:
+    """person_keypoints_val.json for instances_val.json, unless SOURCE picks the files."""
+    folder, name = posixpath.split(key)
+    other = posixpath.join(folder, f"person_keypoints_{name.removeprefix('instances_')}")
+    if not name.startswith("instances_") or key in tree.roots or tree.pattern:
+        return None
+    is_there = not tree.is_ignored(other) and storage.is_file(tree.locate(other))
+    return CocoFile(other, tree.locate(other), "") if is_there else None
 
 
 def _split_of(key: str) -> str | None:

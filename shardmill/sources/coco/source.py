@@ -72,7 +72,7 @@ class Coco(AnnotatedSource):
             files += shape.with_splits(tree, root, keys)
             if not root:
                 check_splits({file.split for file in files}, options)
-        for file in [*files, *filter(None, (each.captions for each in files))]:
+        for file in [*files, *(other for each in files for other in each.companions)]:
             # Opening one takes its stamp, which all later reads are held to.
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 storage.read(file.path, 0, 1)
@@ -88,13 +88,13 @@ class Coco(AnnotatedSource):
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         numbers = {file.key: number for number, file in enumerate(self.files)}
-        captions = {file.captions.key for file in self.files if file.captions}
+        companions = {other.key for file in self.files for other in file.companions}
 
         def others() -> Iterator[File]:
             for file in files:
                 if file.key in numbers:
                     found.append(numbers[file.key])
-                elif file.key not in captions:
+                elif file.key not in companions:
                     yield file
 
         found: list[int] = []

@@ -22,7 +22,8 @@ class Pose:
 
     points: int = 0
     numbers: int = 3  # Of each point: x, y and perhaps its visibility.
-    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)  # By class.
+    # The points' names by class id, or under "" for all classes.
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
 
 
 def parse_yolo(data: bytes, names: Sequence[str], pose: Pose) -> tuple[LabelledBox, ...]:
@@ -35,7 +36,8 @@ def parse_yolo(data: bytes, names: Sequence[str], pose: Pose) -> tuple[LabelledB
             _check_shape(values, keypoints, has_polygons)
             if keypoints:
                 points = _points(values[4:] or [0] * keypoints, pose)
-                extras = keypoint_extras(points, pose.names.get(name, ()))
+                own = pose.names.get(f"{_number(words[0]):.0f}") or pose.names.get("", ())
+                extras = keypoint_extras(points, own)
                 boxes.append(LabelledBox(name, _box(values[:4]), extras))
             else:
                 unstored = () if len(values) == 4 else (POLYGON,)

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from shardmill import storage
+from shardmill import limits, storage
 from shardmill.config.safe_yaml import read_yaml_text
 from shardmill.errors import UsageError
 from shardmill.sources.annotated.pairs import is_role
@@ -19,7 +19,6 @@ from shardmill.sources.yolo.label_file import Pose
 from shardmill.storage.text import read_text
 
 CONFIG_EXTENSIONS = (".yaml", ".yml", ".data")
-_MOST_POINTS = 10_000
 _SPLITS = ("train", "val", "valid", "validation", "test")
 
 
@@ -81,7 +80,7 @@ def read_config(path: str) -> YoloConfig:
     count = settings.get("nc") or settings.get("classes")
     if names and isinstance(count, str) and count.isdecimal() and int(count) != len(names):
         raise UsageError(f"{path} counts {count} classes, but names {len(names)}. Correct one.")
-    pose = _pose(path, settings.get("kpt_shape"), settings.get("kpt_names") or {}, names)
+    pose = _pose(path, settings.get("kpt_shape"), settings.get("kpt_names") or {})
     return YoloConfig(path, names, tuple(places), pose, tuple(warnings))
 
 
@@ -132,22 +131,21 @@ def _checked(path: str, given: list[str]) -> tuple[str, ...]:
     return names if first else ()
 
 
-def _pose(path: str, shape: Any, given: Any, classes: tuple[str, ...]) -> Pose:
+def _pose(path: str, shape: Any, names: Any) -> Pose:
     if not shape:
         return Pose()
     count, numbers = map(str, shape) if isinstance(shape, list) and len(shape) == 2 else ("", "")
-    if not (count.isdecimal() and int(count) <= _MOST_POINTS and numbers in ("2", "3")):
+    if not (count.isdecimal() and int(count) <= limits.KEYPOINTS and numbers in ("2", "3")):
         raise UsageError(
-            f"{path}: kpt_shape must be two numbers, such as [17, 3]: up to {_MOST_POINTS:,} "
+            f"{path}: kpt_shape must be two numbers, such as [17, 3]: up to {limits.KEYPOINTS:,} "
             "points, and 2 or 3 values for each."
         )
-    by_id = {str(id_): name for id_, name in enumerate(classes)}
-    names = {}
-    for key, own in given.items() if isinstance(given, dict) else ((id_, given) for id_ in by_id):
-        if not isinstance(own, list) or len(own) != int(count):
-            raise UsageError(f"{path}: kpt_names must list {count} names for each class.")
-        names[by_id.get(str(key), str(key))] = tuple(map(str, own))
-    return Pose(int(count), int(numbers), names)
+    by_id = names if isinstance(names, dict) else {"": names}
+    for key, own in by_id.items():
+        is_an_id = key == "" or str(key).isdecimal()
+        if not (is_an_id and isinstance(own, list) and len(own) == int(count)):
+            raise UsageError(f"{path}: kpt_names must list {count} names under a class's id.")
+    return Pose(int(count), int(numbers), {str(k): (*map(str, own),) for k, own in by_id.items()})
 
 
 def _find(config: str, base: str, entry: str) -> str | None:

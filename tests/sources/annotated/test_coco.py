@@ -83,9 +83,25 @@ def test_the_usual_shapes_give_their_splits(tmp_path, annotations, folder):
     assert (plan.skipped, plan.warnings) == ({}, ())
 
 
+def test_person_keypoints_join_the_same_objects_of_instances(tmp_path):
+    objects = [box(id=1), box(id=2), box(id=3)]
+    write(tmp_path / TRAIN, document() | {"annotations": objects})
+    posed = [box(id=2, keypoints=[5, 6, 1]), box(id=3, keypoints=[7, 8, 2], bbox=[7, 8, 1, 1])]
+    named = [{"id": 1, "name": "person", "keypoints": ["nose"]}]
+    poses = tmp_path / "annotations/person_keypoints_train.json"
+    write(poses, document() | {"annotations": posed, "categories": named})
+    save_images(tmp_path, "train/a.jpg")
+    (found,), plan = read(tmp_path)
+    assert [each.extras.get("keypoint_x") for each in found.boxes] == [None, (5,), None]
+    assert found.boxes[1].extras["keypoint_name"] == ("nose",) and not plan.skipped
+    assert "skipped the keypoints of 1 object" in plan.warnings[0]
+    (found,), plan = read(tmp_path, exclude=[poses.name])
+    assert not any(each.points for each in found.boxes)
+
+
 def test_only_instances_count_and_unlisted_images_are_skipped(tmp_path):
     write(tmp_path / TRAIN)
-    write(tmp_path / "annotations/person_keypoints_train.json", document(names=[(1, "person")]))
+    write(tmp_path / "annotations/stuff_train.json", document(names=[(1, "person")]))
     save_images(tmp_path, "train/a.jpg", "train/b.jpg", "test/c.jpg")
     images, plan = read(tmp_path)
     assert [i.path for i in images] == ["train/a.jpg"]

@@ -89,6 +89,15 @@ def test_polygons_and_poses_give_their_boxes(tmp_path):
     assert one(tmp_path, "1 0.25 0.5 0.75 0.4 0.5 0.6").boxes["images/a.jpg"] == DOG
     posed = one(tmp_path, f"{LINE.strip()} 0.1 0.1", "kpt_shape: [1, 2]")
     assert posed.boxes["images/a.jpg"] == DOG and not posed.warnings
+    assert posed.images["images/a.jpg"].boxes[0].extras["keypoint_visibility"] == (2,)
+
+
+@pytest.mark.parametrize(
+    ("point", "message"), [("20 15 2", "pixels"), (".1 .1 .93", "visibility is 0.93")]
+)
+def test_a_wrong_point_rejects_its_image(tmp_path, point, message):
+    found = one(tmp_path, f"{LINE.strip()} {point}", "kpt_shape: [1, 3]")
+    assert message in found.rejected["images/a.jpg"]
 
 
 @pytest.mark.parametrize(
