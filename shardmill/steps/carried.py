@@ -228,8 +228,8 @@ def _with_keypoints(
             if counts and not placed:
                 box = n * len(counts) // len(xs)
                 counts[box] = max(counts[box] - 1, 0)
-    for name, column in zip(own, cells, strict=True):
-        batch = _with_cells(batch, name, column) if name else batch
+    for stored, column in zip(own, cells, strict=True):
+        batch = _with_cells(batch, stored, column) if stored else batch
     return batch, problems
 
 

@@ -65,8 +65,8 @@ _NEEDS = {
     "deeplab": "images and --masks",
 }
 # What only some sources have.
-_IF_PRESENT = ("is_crowd", "area", "difficult", "truncated", "view", "instance_masks")
-_IF_PRESENT += ("caption",)
+_IF_PRESENT = {"is_crowd", "area", "difficult", "truncated", "view", "instance_masks", "caption"}
+_IF_PRESENT |= {*KEYPOINTS.values()}
 _COLORSPACES = {1: "GRAY", 2: "GRAYA", 3: "RGB", 4: "RGBA"}
 
 
@@ -86,7 +86,7 @@ def build_in_layout(batch: Batch, layout: str, stored: Mapping[str, str] | None)
     if layout == "imagenet":
         batch = _with_imagenet_fields(batch)
     if stored is None and layout in PRESETS:
-        lacked = {*_IF_PRESENT, *KEYPOINTS.values()} - batch.schema.features.keys()
+        lacked = _IF_PRESENT - batch.schema.features.keys()
         stored = {name: field for name, field in PRESETS[layout].items() if field not in lacked}
     return build_examples(batch, stored)
 

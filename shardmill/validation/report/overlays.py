@@ -73,7 +73,7 @@ def _draw_keypoints(image: Image.Image, chunk: DecodedChunk, row: int) -> None:
     if not (points := chunk.keypoints):
         return
     draw, own = ImageDraw.Draw(image), points.rows == row
-    boxes = np.count_nonzero(chunk.boxes.rows == row) if chunk.boxes else 0
+    boxes = int((chunk.boxes.rows == row).sum()) if chunk.boxes else 0
     width = max(1, int(own.sum()) // max(1, boxes))
     is_shown = own & (points.visibility > 0) & (np.abs(points.xy - 0.5) < 1).all(axis=1)
     for point in np.flatnonzero(is_shown).tolist():
