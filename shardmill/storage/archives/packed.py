@@ -15,6 +15,7 @@ from shardmill.storage.stream import RangeReader
 from shardmill.storage.urls import is_remote
 
 UNPACK = "Unpack it yourself, and name the folder."
+_LONG_READ_BYTES = 16 * limits.MB
 _INDEX_BYTES = 256 * limits.ARCHIVE_MEMBERS
 
 
@@ -56,7 +57,11 @@ class Packed:
         def fetch(start: int, size: int) -> bytes:
             if size > _INDEX_BYTES:
                 raise self.too_many()
-            return self.read(start, size)
+            data = self.read(start, size)
+            # zipfile would spend a minute and gigabytes before it gave a count.
+            if size > _LONG_READ_BYTES and data.count(b"PK\1\2") > limits.ARCHIVE_MEMBERS:
+                raise self.too_many()
+            return data
 
         # A tar's headers lie all through it, and on a store a request costs as much as megabytes.
         least = 4 * limits.MB if is_remote(self.path) else 0
