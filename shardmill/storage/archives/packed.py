@@ -97,4 +97,4 @@ class Packed:
 
     @staticmethod
     def _describe(path: str) -> Entry:
-        return (remote if is_remote(path) else local).describe(*posixpath.split(path))
+        return (remote.describe if is_remote(path) else local.describe)(*posixpath.split(path))
