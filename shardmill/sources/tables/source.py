@@ -32,7 +32,13 @@ from shardmill.sources.tables.lakes.lake import Lake
 from shardmill.sources.tables.lakes.partition_columns import PartitionColumns, with_partition
 from shardmill.sources.tables.lakes.pruning import Pruning
 from shardmill.sources.tables.objects.boxes import FoundObjects, TableBoxes
-from shardmill.sources.tables.objects.cells import BBOX, ObjectColumns, may_have_boxes, unpacked
+from shardmill.sources.tables.objects.cells import (
+    BBOX,
+    OBJECTS,
+    ObjectColumns,
+    may_have_boxes,
+    unpacked,
+)
 from shardmill.sources.tables.rows import Column, Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
@@ -249,7 +255,9 @@ class Table(Source):
         splits = _all_splits(survey)
         splits.check(options)
         profile, derived = (found.get(name, TableProfile()) for name in ("columns", "derived"))
-        types = profile.with_derived(derived).choose_types(options)
+        types = profile.with_derived(derived).choose_types(
+            options, OBJECTS if self.objects else None
+        )
         as_written = profile.types(options) if derived.names and options.splits else types
         values = kept = found.get("kept labels", found.get("labels", LabelValues()))
         if chosen_by(options) and options.label_column not in derived.names:

@@ -69,7 +69,8 @@ class TableProfile:
             self.warnings,
         )
 
-    def choose_types(self, options: ConvertOptions) -> "TableTypes":
+    def choose_types(self, options: ConvertOptions, per_box: str | None = None) -> "TableTypes":
+        """The fields of `per_box` have 32 bits as a box's sides do, so none is advised more."""
         self._check_named_columns(options)
         chosen_types = self.types(options)
         types = chosen_types.columns
@@ -79,7 +80,8 @@ class TableProfile:
         warnings = sorted(w for w in self.warnings if not any(flag in w for flag in followed))
         stored = {name: chosen for name, chosen in types.items() if name in kept}
         warnings += [warning for chosen in stored.values() for warning in chosen.warnings]
-        warnings += columns.shared_warnings(stored, options.table)
+        free = {n: chosen for n, chosen in stored.items() if per_box not in _with_parents(n)}
+        warnings += columns.shared_warnings(free, options.table)
         return replace(chosen_types, warnings=warnings)
 
     def types(self, options: ConvertOptions) -> "TableTypes":

@@ -50,7 +50,7 @@ def test_metadata_gives_boxes(tmp_path, saved, objects):
 
 def test_other_values_stay_in_step_with_their_boxes(tmp_path):
     objects = {"bbox": [[0, 0, 3, 3], [10, 6, 20, 9]], "label": ["pen", "cup"]}
-    objects |= {"id": [7, 8], "area": [9, 180], "note": ["a", "b"]}
+    objects |= {"id": [7, 8], "area": [1481.3806499999994, 180], "note": ["a", "b"]}
     found = read(folder(tmp_path, objects), resize=15, fit="crop")
     [row] = found.rows
     assert first_box(row) == pytest.approx([5 / 30, 0.2, 25 / 30, 0.5])
@@ -60,6 +60,7 @@ def test_other_values_stay_in_step_with_their_boxes(tmp_path):
         ["b"],
         [45],
     ]
+    assert not found.warnings
     assert [box.reason for box in found.dropped] == ["cropped"]
 
 

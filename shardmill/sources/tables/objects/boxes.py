@@ -64,8 +64,10 @@ class FoundObjects:
         fields = {
             name: _field_for(name.partition("/")[2], feature.type)
             for name, feature in schema.features.items()
-            if name.startswith(f"{OBJECTS}/") and feature.is_list and feature.encoding != "float64"
+            if name.startswith(f"{OBJECTS}/") and feature.is_list
         }
+        for name in (name for name in fields if schema.features[name].encoding == "float64"):
+            raise UsageError(f"{name} has a value for each box, which can't be float64. Use float.")
         for name in sorted(schema.features.keys() & {*_RESERVED, *fields.values()}):
             raise UsageError(
                 f"The table's column {name} would clash with a field of the images and their "
@@ -121,9 +123,7 @@ class TableBoxes:
                 problems[row], found[row] = ("bad_annotation", cause), RowObjects()
         ids = {name: number for number, name in enumerate(self.labels) if name is not None}
         lines = rows.lines.tolist()
-        images = [
-            self._image(each, f"{file}, row {n}") for each, n in zip(found, lines, strict=True)
-        ]
+        images = [self._image(each, f"row {n}") for each, n in zip(found, lines, strict=True)]
         added = box_columns(images, ids, ())
         boxes = added[BOXES][1]
         per_box = dict(zip(boxes.type.value_type.names, boxes.values.flatten(), strict=True))

@@ -63,12 +63,12 @@ class ObjectColumns:
         return tuple(map(class_name, column.class_names)) if column else ()
 
     def read(self, rows: Rows) -> Iterator[RowObjects]:
-        def lists(name: str | None) -> list[list[Any]]:
+        def lists(name: str) -> list[list[Any]]:
             return _lists(rows.columns[name]) if name in rows.columns else [[]] * len(rows)
 
         names = self.class_names(rows)
-        sizes = (lists(size if size in self.sizes else None) for size in _SIZES)
-        cells = zip(lists(OBJECTS), lists(BBOX), lists(self.category), *sizes, strict=True)
+        sizes = (lists(size if size in self.sizes else "") for size in _SIZES)
+        cells = zip(lists(OBJECTS), lists(BBOX), lists(self.category or ""), *sizes, strict=True)
         for other, boxes, classes, width, height in cells:
             try:
                 if any(other):
