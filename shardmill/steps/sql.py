@@ -86,7 +86,8 @@ def with_sql(plan: Plan, options: ConvertOptions, earlier: Labels) -> Plan:
     if not plan.has_run_sql:
         plan = _with_step(plan, query, options)
         sets_class = plan.steps[-1].sets_class
-    if plan.kept_classes is None:
+    # Which classes a mask shows isn't known until it is drawn.
+    if plan.kept_classes is None or (options.layout == "deeplab" and plan.noun == "image"):
         return plan
     before = plan.schema.labels
     after = before if options.classes else _labels(plan, plan.kept_classes, options, earlier)

@@ -159,7 +159,7 @@ def _find(
     # A video's frames are listed with no extension.
     known = {posixpath.splitext(key)[0]: image for key, image in by_key.items()} | by_key
     found = [next(filter(None, map(known.get, entry.places)), None) for entry in entries]
-    free, taken = defaultdict(list), set(found)
+    free, taken = defaultdict[str, list[File]](list), set(found)
     for key, image in by_key.items():
         free[posixpath.basename(key)] += [] if image in taken or is_mask(image) else [image]
     names = [class_name(posixpath.basename(entry.name)) for entry in entries]

@@ -238,8 +238,9 @@ def test_class_masks_from_both_tools_with_a_class_dropped(tmp_path):
     shapes = (shape(points=[[0, 0], [right, 30]], label=name) for name, right in rights.items())
     text = labelme(*shapes, imageData=as_base64(np.zeros((30, 40, 3), np.uint8)))
     second, out = write(tmp_path / "labelme", {"a.json": text}), tmp_path / "out"
+    options = {"layout": "deeplab", "keep_classes": ["pen", "cup"], "where": "path <> 'x'"}
     for _ in range(2):
-        shardmill.convert(first, out, add=[second], layout="deeplab", keep_classes=["pen", "cup"])
+        shardmill.convert(first, out, add=[second], **options)
         assert manifest(out)["labels"] == ["background", "pen", "cup"]
         masks = (pixels(each["image/segmentation/class/encoded"][0]) for each in records(out))
         assert sorted(mask[0, 5::10].tolist() for mask in masks) == [[0, 255, 2, 0], [1, 2, 0, 0]]
