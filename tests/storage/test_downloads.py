@@ -175,6 +175,13 @@ def test_a_bad_answer_has_its_reason(site, name):
     assert (failure.reason, failure.is_lasting) == (reason, is_lasting)
 
 
+def test_a_signature_stays_out_of_the_log(site, caplog):
+    caplog.set_level("DEBUG")
+    site.answers["/it"] = [(200, {"no header": "at all"}, picture(1))]
+    assert client().get(f"{site.url}/it?sig=SECRET") == picture(1)
+    assert "SECRET" not in caplog.text
+
+
 def test_retry_after_is_waited_for(site):
     site.answers["/1.png"].insert(0, (503, {"Retry-After": "1"}, b""))
     started = time.monotonic()

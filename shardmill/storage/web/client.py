@@ -112,7 +112,7 @@ class Client:
         host = url.host.strip("[]"), url.port or (443 if url.scheme == "https" else 80)
         with self._lock:
             slots = self._slots.setdefault(host[0], threading.Semaphore(self._limits.per_host))
-        with slots:
+        with slots, connections.unlogged():
             self._check()
             if failure := self._wait_for(host):
                 return failure

@@ -1,10 +1,13 @@
 """urllib3's pools, over connections that check their address and limit each answer's time."""
 
+import contextlib
+import contextvars
 import http.client
 import io
+import logging
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import urllib3
@@ -12,6 +15,20 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util.connection import create_connection
 
 _POOLS = 16  # Their idle connections count against the limit on open files.
+
+_may_log = contextvars.ContextVar("may_log", default=True)
+for _logger in ("urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_logger).addFilter(lambda record: _may_log.get())
+
+
+@contextlib.contextmanager
+def unlogged() -> Iterator[None]:
+    """urllib3 logs whole URLs, signatures and all. Other code's requests are logged as before."""
+    token = _may_log.set(False)
+    try:
+        yield
+    finally:
+        _may_log.reset(token)
 
 
 class Refused(Exception):
