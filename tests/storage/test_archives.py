@@ -16,11 +16,13 @@ from PIL import Image
 
 import shardmill
 from shardmill import limits, storage
+from shardmill.config.convert import ConvertOptions
 from shardmill.errors import DataError, SurroundingsError
 from shardmill.imaging.files import read_files
+from shardmill.sources.roots import open_tree
 from shardmill.storage import mounts
 from shardmill.storage.archives import inside
-from shardmill.storage.tree import Folder, Tree
+from shardmill.storage.tree import Folder
 
 NOISE = random.Random(0).randbytes(3 * 2**20)
 
@@ -55,7 +57,7 @@ def pack(request, tmp_path):
 
 
 def contents(path):
-    tree = Tree({"": mounts.resolve(path)})
+    tree = open_tree(str(path), "", ConvertOptions())
     return {
         file.key: storage.read(tree.locate(file.key)) if file.kind == "file" else file.kind
         for file in tree.walk(Folder(""))

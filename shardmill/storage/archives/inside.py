@@ -144,6 +144,8 @@ def _find(path: str) -> tuple[Archive, list[str], Node]:
     file, version, below = split(path)
     archive, around = opened(file, version)
     try:
+        if is_remote(file) and "//" in below:  # On a store that is another name, which none has.
+            raise KeyError(path)
         if not around:
             return archive, *archive.index.find(below)
         if not below:
