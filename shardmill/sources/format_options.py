@@ -25,7 +25,7 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
     format = registry().formats[name]
     unused = options_not_taken(format, options)
     if "image_root" in unused and not options.image_column:
-        raise UsageError("--image-root needs --image-column, a COCO file or a box CSV.")
+        raise UsageError("--image-root needs --image-column, COCO, CVAT or a box CSV.")
     if options.by_class and format.is_annotated:
         raise UsageError(
             f"{options.by_class} needs one class for each image, and an annotated image can have "

@@ -49,6 +49,16 @@ def open_tree(path: str, output: str, options: ConvertOptions) -> Tree:
     return tree
 
 
+def with_image_root(tree: Tree, options: ConvertOptions) -> Tree:
+    """The tree that holds the images: --image-root takes the place of SOURCE."""
+    if not options.image_root:
+        return tree
+    root = mounts.resolve(options.image_root)
+    if not storage.is_folder(root):
+        raise UsageError(f"--image-root {root}: no such folder.")
+    return replace(tree, roots={**tree.roots, "": root})
+
+
 def _entered(path: str, options: ConvertOptions) -> str:
     """An archive is the folder that it holds, unless it is a WebDataset shard."""
     is_shard = options.format == "webdataset" if options.format else is_numbered_tar(path)

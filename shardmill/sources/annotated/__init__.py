@@ -18,7 +18,7 @@ def box_format(name: str, source: str, rank: int, *takes: str, **rest: Any) -> F
     )
 
 
-def drawn_format(name: str, source: str, **rest: Any) -> Format:
+def drawn_format(name: str, source: str, *takes: str, **rest: Any) -> Format:
     """A labelling tool's own files, which are often kept beside what they were converted to."""
-    format = box_format(name, source, 7, "instance_masks", gives_way=True, **rest)
+    format = box_format(name, source, 7, "instance_masks", *takes, gives_way=True, **rest)
     return replace(format, layouts=(*format.layouts, "deeplab"))

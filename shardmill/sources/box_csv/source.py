@@ -22,9 +22,9 @@ from shardmill.sources.box_csv.box_rows import BoxRow, find_columns, read_rows
 from shardmill.sources.box_csv.finding import holds_boxes, images_beside, may_hold_boxes
 from shardmill.sources.box_csv.image_names import ImageIndex
 from shardmill.sources.labels import Numbering
+from shardmill.sources.roots import with_image_root
 from shardmill.sources.split_names import split_named
 from shardmill.sources.tables import split_column
-from shardmill.storage import mounts
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
 
@@ -56,13 +56,7 @@ class BoxCsv(BoxSource):
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "BoxCsv":
-        images = images_beside(tree)
-        if options.image_root:
-            root = mounts.resolve(options.image_root)
-            if not storage.is_folder(root):
-                raise UsageError(f"--image-root {root}: no such folder.")
-            images = replace(images, roots={**images.roots, "": root})
-        return cls(images, options, numbering, tree)
+        return cls(with_image_root(images_beside(tree), options), options, numbering, tree)
 
     def describe(self) -> str:
         return f"box-csv; images from {self.tree.roots['']}"

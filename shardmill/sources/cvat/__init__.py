@@ -2,4 +2,4 @@
 
 from shardmill.sources.annotated import drawn_format
 
-FORMAT = drawn_format("cvat", f"{__name__}.source:Cvat")
+FORMAT = drawn_format("cvat", f"{__name__}.source:Cvat", "image_root")

@@ -28,8 +28,9 @@ from shardmill.sources.annotated.shapes import size_of
 from shardmill.sources.annotated.splits import added_split, split_of_path, tails
 from shardmill.sources.cvat import export_file
 from shardmill.sources.labels import Numbering, class_name
+from shardmill.sources.roots import with_image_root
 from shardmill.sources.split_names import split_named
-from shardmill.storage.tree import File, Tree
+from shardmill.storage.tree import File, Folder, Tree
 
 _FILES_TO_TRY = 20
 _MARK = re.compile(rb"<annotations[\s>].*<(?:version|meta|image|track)[\s>]", re.DOTALL)
@@ -63,6 +64,8 @@ def _at_a_glance(tree: Tree) -> list[File]:
 
 @dataclass
 class Cvat(DrawnSource):
+    exports: Tree  # SOURCE, while `tree` holds the images.
+
     @classmethod
     def fits(cls, tree: Tree, options: ConvertOptions) -> bool:
         return bool(_at_a_glance(tree))
@@ -71,7 +74,8 @@ class Cvat(DrawnSource):
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Cvat":
         check_call(tree, options)
         paths = (tree.locate(file.key) for file in _at_a_glance(tree))
-        return cls(tree, options, numbering, [n for p in paths for n in export_file.label_names(p)])
+        names = [name for path in paths for name in export_file.label_names(path)]
+        return cls(with_image_root(tree, options), options, numbering, names, tree)
 
     def describe(self) -> str:
         return "cvat"
@@ -80,15 +84,18 @@ class Cvat(DrawnSource):
         return _is_export(self.tree, file)
 
     def items(self, files: Sequence[File], warnings: list[str]) -> Iterator[Item]:
-        images, exports = list(filter(is_picture, files)), list(filter(self.is_description, files))
+        images, roots = list(filter(is_picture, files)), tuple(map(Folder, self.exports.roots))
+        listing = files if self.exports == self.tree else self.exports.walk_all(roots)
+        exports = [file for file in listing if _is_export(self.exports, file)]
         entries = [entry for file in exports for entry in self._entries(file.key, warnings)]
         if not exports:
-            raise UsageError(f"{self.tree.roots['']} has no .xml file of CVAT's.")
+            raise UsageError(f"{self.exports.roots['']} has no .xml file of CVAT's.")
         found = _find(entries, images, warnings)
         if not any(found):
             raise UsageError(
-                f"{self.tree.locate(exports[0].key)} lists no image that is within SOURCE. Export "
-                'it with "Save images", or put the images in a folder images/ beside it.'
+                f"{self.exports.locate(exports[0].key)} lists no image that is within "
+                f"{self.tree.roots['']}. Name the images' folder with --image-root, or export "
+                'with "Save images".'
             )
         claims = Counter(found)
         warnings += skip_warning((i for i in images if i not in claims), "that no .xml lists")
@@ -126,7 +133,7 @@ class Cvat(DrawnSource):
 
     def _entries(self, key: str, warnings: list[str]) -> Iterator[_Entry]:
         subset, others = "", set()
-        for element in export_file.elements(self.tree.locate(key), warnings):
+        for element in export_file.elements(self.exports.locate(key), warnings):
             if element.tag == "meta":  # A task's or a job's. In a project, each image has its own.
                 subset = element.findtext("*/subset", "").strip()
             elif element.tag == "image":

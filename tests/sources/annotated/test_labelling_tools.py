@@ -209,6 +209,16 @@ def test_cvat_subsets_are_splits(tmp_path):
     assert (found.splits, found.warnings) == ({"images/frame_000000.PNG": "test"}, "")
 
 
+def test_a_cvat_export_without_images_takes_them_from_image_root(tmp_path):
+    text = cvat(image(), image(name="b.jpg"), labels=["cup", "pen"], subset="Test")
+    export = write(tmp_path / "export", {"annotations.xml": text})
+    with pytest.raises(UsageError, match="--image-root"):
+        read_boxes(export)
+    found = read_boxes(export, image_root=write(tmp_path / "photos", {"a.jpg": None}))
+    assert (found.splits, found.labels) == ({"a.jpg": "test"}, (None, "cup", "pen"))
+    assert len(found.rejected) == 1
+
+
 def test_an_embedded_image_is_stored_as_its_file_would_be(tmp_path):
     source, out = tmp_path / "source", tmp_path / "out"
     exif = Image.Exif()
