@@ -50,7 +50,8 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
         )
     if not tally.records:
         skipped = [f"{count:,} {kind}" for kind, count in (plan.skipped if plan else {}).items()]
-        beside = f" Files skipped: {listed(sorted(skipped))}. See --format." if skipped else ""
+        beside = f" Files skipped: {listed(sorted(skipped))}." if skipped else ""
+        beside += " See --format and --include." if skipped else ""
         if plan and plan.noun == "image" and ".txt" in plan.skipped:
             beside += " For text with a record a line, pass --format lines."
         cause = f"no {plan.noun} was found" if plan else _NONE_ARRIVED

@@ -160,6 +160,13 @@ def test_lines_are_kept_exactly(tmp_path, monkeypatch, name, encoding, end, last
     assert {each["split"] for each in found} == {"test"}
 
 
+def test_a_split_between_dots_names_the_split_of_lines(tmp_path):
+    splits = ["test", "train", "valid"]
+    save(tmp_path, {f"ptb.{split}.txt": split.encode() for split in splits})
+    found, _ = records(tmp_path, format="lines")
+    assert [each["split"] for each in found] == texts(found) == splits
+
+
 def test_a_bad_line_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ROW_BYTES", 5)
     path = save(tmp_path, {"a.en": b"007\nmuch too long\n\xe9\n1"}) / "a.en"

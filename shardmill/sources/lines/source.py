@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TextIO
 
 from shardmill.sources.base import Unit
+from shardmill.sources.tables import split_column
 from shardmill.sources.tables.formats import batches, text_lines
 from shardmill.sources.tables.formats.json import values
 from shardmill.sources.tables.rows import BadRow, Rows
@@ -28,6 +29,9 @@ class TextLines(Table):
     def _is_named(self, file: File) -> bool:
         is_text = file.key.lower().endswith((".txt", ".txt.gz")) and not is_note(file.key)
         return is_text or bool(self.tree.include or self.tree.pattern)
+
+    def _split_of(self, file: File) -> str | None:
+        return split_column.split_of(file, self.tree, self.options, dotted=True)
 
     def _pieces(self, file: File) -> Iterator[_Part]:
         path = self.tree.locate(file.key)

@@ -22,14 +22,15 @@ from shardmill.storage.tree import File, Tree
 _MOST_SPLITS = 100
 
 
-def split_of(file: File, tree: Tree, options: ConvertOptions) -> str | None:
-    """The split that a file's path names, if it names one."""
+def split_of(file: File, tree: Tree, options: ConvertOptions, dotted: bool = False) -> str | None:
+    """The split that a file's path names, if any. With `dotted`, also as wiki.test.txt does."""
     top = file.key.partition("/")[0]
     if top and top in tree.roots:
         return top
     if options.split_column or (not file.key and (options.splits or options.from_)):
         return None  # A lone file that is being divided, or added to, is train by any name.
     names = (file.key or posixpath.basename(tree.roots[""])).split("/")
+    names += names[-1].split(".")[1:] if dotted else []
     # train.csv.gz, train-00000-of-00004.parquet, train_labels.csv, split=train/part-0.parquet
     words = (re.sub(r"\..*|-\d+-of-\d+.*|^split=|[_-]labels?(?=\.)", "", name) for name in names)
     return next(filter(None, map(split_named, words)), None)
