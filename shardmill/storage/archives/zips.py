@@ -8,6 +8,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
+import deflate
+
 from shardmill.errors import DataError
 from shardmill.storage.archives.packed import UNPACK, Listed, Member, Packed
 from shardmill.storage.damage import Damage, DamagedFile, as_damage
@@ -60,9 +62,13 @@ def blocks(packed: Packed, member: Member, path: str) -> Iterator[bytes]:
 
     if member.offset + skip + member.stored > packed.size:
         raise DamagedFile(path)
+    is_held = skip + member.stored <= len(first)
+    if is_held and member.method == zipfile.ZIP_DEFLATED and 0 < member.size <= _BLOCK_BYTES:
+        yield _inflated(memoryview(first)[skip : skip + member.stored], member, path)
+        return
     stored = (
         io.BytesIO(first[skip:])
-        if skip + member.stored <= len(first)
+        if is_held
         else io.BufferedReader(RangeReader(packed.path, member.stored, fetch))
     )
     left = member.size
@@ -79,6 +85,15 @@ def blocks(packed: Packed, member: Member, path: str) -> Iterator[bytes]:
 
 def data_offset(packed: Packed, member: Member, path: str) -> int:
     return member.offset + _header_size(packed.read(member.offset, _HEADER.size), path)
+
+
+def _inflated(stored: memoryview, member: Member, path: str) -> bytes:
+    """libdeflate can't stream, but takes a third less time than zipfile for a photo."""
+    with contextlib.suppress(deflate.DeflateError):
+        data = deflate.deflate_decompress(stored, member.size)
+        if len(data) == member.size and deflate.crc32(data) == member.crc:
+            return bytes(data)
+    raise DamagedFile(path)
 
 
 def _header_size(header: bytes, path: str) -> int:
