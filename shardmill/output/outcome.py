@@ -1,6 +1,7 @@
 """What a run did. The graph records it, and the launcher reports it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -17,8 +18,7 @@ from shardmill.result import ConvertResult
 from shardmill.shards import names
 from shardmill.steps.fixes import CHANGED, MATCHED, MOVED, fixes_in
 from shardmill.steps.images import REUSED
-
-_ARCHIVES = (".zip", ".tar", ".tgz")
+from shardmill.storage.archives.inside import EXTENSION as ARCHIVE
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
     warnings += filter(
         None, [shared_groups(tally), missing_classes(tally, options, plan is not None)]
     )
-    if kinds := [kind for kind in _ARCHIVES if plan and kind in plan.skipped]:
+    if kinds := sorted(
+        kind for kind in (plan.skipped if plan else ()) if re.fullmatch(ARCHIVE, kind)
+    ):
         warnings.append(
             f"Skipped the {' and '.join(kinds)} files in SOURCE. To read an archive, name it as "
             "SOURCE, or with --add or --from."

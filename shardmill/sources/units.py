@@ -53,4 +53,6 @@ def skipped_as(file: File) -> str:
     is_dot_file = posixpath.basename(file.key).rfind(".") == 0
     if file.kind == "ignored" and file.extension and not is_dot_file:
         return f"{as_text(file.extension)} (hidden or excluded)"
+    if file.key.lower().endswith(f".tar{file.extension}") and file.extension != ".tar":
+        return as_text(f".tar{file.extension}")
     return as_text(file.extension) or "no extension"

@@ -40,6 +40,13 @@ def take_columns(record: dict[str, Any], boxes: int) -> dict[str, pa.Array]:
     points = _array(_POINTS, given, float)
     if points.shape in ((boxes, 0), (boxes, 0, 3)) or (not boxes and points.shape == (0,)):
         return {}
+    if points.ndim == 3 and len(points) != boxes:
+        keys = f"{_POINTS!r} and {_NAMES!r}" if names is not None else repr(_POINTS)
+        raise DataError(
+            f"{_POINTS!r} must be {boxes}×K×3, like 'boxes', but has {len(points)} rows. Keep the "
+            f"same rows of {keys} as of 'boxes', as in record[{_POINTS!r}] = "
+            f"record[{_POINTS!r}][keep]. To store no keypoints, del record[{_POINTS!r}]."
+        )
     if points.ndim != 3 or points.shape[::2] != (boxes, 3):
         raise DataError(
             f"{_POINTS!r} must be {boxes}×K×3: for each box, each point's x, y and visibility. "

@@ -61,8 +61,8 @@ PRESETS = {
 }
 _NEEDS = {
     "imagenet": "a folder of images with classes",
-    "object-detection": "boxes (COCO, VOC, YOLO or a box CSV)",
-    "deeplab": "images and --masks",
+    "object-detection": "boxes (COCO, VOC, YOLO, labelme, CVAT, a box CSV or a table's objects)",
+    "deeplab": "images and --masks, or shapes from labelme or CVAT",
 }
 # What only some sources have.
 _IF_PRESENT = {"is_crowd", "area", "difficult", "truncated", "view", "instance_masks", "caption"}

@@ -137,3 +137,23 @@ def test_coco_captions_join_the_boxes_by_the_name_of_the_image(tmp_path):
     assert (a["image/caption"], a["image/object/class/text"]) == ([b"z \n", b"a"], [b"cat"])
     assert "image/caption" not in b
     assert not captions_in(source, exclude=["annotations/captions_val.json"])
+
+
+@pytest.mark.parametrize("name", ["captions_val.json", "person_keypoints_val.json"])
+def test_a_damaged_file_beside_the_boxes_is_only_warned_of(tmp_path, name):
+    save_images(tmp_path, "val/a.jpg", "val/b.jpg")
+    write(tmp_path / "annotations", {"instances_val.json": INSTANCES})
+    (tmp_path / "annotations" / name).write_text(json.dumps(CAPTIONS)[:-9])
+    found = read_source(tmp_path)
+    [warning] = found.warnings
+    assert name in warning and "aren't stored" in warning and not found.rejected
+
+
+def test_unusable_keypoints_are_counted_and_cost_no_image(tmp_path):
+    save_images(tmp_path, "val/a.jpg", "val/b.jpg")
+    [box] = INSTANCES["annotations"]
+    boxes = [box | {"keypoints": points} for points in ([5, 5, 3], [5, 5], [5, 5, 2])]
+    write(tmp_path / "annotations", {"instances_val.json": INSTANCES | {"annotations": boxes}})
+    found = read_source(tmp_path)
+    [warning] = found.warnings
+    assert "unusable keypoints (2, " in warning and not found.rejected

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from PIL import Image, ImageDraw
-from support import records, rejects
+from support import records
 
 import shardmill
 from shardmill.errors import DataError
@@ -105,7 +105,7 @@ def test_stored_points_follow_from_the_unturned_pixels(orientation):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ({"box_keypoints": [SHARES] * 2}, "must be 1×K×3"),
+        ({"box_keypoints": [SHARES] * 2}, "must be 1×K×3.*Keep the same rows"),
         ({"box_keypoints": [[(0.5, 0.5)]]}, "must be 1×K×3"),
         ({"box_keypoints": [[(50, 14, 2)]]}, "Divide pixels"),
         ({"box_keypoints": [[(0.5, 0.5, 0.9)]]}, "visibility"),
@@ -173,8 +173,7 @@ def test_every_box_gets_equally_many_points(converted):
     assert_on_dots(coco["image/encoded"][0], *(coco[n][6:9] for n in ("x", "y", "visibility")))
     assert [yolo[n] for n in ("x", "y", "visibility")] == [[0.25, 0, 0], [0.75, 0, 0], [2, 0, 0]]
     assert yolo["text"] == [b"tip", b"head", b""] and not found["4.png"].get("x")
-    messages = " ".join(line["message"] for line in rejects(converted))
-    assert "6 numbers" in messages and "visibility is 3" in messages
+    assert found["2.png"]["num"] == found["3.png"]["num"] == [0]  # Their points are unusable.
 
 
 def test_a_box_that_is_cropped_from_stored_lists_takes_its_points():

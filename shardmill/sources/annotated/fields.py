@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill import limits
 from shardmill.imaging.geometry import Box
 from shardmill.messages import listed
 
@@ -15,6 +16,7 @@ ROTATED, POLYGON, SEGMENTATION = "rotated boxes", "polygons", "segmentations wit
 ELLIPSE, PAINTED = "circles and ellipses", "painted masks"
 _SHAPES = (ROTATED, POLYGON, SEGMENTATION, ELLIPSE, PAINTED)
 FILLED = "rectangles"  # Where masks are drawn, and an object has no other shape.
+BAD_POINTS = "objects with unusable keypoints"
 # Bookkeeping, in any format: who drew it and when, how a tool shows it, and where it came from.
 _HARMLESS = (
     "id uuid uid index unnamed0 url path folder source license licence date time timestamp created "
@@ -85,7 +87,7 @@ class UnstoredFields:
         """Empty if there are none."""
         names = sorted(self.counts, key=lambda name: (-self.counts[name], name))
         sentences = []
-        if unread := [name for name in names if name not in (*_SHAPES, FILLED)]:
+        if unread := [name for name in names if name not in (*_SHAPES, FILLED, BAD_POINTS)]:
             sentences.append(
                 f"These fields of the annotations aren't stored: {self._counted(unread)}. If one "
                 "changes a box or its class, apply it to the annotations first."
@@ -98,6 +100,12 @@ class UnstoredFields:
             sentences.append("To store the segmentations too, pass --instance-masks.")
         if FILLED in names:
             sentences.append(f"These are filled, to give masks: {self._counted([FILLED])}.")
+        if BAD_POINTS in names:
+            sentences.append(
+                f"These are stored as boxes with no keypoints: {self._counted([BAD_POINTS])}. "
+                "Each needs an x, a y and a visibility of 0, 1 or 2 for every point that its "
+                f"category names, up to {limits.KEYPOINTS:,} points."
+            )
         return " ".join(sentences)
 
     def _counted(self, names: Iterable[str]) -> str:

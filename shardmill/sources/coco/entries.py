@@ -12,6 +12,7 @@ from shardmill.imaging.settings import Size
 from shardmill.messages import listed
 from shardmill.records.annotations import LabelledBox, keypoint_extras
 from shardmill.sources.annotated.fields import (
+    BAD_POINTS,
     ROTATED,
     SEGMENTATION,
     KnownFields,
@@ -113,27 +114,23 @@ def labelled_box(
             box = around_turned(box, math.radians(_number(rotation)))
         except ValueError:
             raise ValueError(f"its rotation, {id_of(rotation)[:80]}, isn't a number") from None
-    points = _keypoints(annotation.get("keypoints", []), point_names.get(category, ()))
+    unstored = annotation["unstored"]
+    try:
+        points = _keypoints(annotation.get("keypoints", []), point_names.get(category, ()))
+    except ValueError:  # The box is good without them.
+        points, unstored = {}, (*unstored, BAD_POINTS)
     extras = {"is_crowd": is_crowd, "area": area, **points}
-    return LabelledBox(names[category], box, extras, outline, annotation["unstored"])
+    return LabelledBox(names[category], box, extras, outline, unstored)
 
 
 def _keypoints(given: Any, names: Sequence[str]) -> dict[str, Any]:
     if not given:
         return {}
-    try:
-        numbers = list(map(_number, given if isinstance(given, list) else [None]))
-    except ValueError:
-        written = json.dumps(given)[:80]
-        raise ValueError(f"its keypoints, {written}, aren't a list of numbers") from None
+    numbers = list(map(_number, given if isinstance(given, list) else [None]))
     if names and not any(numbers):
         numbers = [0.0] * 3 * len(names)
     if len(numbers) != 3 * (len(names) or len(numbers) // 3):
-        named = f", and its category names {len(names)}" if names else ""
-        raise ValueError(
-            f"its keypoints are {len(numbers)} numbers, but each has an x, a y and a "
-            f"visibility{named}"
-        )
+        raise ValueError(given)
     return keypoint_extras(numbers, names)
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from shardmill import storage
-from shardmill.errors import DataError, SurroundingsError
+from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.imaging.settings import Size
 from shardmill.messages import as_text, counted
 from shardmill.sources.annotated.fields import UnstoredFields
@@ -144,10 +144,15 @@ class Index:
     def _load(self, number: int, file: CocoFile) -> FileContents:
         contents, warnings = _decoded(file.path, partial(self._parse, number, file))
         contents.warnings += warnings
-        if file.captions:
-            self._add_captions(number, file.captions.path, file, contents)
-        if file.keypoints:
-            self._add_keypoints(number, file.keypoints.path, file, contents)
+        for other, kind, add in (
+            (file.captions, "captions", self._add_captions),
+            (file.keypoints, "keypoints", self._add_keypoints),
+        ):
+            try:
+                if other:
+                    add(number, other.path, file, contents)
+            except (DataError, UsageError, PermissionError) as error:  # The boxes don't need it.
+                contents.warnings.append(f"{str(error).rstrip('.')}. Its {kind} aren't stored.")
         first = self._next_row()
         contents.folder = self._place_images(number, file, contents.warnings)
         self._database.execute(
@@ -188,13 +193,18 @@ class Index:
                 run("INSERT OR IGNORE INTO named VALUES (?, ?)", row)
                 continue
             unstored.add(name, captions.FIELDS.others(item))
-            if "caption" in item:
-                row = entries.id_of(item.get("image_id")), captions.text_of(item["caption"])
-                run("INSERT INTO said VALUES (?, ?)", row)
+            if (text := captions.text_of(item.get("caption"))) is not None:
+                run("INSERT INTO said VALUES (?, ?)", (entries.id_of(item.get("image_id")), text))
+            elif "caption" in item:
+                unstored.add(name, ["captions that aren't text"])
         return unstored
 
     def _add_keypoints(self, number: int, path: str, file: CocoFile, found: FileContents) -> None:
-        names, warnings = _decoded(path, partial(self._parse_keypoints, number, path))
+        try:
+            names, warnings = _decoded(path, partial(self._parse_keypoints, number, path))
+        except Exception:  # Those before the damage would lack their names.
+            self._database.execute("DELETE FROM poses WHERE file = ?", [number])
+            raise
         found.categories.keypoints |= names
         found.warnings += warnings
         if count := self._database.execute(_UNMATCHED, [number]).fetchone()[0]:

@@ -3,7 +3,10 @@
 from shardmill.config.formats import Format
 from shardmill.shards.names import TITLES
 
-_HINT = "Shards are copied as they are. To resize their images or change them otherwise, use --map."
+_HINT = (
+    "Leave it out, even with --map. To resize the images in shards or change them otherwise, "
+    "use --map with a function that does so itself."
+)
 _AS_TABLE = " To read Parquet as a table, pass --format table."
 
 FORMATS = [

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
+from shardmill.config.table_values import column_types
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
@@ -74,6 +75,7 @@ class Table(Source):
     lake: Lake = field(default_factory=Lake, kw_only=True)
     pruning: Pruning = field(default_factory=Pruning, kw_only=True)
     objects: ObjectColumns | None = field(default=None, kw_only=True)
+    unread_boxes: str = field(default="", kw_only=True)  # A warning.
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Table":
@@ -99,7 +101,20 @@ class Table(Source):
             if options.classes and not options.label_column:
                 raise UsageError("--classes needs --label-column.")
             return
-        if options.label_column not in (None, self.objects.category) or options.by_class:
+        labels_images = options.label_column not in (None, self.objects.category)
+        if labels_images and not options.box_format:
+            fate = f"{OBJECTS} is stored as text, which doesn't follow a resized or turned image"
+            if not self.objects.is_text:
+                fate = f"{BBOX} isn't stored"
+                skipped = column_types({BBOX: "skip"})
+                self.options = replace(options, column={**(options.column or {}), **skipped})
+            self.objects = None
+            self.unread_boxes = (
+                f"--label-column gives each image a class, so {fate}. "
+                "To store boxes, leave --label-column out."
+            )
+            return
+        if labels_images or options.by_class:
             raise UsageError(
                 f"{options.by_class or '--label-column'} needs one class for each image, and here "
                 f"the boxes have the classes. Leave it out, or pass --column objects:skip."
@@ -277,6 +292,7 @@ class Table(Source):
         partitions = found.get("partitions", PartitionColumns())
         warnings = [*types.warnings, *splits.warnings(), *(label.warnings if label else ())]
         warnings += boxes.warnings if boxes else ()
+        warnings += filter(None, [self.unread_boxes])
         plan = survey.to_plan(
             "row",
             partitions.marked(schema),

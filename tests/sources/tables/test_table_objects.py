@@ -118,3 +118,16 @@ def test_parquet_with_its_images_and_class_names(tmp_path, is_list):
         [15],
         [None, "pen", "cup"],
     )
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_class_for_each_image_leaves_the_boxes_unread(tmp_path, as_text):
+    objects = {"bbox": [[1, 1, 9, 9]], "category": [0]}
+    row = {"file": "a.jpg", "scene": "sea", "objects": json.dumps(objects) if as_text else objects}
+    table = save_images(tmp_path / "in", "a.jpg") / "rows.jsonl"
+    table.write_text(json.dumps(row))
+    options = {"image_column": "file", "label_column": "scene"}
+    [warning] = shardmill.convert(table, tmp_path / "out", **options).warnings
+    assert ("stored as text" if as_text else "isn't stored") in warning
+    [record] = records(tmp_path / "out")
+    assert record["class_name"] == [b"sea"] and ("objects" in record) == as_text

@@ -38,6 +38,7 @@ class ObjectColumns:
 
     category: str | None
     sizes: tuple[str, ...]
+    is_text: bool = False  # As in a CSV, where `objects` can be stored as it is.
 
     @classmethod
     def find(cls, rows: Rows, options: ConvertOptions) -> "ObjectColumns | None":
@@ -52,7 +53,8 @@ class ObjectColumns:
         category = next((name for name in usual if name in columns and name not in declared), None)
         if (options.label_column or "").startswith(f"{OBJECTS}/"):
             category = options.label_column
-        return cls(category, tuple(size for size in _SIZES if size not in declared))
+        sizes = tuple(size for size in _SIZES if size not in declared)
+        return cls(category, sizes, BBOX not in rows.columns)
 
     def others(self, rows: Rows) -> Rows:
         taken = {BBOX, self.category, *self.sizes}
