@@ -22,6 +22,7 @@ from shardmill.sources.database.result import ONLY_READS, check_columns
 from shardmill.sources.tables.columns.from_python import column_from_values
 from shardmill.sources.tables.formats import batches
 from shardmill.sources.tables.rows import Rows
+from shardmill.storage import mounts
 
 _SIGNATURE = b"SQLite format 3\0"
 _LOCK_SECONDS = 30
@@ -29,6 +30,8 @@ _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL", "SQLI
 
 
 def read(path: str, query: str) -> Generator[Rows, None, None]:
+    if archive := mounts.archive_in(path):
+        raise UsageError(f"{archive} is an archive, and SQLite needs a plain file. Unpack it.")
     if not os.path.exists(path):
         raise UsageError(f"{path}: no such file.")
     if not _is_database(path):

@@ -1,5 +1,6 @@
 import shlex
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import pytest
@@ -76,6 +77,14 @@ def test_a_missing_file_is_not_created(cli, tmp_path):
     done = cli("convert", tmp_path / "no.db", tmp_path / "out", "--query", "SELECT 1")
     assert (done.code, list(tmp_path.iterdir())) == (2, [])
     assert "no.db: no such file" in done.err
+
+
+@pytest.mark.parametrize("inside", ["", "/shop.db"])
+def test_a_file_in_an_archive_must_be_unpacked(cli, shop, tmp_path, inside):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(shop, "shop.db")
+    done = cli("convert", f"{tmp_path}/a.zip{inside}", tmp_path / "out", "--query", "SELECT 1")
+    assert done.code == 2 and "Unpack it" in done.err
 
 
 def test_a_cut_file_is_bad_data(shop):
