@@ -92,7 +92,8 @@ PROMISED = {
         compression features format_version labels options rejected side_files splits versions""",
     "manifest split": "classes records shards",
     "manifest shard": "bytes file records sha256",
-    "manifest feature": "dtype encoding field is_list is_partition optional shape shape_from type",
+    "manifest feature": """
+        dtype encoding field has_steps is_list is_partition optional shape shape_from type""",
     "inspect --json": "dataset extracted features labels records sheet splits warnings",
     "inspect split": "bytes records shards",
     "inspect record": "features index record shard split",

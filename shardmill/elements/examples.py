@@ -9,8 +9,7 @@ import pyarrow as pa
 from shardmill.errors import DataError
 from shardmill.records.batch import Batch, origins
 from shardmill.records.examples import serialize
-from shardmill.records.schema import Feature, Schema
-from shardmill.shards.model import STEPS
+from shardmill.records.schema import STEPS, Feature, Schema
 from shardmill.shards.parse import parse_examples
 from shardmill.sources.shards.contents import Contents
 

@@ -23,8 +23,7 @@ from shardmill.records.batch import ADDED, FILTERED, SOURCE_SIZES, Batch
 from shardmill.records.columns import as_texts, items_of, values_of
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, reseed
-from shardmill.records.schema import IMAGE_FILE, WORKING, Labels
-from shardmill.shards.model import STEPS
+from shardmill.records.schema import IMAGE_FILE, STEPS, WORKING, Labels
 from shardmill.steps import versions
 from shardmill.steps.images import MAY_PASS, REUSED
 from shardmill.workers import helpers

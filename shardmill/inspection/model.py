@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from shardmill.messages import as_lines, byte_size, counted, listed, printable
-from shardmill.records.schema import Feature, Schema
-from shardmill.shards.model import STEPS
+from shardmill.records.schema import STEPS, Feature, Schema
 
 _WIDEST_NAME = 40
 

@@ -14,9 +14,8 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.inspection.model import Value
 from shardmill.messages import as_text, byte_size, counted
-from shardmill.records.schema import Feature, Schema, WireType
+from shardmill.records.schema import STEPS, Feature, Schema, WireType
 from shardmill.shards.dicts import Stored, restore
-from shardmill.shards.model import STEPS
 from shardmill.validation.decoded import DecodedChunk
 
 _MOST_ITEMS = 8

@@ -9,10 +9,10 @@ from shardmill import storage
 from shardmill.config.paths import paths_in
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.messages import as_text, listed
-from shardmill.records.schema import Schema
+from shardmill.records.schema import STEPS, Schema
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
-from shardmill.shards.model import STEPS, Compression, Dataset, Description, Location, ShardFile
+from shardmill.shards.model import Compression, Dataset, Description, Location, ShardFile
 
 
 @dataclass(frozen=True)

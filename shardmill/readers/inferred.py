@@ -7,11 +7,11 @@ from functools import reduce
 
 from shardmill.errors import DataError
 from shardmill.messages import counted
-from shardmill.records.schema import Feature, Schema
+from shardmill.records.schema import STEPS, Feature, Schema
 from shardmill.shards.described import with_stated
 from shardmill.shards.dicts import refuse_damage, split_names, whole_split
 from shardmill.shards.infer import Profile
-from shardmill.shards.model import STEPS, Dataset
+from shardmill.shards.model import Dataset
 from shardmill.shards.survey import ShardSurvey, survey
 
 # A few seconds of reading.

@@ -4,26 +4,66 @@
     Features { map<string, Feature> feature = 1 }
     Feature  { BytesList bytes_list = 1 | FloatList float_list = 2 | Int64List int64_list = 3 }
 
+    SequenceExample { Features context = 1; FeatureLists feature_lists = 2 }
+    FeatureLists    { map<string, FeatureList> feature_list = 1 }
+    FeatureList     { repeated Feature feature = 1 }
+
 Features are written in the order of their names, so equal records give equal bytes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shardmill.records import binary
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
 
-def serialize(fields: Mapping[str, pa.Array], count: int) -> pa.Array:
-    """Columns of int64, float32, bytes or text, or lists of them. An empty list is left out."""
-    pieces = [piece for name in sorted(fields) for piece in map_entries(name, fields[name])]
+def serialize(fields: Mapping[str, pa.Array], count: int, lists: Collection[str] = ()) -> pa.Array:
+    """Columns of int64, float32, bytes or text, or lists of them. An empty list is left out.
+
+    `lists` names the feature lists. Each of those has a list of steps, which are such values.
+    """
+    context = [p for n in sorted(fields.keys() - lists) for p in map_entries(n, fields[n])]
+    pieces = _delimited(1, context, count)
+    if lists:
+        entries = [p for name in sorted(lists) for p in feature_list_entries(name, fields[name])]
+        pieces += _delimited(2, entries, count)
+    return binary.join(pieces)
+
+
+def _delimited(tag: int, pieces: list[pa.Array], count: int) -> list[pa.Array]:
     sizes = sum(map(binary.sizes_of, pieces), np.zeros(count, np.int64))
-    return binary.join([binary.by_size(sizes, partial(binary.delimiter, 1)), *pieces])
+    return [binary.by_size(sizes, partial(binary.delimiter, tag)), *pieces]
+
+
+def feature_list_entries(name: str, column: pa.Array) -> list[pa.Array]:
+    """As `map_entries`. An absent value is an empty step, so that the lists stay in step."""
+    steps = column.flatten()
+    if not is_list(steps.type):
+        ends = np.cumsum(np.asarray(steps.is_valid()))
+        steps = pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), steps.drop_null())
+    kind, values = _packed(steps)
+    headers = binary.by_size(binary.sizes_of(values), partial(_step_header, kind))
+    lists = binary.regroup(binary.join([headers, values]), _starts(column))
+    key = binary.delimiter(1, len(name.encode())) + name.encode()
+
+    def header(size: int) -> bytes:
+        head = key + binary.delimiter(2, size)
+        return binary.delimiter(1, len(head) + size) + head if size else b""
+
+    return [binary.by_size(binary.sizes_of(lists), header), lists]
+
+
+def _step_header(kind: int, size: int) -> bytes:
+    header = binary.delimiter(1, size) if size and kind != _BYTES_LIST else b""
+    header = binary.delimiter(kind, len(header) + size) + header
+    return binary.delimiter(1, len(header) + size) + header
 
 
 def count_present(column: pa.Array) -> int:
@@ -68,17 +108,25 @@ def _scalar_entries(name: str, column: pa.Array) -> list[pa.Array]:
 
 
 def _list_entries(name: str, column: pa.Array) -> list[pa.Array]:
-    kind, values = _encode_values(column.flatten())
-    if kind == _BYTES_LIST:  # Numbers are packed into one field, but each string is its own.
-        delimiters = binary.by_size(binary.sizes_of(values), partial(binary.delimiter, 1))
-        values = binary.join([delimiters, values])
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    values = binary.regroup(values, np.concatenate([[0], np.cumsum(lengths)]))
+    kind, values = _packed(column)
 
     def header(size: int) -> bytes:
         return entry_header(name, kind, kind != _BYTES_LIST, size) if size else b""
 
     return [binary.by_size(binary.sizes_of(values), header), values]
+
+
+def _packed(lists: pa.Array) -> tuple[int, pa.Array]:
+    """Their kind, and each one's values end to end."""
+    kind, values = _encode_values(lists.flatten())
+    if kind == _BYTES_LIST:  # Numbers are packed into one field, but each string is its own.
+        delimiters = binary.by_size(binary.sizes_of(values), partial(binary.delimiter, 1))
+        values = binary.join([delimiters, values])
+    return kind, binary.regroup(values, _starts(lists))
+
+
+def _starts(lists: pa.Array) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy())])
 
 
 def _encode_values(values: pa.Array) -> tuple[int, pa.Array]:

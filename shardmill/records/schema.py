@@ -10,6 +10,7 @@ from shardmill.errors import DataError, UsageError, did_you_mean
 WireType = Literal["int64", "float", "bytes"]
 Labels = tuple[str | None, ...]  # Class names by id, with None in the gaps.
 Shape = tuple[int | None, ...]
+STEPS = "steps"  # In place of an encoding: a feature list whose steps are only known to be lists.
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,16 @@ class Feature:
     is_list: bool = False
     optional: bool = False  # Some of a split's records have it, and some don't.
     field: str | None = None  # What it holds, where it is stored under another name.
+    has_steps: bool = False  # It is a SequenceExample's feature list. All else is said of one step.
     # Its values come from `key=value` folders. That is no part of its type, so it isn't compared.
     is_partition: bool = dataclasses.field(default=False, compare=False)
+
+    @property
+    def step(self) -> "Feature | None":
+        """What each step holds, if this is a feature list."""
+        if self.encoding == STEPS:
+            return replace(self, encoding=None)
+        return replace(self, has_steps=False) if self.has_steps else None
 
     @property
     def is_array(self) -> bool:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
-from shardmill.records.schema import Feature, Schema, WireType, merge_features, merge_shapes
-from shardmill.shards.model import STEPS, Parsed
+from shardmill.records.schema import STEPS, Feature, Schema, WireType, merge_features, merge_shapes
+from shardmill.shards.model import Parsed
 from shardmill.shards.numbers import tensor_shape
 
 # The names that tutorials and the well-known layouts use, likeliest first.

@@ -77,7 +77,8 @@ class Manifest:
 
     @property
     def format_version(self) -> int:
-        return 1 if self.container == "tfrecord" else 2
+        has_new_kind = any(feature.has_steps for feature in self.schema.features.values())
+        return 2 if has_new_kind or self.container != "tfrecord" else 1
 
     def files(self) -> list[str]:
         """The shards and the list of rejects."""

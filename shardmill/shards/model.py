@@ -18,8 +18,6 @@ from shardmill.shards.manifest import Manifest, Shard
 if TYPE_CHECKING:  # `load` needs no Arrow.
     import pyarrow as pa
 
-STEPS = "steps"  # The encoding of a SequenceExample's feature list.
-
 Path = str | os.PathLike[str]
 Location = Path | Sequence[Path]
 Compression = Literal["none", "gzip", "zlib"]

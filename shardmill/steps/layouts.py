@@ -114,7 +114,8 @@ def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Bat
         batch = replace(batch, schema=batch.schema.select(stored), fields=fields)
     if batch.origin["cache_entry"].null_count < len(batch):
         batch = batch.with_origin(cache_entry=_marked_cache_entries(batch))
-    return replace(batch, examples=serialize(batch.fields, len(batch)))
+    lists = [name for name in batch.fields if batch.schema.features[name].has_steps]
+    return replace(batch, examples=serialize(batch.fields, len(batch), lists))
 
 
 def _marked_cache_entries(batch: Batch) -> list[bytes] | None:

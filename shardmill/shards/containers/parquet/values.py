@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from shardmill.records import binary, examples, tensors
 from shardmill.records.columns import items_of, with_items
 from shardmill.records.kernels import lengths_of, spread
-from shardmill.records.schema import Feature, Schema
-from shardmill.shards.model import STEPS
+from shardmill.records.schema import STEPS, Feature, Schema
 from shardmill.shards.numbers import common_header_size, read_tensor
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.wire import as_lists
