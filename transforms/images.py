@@ -16,7 +16,7 @@ from shardmill.output.reuse.earlier import find_holders
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.steps.base import apply_steps, steps_for
-from shardmill.steps.layouts import wanted_fields
+from shardmill.steps.media import MediaStep
 from shardmill.transforms.downloads import Download
 from shardmill.transforms.elements import RejectingTransform, Rejects, gather_records
 from shardmill.transforms.reuse import ReuseImages
@@ -58,14 +58,15 @@ class ResizeImages(RejectingTransform):
 def with_image_steps(stream: Stream, options: ConvertOptions, rejects: Rejects) -> Stream:
     """`convert` takes what it can from earlier runs, and leaves its rejections for the writer."""
     batches, layout, run = stream.batches, stream.history.layout, stream.conversion
+    steps = steps_for(options, layout, stream.history.media)
     if run and run.plan and run.source.has_images and (holders := find_holders(run.destination)):
-        wanted = wanted_fields(layout, options.features)
-        batches = batches | ReuseImages(run.destination, holders, run.plan, wanted)
+        assert isinstance(steps[0], MediaStep)
+        batches = batches | ReuseImages(run.destination, holders, run.plan, steps[0])
     elif run and run.source.names_many_images:
         batches = batches | SpreadImages(run.plan if run.destination.continues else None)
     if run and options.download:
         batches = batches | Download(options.download, run.destination.folder)
-    batches = batches | "Steps" >> flat_map(apply_steps, steps_for(options, layout), gives=Batch)
+    batches = batches | "Steps" >> flat_map(apply_steps, steps, gives=Batch)
     return replace(stream, batches=batches if run else rejects.remove(batches), stage="resized")
 
 

@@ -151,6 +151,7 @@ def _history(source: Source, options: ConvertOptions) -> History:
         options,
         source.own_layout or options.layout,
         has_images=source.has_images,
+        media=source.media,
         has_classes=bool(options.label_column) or isinstance(source, Arrays),
         adds_split=True,
         splits_by_path=is_of_files or isinstance(source, Arrays),

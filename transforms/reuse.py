@@ -1,6 +1,6 @@
 """Spare a rerun the work that an earlier run has done."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_DATA
 from shardmill.sources import digests
 from shardmill.steps.catalog import Holder
-from shardmill.steps.images import ResizeStep
+from shardmill.steps.media import MediaStep
 from shardmill.transforms.steps import flat_map, map_each, one_of
 from shardmill.workers import monitor
 
@@ -59,13 +59,13 @@ class ReuseImages(beam.PTransform[Any, Any]):
         destination: Destination,
         holders: Sequence[Holder],
         plan: PCollection[Plan],
-        wanted: Collection[str],
+        step: MediaStep,
     ) -> None:
         super().__init__()
         self._destination = destination
         self._holders = list(holders)
         self._plan = plan
-        self._step = ResizeStep(destination.options.images, frozenset(wanted))
+        self._step = step
 
     def expand(self, batches: PCollection[Batch]) -> Any:
         destination, holders, step = self._destination, self._holders, self._step
@@ -110,7 +110,7 @@ def _partitions(destination: Destination, plan: Plan) -> int:
 class _PartitionRows(beam.DoFn):
     """Gathers rows first, or each partition would get a great many tiny batches."""
 
-    def __init__(self, destination: Destination, step: ResizeStep) -> None:
+    def __init__(self, destination: Destination, step: MediaStep) -> None:
         self._destination = destination
         self._step = step
         self._monitor = monitor.current()

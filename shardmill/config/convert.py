@@ -59,6 +59,10 @@ class ConvertOptions(RunOptions):
     color: Color = option(
         "rgb", values.choice(*get_args(Color)), "images", "rgb (default), gray or keep", "HOW")
 
+    sample_rate: int | None = option(
+        None, values.whole_number(1_000, 768_000), "audio",
+        "resample to this, such as 16000 (default: the files' own, which must agree)", "HZ")
+
     column: Mapping[str, Declared] | None = option(
         None, table_values.column_types, "tables",
         "int, float, float64, text, bytes, date, list[…] or skip (default: from the whole input)",

@@ -27,7 +27,7 @@ from shardmill.records.schema import Schema
 from shardmill.shards.manifest import Manifest, Shard, Split
 from shardmill.shards.model import Chunk, Parsed, ShardFile
 from shardmill.shards.parse import parse_examples
-from shardmill.steps.images import REUSED
+from shardmill.steps.media import REUSED
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.duplicates import write_fingerprints
 from shardmill.validation.flags import FLAGS, read_flags

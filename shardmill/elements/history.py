@@ -15,6 +15,7 @@ class History:
     options: ConvertOptions = field(default_factory=ConvertOptions)  # The source's and the images'.
     layout: str = "default"
     has_images: bool = False  # Whether `image` and its annotations go through the image steps.
+    media: str = "image"  # What kind of file that field is, until the media step.
     has_classes: bool = False  # Whether the source gives each record a class by name.
     adds_split: bool = False  # Whether `split` is the reader's word, which isn't stored.
     splits_by_path: bool = False

@@ -28,7 +28,7 @@ from shardmill.records.dicts import Encoded, Gatherer, as_mapping
 from shardmill.records.schema import IMAGE_FILE, WORKING, Feature
 from shardmill.steps import image_dicts
 from shardmill.steps.base import Step, apply_steps
-from shardmill.steps.images import ResizeStep, with_images
+from shardmill.steps.images import ResizeStep
 from shardmill.workers import helpers, stalls
 
 Problem = tuple[str, str]  # A reason and a message.
@@ -267,7 +267,7 @@ class _Results:
             names = with_items(batch.fields[BOXES], lambda boxes: boxes.field("box_class_name"))
             batch = batch.with_fields({BOX_NAMES: (WORKING, names)})
         step = ResizeStep(self._task.settings)
-        batch = with_images(batch, [(image, "", b"") for image in images], step)
+        batch = step.fill(batch, [(image, "", b"") for image in images])
         return apply_steps(batch, self._task.annotation_steps)
 
 

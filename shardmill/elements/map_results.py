@@ -25,7 +25,7 @@ from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, reseed
 from shardmill.records.schema import IMAGE_FILE, STEPS, WORKING, Labels
 from shardmill.steps import versions
-from shardmill.steps.images import MAY_PASS, REUSED
+from shardmill.steps.media import MAY_PASS, REUSED
 from shardmill.workers import helpers
 
 CRASHED = "map_crashed"

@@ -20,7 +20,9 @@ Problem = tuple[str, str]  # A reason and a message.
 # A bare Problem is one that the content isn't known to cause, so a rerun tries again.
 Prepared = tuple[StoredImage, str, bytes] | tuple[str, str, bytes] | Problem
 
-_ANSWER_BYTES = 8 * 2**20
+ANSWER_BYTES = 8 * 2**20
+# Any other OSError is the disk's or the network's fault, and must not become a reject.
+READ_FAULTS = (DamagedFile, FileNotFoundError, PermissionError)
 _WORTH_A_LOOK = 32 * 2**20  # A larger file's first bytes are read before the rest.
 
 
@@ -46,7 +48,7 @@ def prepare_files(
             sha256 = hashlib.sha256(image.data).hexdigest() if digest else ""
             prepared.append((image, sha256, hash_content(content)))
             size += len(image.data)
-            if size >= _ANSWER_BYTES:
+            if size >= ANSWER_BYTES:
                 break
     return prepared
 
@@ -91,10 +93,13 @@ def _content(file: str | bytes) -> bytes | Problem:
         return read_image_file(file) if isinstance(file, str) else file
     except BadImage as error:
         return error.reason, error.message
-    # Any other OSError is the disk's or the network's fault, and must not become a reject.
-    except DamagedFile as error:
+    except READ_FAULTS as error:
+        return problem_of(error)
+
+
+def problem_of(error: OSError) -> Problem:
+    if isinstance(error, DamagedFile):
         return "unreadable", error.strerror
-    except FileNotFoundError:
+    if isinstance(error, FileNotFoundError):
         return "missing", "there is no such file"
-    except PermissionError:
-        return "unreadable", "permission to read it was denied"
+    return "unreadable", "permission to read it was denied"

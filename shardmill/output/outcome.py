@@ -17,7 +17,7 @@ from shardmill.records.plan import Plan
 from shardmill.result import ConvertResult
 from shardmill.shards import names
 from shardmill.steps.fixes import CHANGED, MATCHED, MOVED, fixes_in
-from shardmill.steps.images import REUSED
+from shardmill.steps.media import REUSED
 from shardmill.storage.archives.inside import EXTENSION as ARCHIVE
 
 

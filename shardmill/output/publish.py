@@ -23,7 +23,7 @@ from shardmill.shards.manifest import Manifest, Shard, Split, read_manifest
 from shardmill.shards.model import ShardFile
 from shardmill.steps import versions
 from shardmill.steps.downloads import check_network
-from shardmill.steps.images import MAY_PASS
+from shardmill.steps.media import MAY_PASS
 from shardmill.steps.splits import Strata
 from shardmill.storage import editable
 

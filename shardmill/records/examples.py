@@ -30,11 +30,15 @@ def serialize(fields: Mapping[str, pa.Array], count: int, lists: Collection[str]
     `lists` names the feature lists. Each of those has a list of steps, which are such values.
     """
     context = [p for n in sorted(fields.keys() - lists) for p in map_entries(n, fields[n])]
-    pieces = _delimited(1, context, count)
-    if lists:
-        entries = [p for name in sorted(lists) for p in feature_list_entries(name, fields[name])]
-        pieces += _delimited(2, entries, count)
-    return binary.join(pieces)
+    return binary.join(_delimited(1, context, count) + feature_lists(fields, count, lists))
+
+
+def feature_lists(
+    fields: Mapping[str, pa.Array], count: int, lists: Collection[str]
+) -> list[pa.Array]:
+    """All that follows the context, as pieces to be joined."""
+    entries = [p for name in sorted(lists) for p in feature_list_entries(name, fields[name])]
+    return _delimited(2, entries, count) if lists else []
 
 
 def _delimited(tag: int, pieces: list[pa.Array], count: int) -> list[pa.Array]:

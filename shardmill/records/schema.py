@@ -16,8 +16,9 @@ STEPS = "steps"  # In place of an encoding: a feature list whose steps are only 
 @dataclass(frozen=True)
 class Feature:
     type: WireType
-    # What the values stand for: text, image (an encoded file), tensor (a TensorProto), raw (an
-    # array's bytes), list (an array's numbers) or float64 (eight bytes each). None: themselves.
+    # What the values stand for: text, image (an encoded file), audio (a 16-bit WAV), tensor (a
+    # TensorProto), raw (an array's bytes), list (an array's numbers) or float64 (eight bytes each).
+    # None: themselves.
     encoding: str | None = None
     dtype: str | None = None  # To restore, as NumPy names it.
     shape: Shape | None = None  # None where a size, or the number of sizes, varies.
@@ -38,7 +39,7 @@ class Feature:
 
     @property
     def is_array(self) -> bool:
-        return self.encoding in ("image", "tensor", "raw", "list")
+        return self.encoding in ("image", "audio", "tensor", "raw", "list")
 
     @property
     def length(self) -> int | None:

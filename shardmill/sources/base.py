@@ -101,7 +101,8 @@ class Source(ABC):
     tree: Tree
     # One small unit names a great many images, so its batches must be shared out again.
     names_many_images = False
-    has_images = False
+    has_images = False  # Whether its records have a file for the media step, as the field `image`.
+    media = "image"  # Or the name of the codec that takes those files.
     reading: Reading | None = None
     opening_stamps: Mapping[str, int] = {}  # By path, of the files that were read to open it.
     members: tuple[

@@ -14,6 +14,7 @@ def options_not_taken(format: Format, options: ConvertOptions) -> list[str]:
     given = options.given("tables")
     given += [option for option in options.given("arrays") if option != "array_encoding"]
     given += [] if options.image_column else options.given("images")
+    given += options.given("audio")
     given += [n for n in ("label_from", "instance_masks", "masks") if getattr(options, n)]
     if options.image_root and not (options.image_column and format.takes_option("image_column")):
         given.append("image_root")

@@ -5,11 +5,13 @@ from typing import Protocol
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.imaging.settings import ImageSettings
+from shardmill.media import CODECS, codec_named
 from shardmill.records.batch import Batch
 from shardmill.steps.boxes import BoxStep
 from shardmill.steps.images import ResizeStep
 from shardmill.steps.layouts import wanted_fields
 from shardmill.steps.masks import MaskStep
+from shardmill.steps.media import CodecStep
 from shardmill.steps.small_boxes import DropSmallBoxes
 
 
@@ -24,8 +26,11 @@ class Step(Protocol):
         """What a rerun compares, by `ascii`. It differs wherever the same input's result could."""
 
 
-def steps_for(options: ConvertOptions, layout: str = "default") -> list[Step]:
-    """In the order in which they run."""
+def steps_for(options: ConvertOptions, layout: str = "default", media: str = "image") -> list[Step]:
+    """In the order in which they run. The first is the media step."""
+    if media in CODECS:
+        codec = codec_named(media)
+        return [CodecStep(codec.of(options), tuple(codec.versions()))]
     return image_steps(options.images, wanted_fields(layout, options.features), options.min_box)
 
 

@@ -1,4 +1,4 @@
-"""A cache entry says what the image step made of one file, so that a rerun need not ask again."""
+"""A cache entry says what the media step made of one file, so that a rerun need not ask again."""
 
 import json
 import struct
@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import xxhash
 
-from shardmill.imaging.files import Prepared
-from shardmill.imaging.prepare import StoredImage
+from shardmill.imaging import files as image_files
+from shardmill.media import files as codec_files
+
+Prepared = image_files.Prepared | codec_files.Prepared
 
 KEY_BYTES = 16
 _HEAD = struct.Struct(f"<{KEY_BYTES}sQ16sIQ")
@@ -19,7 +21,7 @@ class CacheEntry(NamedTuple):
     content: bytes  # A hash of the file.
     size: int  # Of the stored image. 0 where the file was rejected.
     checksum: int  # Of the stored image.
-    details: bytes  # As JSON: the StoredImage's other fields, or a reason and a message.
+    details: bytes  # As JSON: the stored value's other fields, or a reason and a message.
 
     def pack(self) -> bytes:
         return _HEAD.pack(*self[:-1]) + self.details
@@ -37,8 +39,6 @@ def remember(key: bytes, stamp: int, prepared: Prepared) -> bytes:
     if len(prepared) == 2:
         return b""
     first, second, content = prepared
-    data, details = (
-        (first.data, first[1:]) if isinstance(first, StoredImage) else (b"", (first, second))
-    )
+    data, details = (b"", (first, second)) if isinstance(first, str) else (first.data, first[1:])
     checksum = xxhash.xxh3_64_intdigest(data)
     return CacheEntry(key, stamp, content, len(data), checksum, json.dumps(details).encode()).pack()

@@ -19,7 +19,7 @@ from shardmill.messages import as_text, counted
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE
 from shardmill.shards import names
-from shardmill.steps.images import MAY_PASS
+from shardmill.steps.media import MAY_PASS
 from shardmill.storage.web import rules
 from shardmill.storage.web.client import Client, Failure
 from shardmill.storage.web.network import outage

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import UsageError
+from shardmill.media import codec_of
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
-from shardmill.records.examples import map_entries, serialize
+from shardmill.records.examples import feature_list_entries, feature_lists, map_entries, serialize
 from shardmill.records.schema import TEXT, WORKING
 from shardmill.steps.catalog import marked
 
@@ -119,12 +120,18 @@ def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Bat
 
 
 def _marked_cache_entries(batch: Batch) -> list[bytes] | None:
-    """An image ends its feature, so the size of what follows in the record locates it."""
-    image = batch.schema.name_of("image")
-    if image is None:
+    """A stored value ends its feature, so the size of what follows in the record locates it."""
+    schema, fields = batch.schema, batch.fields
+    coded = (name for name, feature in schema.features.items() if codec_of(feature))
+    name = next(coded, None) or schema.name_of("image")
+    if name is None:
         return None
-    later = [
-        piece for n, column in batch.fields.items() if n > image for piece in map_entries(n, column)
-    ]
+    lists = [n for n in fields if schema.features[n].has_steps]
+    if name in lists:
+        later = [piece for n in lists if n > name for piece in feature_list_entries(n, fields[n])]
+    else:
+        plain = (n for n in fields if n > name and n not in lists)
+        later = [piece for n in plain for piece in map_entries(n, fields[n])]
+        later += feature_lists(fields, len(batch), lists)
     sizes = sum(map(binary.sizes_of, later), np.full(len(batch), framing.FOOTER_BYTES))
     return list(map(marked, batch.origin["cache_entry"].to_pylist(), sizes.tolist()))

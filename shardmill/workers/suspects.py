@@ -33,7 +33,8 @@ def call_on_files(
 ) -> list[T | Problem]:
     """`function(files[rows], *arguments(rows))` in a helper: answers for the first file or more.
 
-    A file is its content, or a path for `read`. One that brings the helper down gets a Problem.
+    A file is its content, or a path for `read`, or with no `read`, a path that `function` streams.
+    One that brings the helper down gets a Problem.
     """
     with contextlib.suppress(helpers.HelperCrashed):
         return list(helpers.call(function, files, *arguments(slice(None))))
@@ -44,7 +45,8 @@ def call_on_files(
         with contextlib.suppress(helpers.HelperCrashed):
             answers += helpers.call(function, [file], *others) if len(files) > 1 else []
         if len(answers) == row:
-            name, content = (file, _read(read, file)) if isinstance(file, str) else (unnamed, file)
+            content = _read(read, file) if read and isinstance(file, str) else file
+            name = file if isinstance(file, str) else unnamed
             answers.append(_try_alone(name, content, function, others))
         size += len(pickle.dumps(answers[-1]))
         if size >= _ANSWER_BYTES:
@@ -61,10 +63,10 @@ def _read(read: Any, path: str) -> bytes:
 
 
 def _try_alone(
-    name: str, content: bytes, function: Callable[..., list[T]], arguments: tuple[Any, ...]
+    name: str, content: str | bytes, function: Callable[..., list[T]], arguments: tuple[Any, ...]
 ) -> T | Problem:
-    """In a new process, and already read, so no disk or store is what the decoder waits for."""
-    seconds = seconds_for(len(content))
+    """In a new process. If it is already read, no disk or store is what the decoder waits for."""
+    seconds = seconds_for(len(content)) if isinstance(content, bytes) else BASE_SECONDS
     crashes = []
     for _ in range(_TRIES):
         try:

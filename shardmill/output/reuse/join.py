@@ -23,7 +23,7 @@ from shardmill.records.schema import IMAGE_DATA
 from shardmill.steps import catalog
 from shardmill.steps.cache import KEY_BYTES, CacheEntry
 from shardmill.steps.catalog import Holder
-from shardmill.steps.images import ResizeStep
+from shardmill.steps.media import MediaStep
 
 ROWS_PER_PARTITION = 2**15
 STRETCH_BYTES = 16 * 2**20  # How much of a plain holder one worker takes.
@@ -40,7 +40,7 @@ def count_partitions(rows: int) -> int:
 
 
 def partition_rows(
-    batches: Iterable[Batch], step: ResizeStep, partitions: int
+    batches: Iterable[Batch], step: MediaStep, partitions: int
 ) -> Iterator[tuple[int, bytes]]:
     for batch in concatenate(batches):
         keys = _keys(batch, step)
@@ -63,7 +63,7 @@ def partition_catalog(number: int, holder: Holder, partitions: int) -> Iterator[
 
 
 def match(
-    partition: int, pieces: Iterable[bytes], holders: Sequence[Holder], step: ResizeStep
+    partition: int, pieces: Iterable[bytes], holders: Sequence[Holder], step: MediaStep
 ) -> Iterator[tuple[Lot, bytes]]:
     """The partition's rows, each with its latest entry if it has one."""
     batches = []
@@ -107,7 +107,7 @@ def entries_of(batch: Batch) -> list[tuple[int, CacheEntry]]:
     ]
 
 
-def _keys(batch: Batch, step: ResizeStep) -> list[bytes]:
+def _keys(batch: Batch, step: MediaStep) -> list[bytes]:
     """Worked out on each side of a shuffle, since hashes don't compress."""
     if batch.schema.features["image"] == IMAGE_DATA:
         return step.keys_of(embedded.hashes_of(batch))

@@ -1,7 +1,6 @@
 """Taking the images of unchanged files out of an old shard or part, in place of decoding them."""
 
 import contextlib
-import hashlib
 import json
 import os
 from collections import Counter
@@ -10,24 +9,23 @@ from dataclasses import replace
 
 from shardmill import storage
 from shardmill.errors import UsageError
-from shardmill.imaging.files import Prepared, hash_content
-from shardmill.imaging.prepare import StoredImage
+from shardmill.imaging.files import READ_FAULTS
+from shardmill.media.files import hash_stream
 from shardmill.output.reuse import embedded, join
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA
 from shardmill.shards.model import ShardFile
 from shardmill.shards.read import read_shard
-from shardmill.steps.cache import CacheEntry
+from shardmill.steps.cache import CacheEntry, Prepared
 from shardmill.steps.catalog import Holder
-from shardmill.steps.images import REUSED, ResizeStep, with_images
-from shardmill.storage.damage import DamagedFile
+from shardmill.steps.media import REUSED, MediaStep
 
 _BATCH_BYTES = 4 * 2**20
 _ROWS_PER_BATCH = 512
 
 
-def recall(batch: Batch, holder: Holder | None, step: ResizeStep) -> Iterator[Batch]:
+def recall(batch: Batch, holder: Holder | None, step: MediaStep) -> Iterator[Batch]:
     """Batches that hold their images, and for the other rows, batches for the image step."""
     if holder is None:
         yield from _to_decode(batch)
@@ -39,12 +37,12 @@ def recall(batch: Batch, holder: Holder | None, step: ResizeStep) -> Iterator[Ba
             same = _unchanged(piece, [entry for _, entry in places])
             stored = reader.read({(end, e.size) for n, (end, e) in enumerate(places) if same[n]})
             found = {
-                row: _as_prepared(entry, data, "sha256" in step.wanted)
+                row: _as_prepared(entry, data, step)
                 for row, (end, entry) in enumerate(places)
                 if same[row] and entry.vouches_for(data := stored.get((end, entry.size), b""))
             }
             if found:
-                done = with_images(piece.take(list(found)), list(found.values()), step)
+                done = step.fill(piece.take(list(found)), list(found.values()))
                 yield replace(done, notes=done.notes + Counter({REUSED: len(done)}))
             if others := [row for row in range(len(piece)) if row not in found]:
                 yield from _to_decode(piece.take(others))
@@ -86,18 +84,18 @@ def _unchanged(batch: Batch, entries: Sequence[CacheEntry]) -> list[bool]:
 
 def _hash(path: str) -> bytes | None:
     try:
-        return hash_content(storage.read(path))
-    except (FileNotFoundError, PermissionError, DamagedFile):  # The image step will report it.
+        with storage.naming(path), storage.open_file(path) as file:
+            return hash_stream(file)
+    except READ_FAULTS:  # The media step will report it.
         return None
 
 
-def _as_prepared(entry: CacheEntry, data: bytes, digest: bool) -> Prepared:
+def _as_prepared(entry: CacheEntry, data: bytes, step: MediaStep) -> Prepared:
     details = json.loads(entry.details)
     if not entry.size:
         reason, message = details
         return reason, message, entry.content
-    sha256 = hashlib.sha256(data).hexdigest() if digest else ""
-    return StoredImage(data, *details), sha256, entry.content
+    return *step.restore(data, details), entry.content
 
 
 class _Reader:

@@ -8,7 +8,7 @@ import itertools
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from shardmill import storage
@@ -29,17 +29,23 @@ _NOT_A_CLASS = frozenset(
 
 
 def is_image(tree: Tree, file: File) -> bool:
+    return is_of_kind(tree, file, IMAGE_EXTENSIONS, sniff)
+
+
+def is_of_kind(
+    tree: Tree, file: File, extensions: Collection[str], sniffs: Callable[[bytes], object]
+) -> bool:
     """Whether the file must end as a record or a rejection. Only an odd name costs a read."""
     if file.kind in ("ignored", "loop"):
         return False
-    if file.extension in IMAGE_EXTENSIONS:
+    if file.extension in extensions:
         return True
     if is_lost_folder(file):
         return True
     if file.kind != "file" or not file.size:
         return False
     try:
-        return sniff(storage.read(tree.locate(file.key), 0, SNIFF_BYTES)) is not None
+        return bool(sniffs(storage.read(tree.locate(file.key), 0, SNIFF_BYTES)))
     except (FileNotFoundError, PermissionError, DamagedFile):
         return False
 

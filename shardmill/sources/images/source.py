@@ -15,6 +15,7 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
+from shardmill.media import CODECS
 from shardmill.messages import as_text, counted, listed
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
@@ -63,6 +64,14 @@ class ImageFolder(Source):
     has_images = True
 
     @classmethod
+    def is_data(cls, tree: Tree, file: File) -> bool:
+        return is_image(tree, file)
+
+    @classmethod
+    def noun(cls) -> str:
+        return "image"
+
+    @classmethod
     def recognises(cls, tree: Tree, file: File) -> bool:
         is_lone = not file.key and File(tree.roots[""], 0).extension in IMAGE_EXTENSIONS
         return is_lone or is_image(tree, file)
@@ -70,6 +79,8 @@ class ImageFolder(Source):
     @classmethod
     def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
         """Detection's last word: a folder in which nothing is known is taken for images."""
+        if "images" not in found and found.keys() & CODECS.keys():
+            return found
         if "images" not in found and (image := Prober(tree).first_image(Folder(""))):
             found = found | {"images": [image]}
         if images := found.get("images", []):
@@ -93,7 +104,7 @@ class ImageFolder(Source):
 
     @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "ImageFolder":
-        prober = Prober(tree)
+        prober = Prober(tree, cls.is_data, f"{cls.noun()}s")
         branches = find_branches(prober, options.label_from)
         check_splits([b.split for b in branches if not b.key or b.key not in tree.roots], options)
         check_rule(options.group_by)
@@ -106,7 +117,7 @@ class ImageFolder(Source):
         return source
 
     def describe(self) -> str:
-        found = ["images"]
+        found = [self.options.format or "images"]
         if any(branch.key for branch in self.branches):
             found.append(f"splits {listed(branch.split for branch in self.branches)}")
         first = self.branches[0].classes_in
@@ -122,7 +133,7 @@ class ImageFolder(Source):
 
     def _cut_images(self, files: Iterator[File]) -> Iterator[Unit]:
         files, ahead = itertools.tee(files)  # A file with an odd name costs a read.
-        answers = storage.overlapped(self.tree.roots[""], partial(is_image, self.tree), ahead)
+        answers = storage.overlapped(self.tree.roots[""], partial(self.is_data, self.tree), ahead)
         return units.pack(files, lambda _: next(answers), _TINY_IMAGE_COST)
 
     def survey(self, unit: Unit) -> Survey:
@@ -148,7 +159,7 @@ class ImageFolder(Source):
             example = next(iter(self.samples.values()), "")
             raise UsageError(f"--label-from {rule} finds no class in any path, such as {example}.")
         if survey.items and not labelled and self.options.stratify:
-            raise UsageError("--stratify needs classes, and these images have none.")
+            raise UsageError(f"--stratify needs classes, and these {self.noun()}s have none.")
         if survey.items and not labelled and self.options.layout == "imagenet":
             raise UsageError("--layout imagenet needs classes, and these images have none.")
         labels = self.numbering.labels({name for _, name in survey.classes if name is not None})
@@ -163,7 +174,7 @@ class ImageFolder(Source):
         warnings += [*lookalike_warnings(labels), *self._nested_split_warnings(), *texts.warnings()]
         ids = {name: number for number, name in enumerate(labels) if name is not None}
         details = ids, labelled, survey.details.get("first")
-        return survey.to_plan("image", Schema(features, labels), warnings, details)
+        return survey.to_plan(self.noun(), Schema(features, labels), warnings, details)
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         ids, labelled, first = plan.details
@@ -267,7 +278,7 @@ class ImageFolder(Source):
 
     def _unlabelled_warning(self, split: str, count: int) -> str:
         sample = self.samples.get(split, "")
-        warning = f"No class was found in {split}: no label for its {counted(count, 'image')}."
+        warning = f"No class was found in {split}: no label for its {counted(count, self.noun())}."
         if not self.options.label_from and (match := re.search(_KAGGLE_NAME, sample)):
             warning += f" To label {sample} as {match[1]}, pass --label-from '{_KAGGLE_NAME}'."
         return as_text(warning)

@@ -47,7 +47,7 @@ class Merged(Source):
 
     def __post_init__(self) -> None:
         self.tree = self.members[0].tree
-        self.has_images = self.members[0].has_images
+        self.has_images, self.media = self.members[0].has_images, self.members[0].media
         self.names_many_images = any(member.names_many_images for member in self.members)
         self._names, self._places = ("", *self.added), ("", *self.added.values())
         if not all(isinstance(member, Table) for member in self.members):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
+from shardmill.media import CODECS
 from shardmill.messages import as_text, counted
 from shardmill.sources import units
 from shardmill.sources.annotated.pairs import glance, head_of, is_mask, is_picture, stem_of
@@ -23,7 +24,7 @@ _DETAIL = "sightings"
 _IMAGES_TO_TRY = 20_000
 _FILES_TO_TRY = 5
 _MOST_WARNINGS = 10
-_WITHOUT_ANNOTATIONS = ("images", "arrays")
+_WITHOUT_ANNOTATIONS = ("images", "arrays", *CODECS)
 
 
 def reading_of(format: str, options: ConvertOptions) -> Reading:

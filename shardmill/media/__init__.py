@@ -1,0 +1,21 @@
+"""The codecs: for each kind of media, how a file is stored, and how its value is read back."""
+
+import functools
+import pkgutil
+
+from shardmill.media.base import Codec
+from shardmill.records.schema import Feature
+
+# By the name of the format, and of the field that holds the stored value.
+CODECS = {"audio": "shardmill.media.audio:Audio"}
+
+
+@functools.cache
+def codec_named(name: str) -> type[Codec]:
+    found: type[Codec] = pkgutil.resolve_name(CODECS[name])
+    return found
+
+
+def codec_of(feature: Feature) -> type[Codec] | None:
+    """The one whose stored values the feature has, if any."""
+    return next((codec for codec in map(codec_named, CODECS) if codec.stores(feature)), None)

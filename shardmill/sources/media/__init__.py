@@ -1,0 +1,14 @@
+"""Folders of the files that a codec takes."""
+
+from shardmill.config.convert import options_in
+from shardmill.config.formats import Format
+
+FORMATS = (
+    Format(
+        "audio",
+        f"{__name__}.source:AudioFolder",
+        rank=50,
+        has_strays=True,
+        takes=(*options_in("audio"), "label_from"),
+    ),
+)

@@ -1,0 +1,44 @@
+"""A folder of a codec's files. Its subfolders give the splits and the classes, as for images."""
+
+import posixpath
+from collections.abc import Iterator
+
+from shardmill.config.convert import ConvertOptions
+from shardmill.media import codec_named
+from shardmill.sources.base import Sample, Unit
+from shardmill.sources.images.branches import is_of_kind
+from shardmill.sources.images.source import ImageFolder
+from shardmill.storage.tree import File, Tree
+
+
+class MediaFolder(ImageFolder):
+    @classmethod
+    def is_data(cls, tree: Tree, file: File) -> bool:
+        codec = codec_named(cls.media)
+        return is_of_kind(tree, file, codec.extensions, codec.sniffs)
+
+    @classmethod
+    def noun(cls) -> str:
+        return codec_named(cls.media).noun
+
+    @classmethod
+    def recognises(cls, tree: Tree, file: File) -> bool:
+        extension = File(tree.locate(file.key), 0).extension
+        return extension in codec_named(cls.media).extensions or cls.is_data(tree, file)
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """Its files are strays, unless they outnumber every other kind."""
+        own = found.get(cls.media, [])
+        others = {name: files for name, files in found.items() if name != cls.media}
+        if len(own) <= max(map(len, others.values()), default=0) or options.given("tables"):
+            return others or found
+        has_classes = len({posixpath.dirname(file.key) for file in own} - {""}) > 1
+        return {cls.media: own} if has_classes and not options.given("images") else found
+
+    def cut(self, files: Iterator[File]) -> Iterator[Unit]:
+        return self._cut_images(files)
+
+
+class AudioFolder(MediaFolder):
+    media = "audio"
