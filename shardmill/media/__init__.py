@@ -4,7 +4,7 @@ import functools
 import pkgutil
 
 from shardmill.media.base import Codec
-from shardmill.records.schema import Feature
+from shardmill.records.schema import Feature, Schema
 
 # By the name of the format, and of the field that holds the stored value.
 CODECS = {"audio": "shardmill.media.audio:Audio"}
@@ -14,6 +14,12 @@ CODECS = {"audio": "shardmill.media.audio:Audio"}
 def codec_named(name: str) -> type[Codec]:
     found: type[Codec] = pkgutil.resolve_name(CODECS[name])
     return found
+
+
+def media_in(schema: Schema) -> str | None:
+    """The name of the feature that a record's file became, of whichever kind."""
+    coded = (name for name, feature in schema.features.items() if codec_of(feature))
+    return next(coded, None) or schema.name_of("image")
 
 
 def codec_of(feature: Feature) -> type[Codec] | None:

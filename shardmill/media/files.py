@@ -56,7 +56,7 @@ def _content_if_small(file: str | bytes) -> str | bytes | Problem:
             return head
     except READ_FAULTS as error:
         return problem_of(error)
-    return file
+    return head if len(head) < _BLOCK_BYTES else file
 
 
 def _prepare(content: str | bytes | Problem, codec: Codec) -> Prepared:

@@ -8,6 +8,7 @@ from typing import Any
 
 from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions, options_in
+from shardmill.media import media_in
 from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
 from shardmill.output.missing_classes import missing_classes
@@ -109,7 +110,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         reused=min(tally.notes[REUSED], tally.records),  # --dedupe may drop --map's results.
         stackable=all(f.has_one_shape for f in tally.schema.features.values()),
         supervised=bool(
-            tally.schema.name_of("image")
+            media_in(tally.schema)
             and label
             and any(split.present[label] == split.records for split in list(splits.values())[:1])
         ),

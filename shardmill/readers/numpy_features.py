@@ -15,6 +15,7 @@ from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.jpeg_markers import header_segments
 from shardmill.imaging.source import Pixels, SourceImage
+from shardmill.media import codec_of
 from shardmill.records.schema import Feature
 from shardmill.shards import messages
 from shardmill.shards.dicts import Stored, restore
@@ -86,6 +87,8 @@ def _array(name: str, feature: Feature, stored: Stored) -> Any:
 
 
 def _shaped(feature: Feature, value: Any) -> NDArray[Any]:
+    if codec := codec_of(feature):
+        value = codec.decode(value, feature)
     array = decode_pixels(value, _dtype(feature)) if feature.encoding == "image" else value
     expected = array.shape if feature.shape is None else feature.shape
     sizes = zip(expected, array.shape, strict=False)

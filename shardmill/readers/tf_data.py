@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardmill.errors import UsageError, did_you_mean
+from shardmill.media import media_in
 from shardmill.readers import shares, streamed
 from shardmill.readers.dataset import OpenSplit, Version
 from shardmill.readers.shares import Piece, Share
@@ -263,7 +264,7 @@ def _pair(split: OpenSplit, as_supervised: bool | Pair) -> Pair | None:
     if not as_supervised:
         return None
     if as_supervised is True:
-        image, label = split.schema.name_of("image"), split.schema.name_of("label")
+        image, label = media_in(split.schema), split.schema.name_of("label")
         if image is None or label is None:
             raise UsageError(
                 f"as_supervised=True gives (image, label), but {split.name} has no "

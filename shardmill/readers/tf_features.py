@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardmill.errors import UsageError
+from shardmill.media import codec_of
 from shardmill.records.schema import Feature, Schema
 
 _WIRE = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
@@ -74,7 +75,9 @@ class ExampleParser:
 
 def _decode(feature: Feature, value: Any, record: Mapping[str, Any]) -> Any:
     dtype = tf.as_dtype(feature.dtype)
-    if feature.encoding == "image":
+    if codec := codec_of(feature):
+        array = codec.decode_tensor(tf, value, feature)
+    elif feature.encoding == "image":
         array = _decode_image(value, dtype)
     elif feature.encoding == "tensor":
         array = tf.io.parse_tensor(value, dtype)

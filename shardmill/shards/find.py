@@ -11,6 +11,7 @@ from dataclasses import replace
 from shardmill import storage
 from shardmill.config.values import split_order
 from shardmill.errors import UsageError
+from shardmill.media import CODECS, media_in
 from shardmill.messages import as_text
 from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
@@ -115,9 +116,9 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
 
 def _path_feature(manifest: Manifest) -> str | None:
     """Only where each record was an image file. Several rows of a table may name one image."""
-    image = manifest.schema.features.get(manifest.schema.name_of("image") or "")
-    is_of_files = image and image.encoding in ("image", "raw")
-    has_rows = "image_column" in manifest.options
+    image = manifest.schema.features.get(media_in(manifest.schema) or "")
+    is_of_files = image and image.encoding in ("image", "raw", *CODECS)
+    has_rows = manifest.options.keys() & {"image_column", "audio_column"}
     return manifest.schema.name_of("path") if is_of_files and not has_rows else None
 
 

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from shardmill import storage, typed_json
 from shardmill.errors import SurroundingsError, UsageError
+from shardmill.media import CODECS
 from shardmill.records import tensors
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards import names
@@ -203,7 +204,7 @@ def parse_manifest(data: bytes, path: str) -> StoredManifest:
 def _unusable_values(stored: StoredManifest) -> Iterator[str]:
     """What the types can't say."""
     for name, feature in stored.features.items():
-        if feature.encoding not in _ENCODINGS:
+        if feature.encoding not in (*_ENCODINGS, *CODECS):
             yield f"features.{name}.encoding: there is no encoding {feature.encoding!r}"
         if feature.encoding not in (None, "list", "steps") and feature.type != "bytes":
             yield f"features.{name}.type: {feature.encoding} is stored as bytes"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import UsageError
-from shardmill.media import codec_of
+from shardmill.media import media_in
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
 from shardmill.records.examples import feature_list_entries, feature_lists, map_entries, serialize
@@ -122,8 +122,7 @@ def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Bat
 def _marked_cache_entries(batch: Batch) -> list[bytes] | None:
     """A stored value ends its feature, so the size of what follows in the record locates it."""
     schema, fields = batch.schema, batch.fields
-    coded = (name for name, feature in schema.features.items() if codec_of(feature))
-    name = next(coded, None) or schema.name_of("image")
+    name = media_in(schema)
     if name is None:
         return None
     lists = [n for n in fields if schema.features[n].has_steps]
