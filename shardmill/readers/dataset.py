@@ -94,7 +94,7 @@ def open_split(
         name,
         tuple(shard for shard, _ in pairs),
         tuple(cast(Compression, origin.manifest.compression) for _, origin in pairs),
-        _parsable(found.location, _schema_of(found.manifest, name, filled)),
+        _listed_schema(location, found, name, filled, scan),
         records,
         sum(shard.size for shard, _ in pairs) // max(records, 1),
         {shard.path: origin for shard, origin in pairs},
@@ -147,12 +147,21 @@ def open_schema(location: Location, name: str | None, scan: bool = False) -> Sch
         from shardmill.readers.inferred import infer_features
 
         return _parsable(found.location, infer_features(found, name, (), scan)[0])
-    folder, manifest = found.location, found.manifest
     if name is not None:
-        return _parsable(folder, _schema_of(manifest, _choose(folder, manifest.splits, name)))
-    lacked = {feature for split in manifest.splits.values() for feature in split.lacks}
-    optional = {n: replace(manifest.schema.features[n], optional=True) for n in lacked}
-    return _parsable(folder, manifest.schema.with_features(optional))
+        _choose(found.location, found.manifest.splits, name)
+    return _listed_schema(location, found, name, (), scan)
+
+
+def _listed_schema(
+    location: Location, found: _Listed, name: str | None, filled: Collection[str], scan: bool
+) -> Schema:
+    schema = _schema_of(found.manifest, name, filled)
+    if any(feature.encoding == STEPS for feature in schema.features.values()):
+        from shardmill.readers.inferred import with_steps
+        from shardmill.shards.locate import find_dataset
+
+        schema = with_steps(find_dataset(paths_in(location)), schema, name, scan)
+    return _parsable(found.location, schema)
 
 
 def _open(location: Location) -> _Listed | Dataset:
@@ -187,11 +196,6 @@ def _origin(folder: str) -> Origin | None:
 
 
 def _parsable(location: str, schema: Schema) -> Schema:
-    if lists := [name for name, feature in schema.features.items() if feature.encoding == STEPS]:
-        raise UsageError(
-            f"{location} holds SequenceExamples, with the feature lists {listed(lists)}. Parse "
-            "them with tf.io.parse_sequence_example. `shardmill inspect` shows their types."
-        )
     if not schema.features:
         raise UsageError(f"{location}: no record has a feature, so there is nothing to parse.")
     return schema
@@ -209,7 +213,13 @@ def _choose(folder: str, splits: Collection[str], name: str | None) -> str:
     return name
 
 
-def _schema_of(manifest: Manifest, name: str, filled: Collection[str] = ()) -> Schema:
+def _schema_of(manifest: Manifest, name: str | None, filled: Collection[str]) -> Schema:
+    if name is None:
+        lacked = {feature for split in manifest.splits.values() for feature in split.lacks}
+        stated = manifest.schema.features
+        # A feature list that is absent just has no steps.
+        optional = {n: replace(stated[n], optional=True) for n in lacked if not stated[n].step}
+        return manifest.schema.with_features(optional)
     lacks = set(manifest.splits[name].lacks) - set(filled)
     features = {n: feature for n, feature in manifest.schema.features.items() if n not in lacks}
     return replace(manifest.schema, features=features)

@@ -10,7 +10,7 @@ from shardmill.messages import counted
 from shardmill.records.schema import STEPS, Feature, Schema
 from shardmill.shards.described import with_stated
 from shardmill.shards.dicts import refuse_damage, split_names, whole_split
-from shardmill.shards.infer import Profile
+from shardmill.shards.infer import LIST_MARK, Profile
 from shardmill.shards.model import Dataset
 from shardmill.shards.survey import ShardSurvey, survey
 
@@ -19,10 +19,15 @@ SCANNED_BYTES = 256 * 2**20
 
 
 def infer_features(
-    dataset: Dataset, split: str | None, filled: Collection[str], scan: bool
+    dataset: Dataset,
+    split: str | None,
+    filled: Collection[str],
+    scan: bool,
+    known: Collection[str] = (),
 ) -> tuple[Schema, ShardSurvey]:
-    """A split's features, or with no name, features that fit every split."""
-    found = survey(whole_split(dataset, split).shards, None if scan else SCANNED_BYTES)
+    """A split's features, or with no name, features that fit every split. `known` are left out."""
+    shards = whole_split(dataset, split).shards
+    found = survey(shards, None if scan else SCANNED_BYTES, by_step=True)
     _refuse_unreadable(dataset.location, found)
     if not found.is_whole:
         _warn(
@@ -45,9 +50,26 @@ def infer_features(
     features = {
         name: _decodable(dataset.location, name, feature, together)
         for name, feature in schema.features.items()
-        if name in present[0] or name in filled
+        if name not in known and (together.name_here(name, feature) in present[0] or name in filled)
     }
     return Schema(features), found
+
+
+def with_steps(dataset: Dataset, listed: Schema, split: str | None, scan: bool) -> Schema:
+    """A manifest of copied shards gives only a feature list's type. The records tell the rest."""
+    shards = whole_split(dataset, split).shards
+    if not scan and sum(shard.size for shard in shards) > SCANNED_BYTES:
+        _warn(
+            f"{dataset.location} is too large to read at once, so each step of its feature lists "
+            "is read as a list of any length, and isn't decoded. Pass scan=True to read every "
+            "record first."
+        )
+        return listed
+    if not any(shard.listed and shard.listed.records for shard in shards):
+        return listed
+    known = {name: f for name, f in listed.features.items() if f.encoding != STEPS}
+    inferred = infer_features(dataset, split, listed.features, True, known)[0]
+    return replace(listed, features={**inferred.features, **known})
 
 
 def _other_splits(dataset: Dataset, split: str | None, own: Profile) -> list[Profile]:
@@ -58,7 +80,7 @@ def _other_splits(dataset: Dataset, split: str | None, own: Profile) -> list[Pro
     names = [name for name in split_names(dataset) if name != split]
     for name in names:
         shards = [shard for shard in dataset.shards if shard.split == name]
-        found = survey(shards, SCANNED_BYTES // len(names))
+        found = survey(shards, SCANNED_BYTES // len(names), by_step=True)
         if not _mixed_types(reduce(Profile.merge, [own, *profiles, found.profile])):
             profiles.append(found.profile)
     return profiles
@@ -66,9 +88,12 @@ def _other_splits(dataset: Dataset, split: str | None, own: Profile) -> list[Pro
 
 def _mixed_types(profile: Profile) -> list[str]:
     return [
-        f"{name!r} is "
+        f"{name.removeprefix(LIST_MARK)!r} is "
         + " and ".join(
-            f"{kind} in {counted(profile.values[name, kind].records, 'record')}" for kind in kinds
+            kind
+            if name in profile.sequences
+            else f"{kind} in {counted(profile.values[name, kind].records, 'record')}"
+            for kind in kinds
         )
         for name, kinds in profile.types().items()
         if len(kinds) > 1
@@ -95,22 +120,25 @@ def _refuse_unreadable(location: str, found: ShardSurvey) -> None:
 
 
 def _any_list(feature: Feature) -> Feature:
-    if feature.encoding in (STEPS, "float64"):  # No sample suggests a float64: it is stated.
-        return replace(feature, is_list=True, optional=False)
-    return Feature(feature.type, is_list=True)
+    if feature.encoding != "float64":  # No sample suggests a float64: it is stated.
+        feature = replace(feature, encoding=None, dtype=None, shape=None, shape_from=(), field=None)
+    return replace(feature, is_list=True, optional=False)
 
 
 def _decodable(location: str, name: str, feature: Feature, profile: Profile) -> Feature:
     if feature.encoding != "image":
         return feature
-    values = profile.values[name, "bytes"]
-    if values.decodable == values.count:
+    values = profile.values[profile.name_here(name, feature), "bytes"]
+    if values.decodable < values.count:
+        _warn(
+            f"{location}: {name} is left as bytes, since TensorFlow can't decode "
+            f"{values.count - values.decodable:,} of its {counted(values.count, 'value')} as an "
+            "image. `shardmill validate` names the broken ones."
+        )
+    elif values.is_uneven:
+        _warn(f"{location}: {name} is left as bytes, since one record's frames differ in shape.")
+    else:
         return feature
-    _warn(
-        f"{location}: {name} is left as bytes, since TensorFlow can't decode "
-        f"{values.count - values.decodable:,} of its {counted(values.count, 'value')} as an "
-        "image. `shardmill validate` names the broken ones."
-    )
     return replace(feature, encoding=None, dtype=None, shape=None)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import simplejpeg
-from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from shardmill.imaging.decode import open_image
@@ -17,8 +16,8 @@ from shardmill.imaging.jpeg_markers import header_segments
 from shardmill.imaging.source import Pixels, SourceImage
 from shardmill.media import codec_of
 from shardmill.records.schema import Feature
-from shardmill.shards import messages
-from shardmill.shards.dicts import Stored, restore
+from shardmill.shards.dicts import Step, Stored, restore, stored_record
+from shardmill.shards.list_names import list_key
 
 _WIRE = {"int64": "int64", "float": "float32", "bytes": "object"}
 _APP14 = 0xEE
@@ -27,10 +26,13 @@ _COLORSPACES = {1: "GRAY", 3: "RGB", 4: "CMYK"}
 
 def parse_record(payload: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
     """Raises ValueError, with a clause, where the record doesn't fit the features."""
-    stored, record = _stored(payload), {}
+    (stored, lists), record = stored_record(payload), {}
     for name, feature in features.items():
         try:
-            record[name] = (_array if feature.is_array else _plain)(name, feature, stored)
+            if step := feature.step:
+                record[name] = _steps(name, step, lists.get(list_key(name, feature), []), stored)
+            else:
+                record[name] = (_array if feature.is_array else _plain)(name, feature, stored)
         except ValueError as error:
             raise ValueError(f"{name} {error}") from None
         except BadImage as error:
@@ -40,21 +42,29 @@ def parse_record(payload: bytes, features: Mapping[str, Feature]) -> dict[str, A
 
 def undecoded(feature: Feature) -> Feature:
     if feature.is_array and feature.type == "bytes":
-        return Feature("bytes", is_list=feature.is_list, optional=feature.optional)
+        return replace(feature, encoding=None, dtype=None, shape=None, shape_from=())
     return feature
 
 
-def _stored(payload: bytes) -> Stored:
-    """For a single record, protobuf is much faster than `shards.parse`."""
-    try:
-        features = messages.Sequence.FromString(payload).context.feature
-    except DecodeError:
-        raise ValueError("it is no Example") from None
-    return {
-        name: (kind.removesuffix("_list"), list(getattr(feature, kind).value))
-        for name, feature in features.items()
-        if (kind := feature.WhichOneof("kind"))
-    }
+def _steps(name: str, step: Feature, steps: list[Step], context: Stored) -> Any:
+    """One array, or where `load` is ragged, a list with an array for each step."""
+    read, found = _array if step.is_array else _plain, []
+    sizes = {size: context[size] for size in step.shape_from if size in context}
+    for number, values in enumerate(steps):
+        try:
+            found.append(read(name, step, {**sizes, name: values} if values else {}))
+            if step.length and not step.optional and len(found[-1]) != step.length:
+                raise ValueError(f"has {len(found[-1]):,} values, but should have {step.length:,}")
+        except ValueError as error:
+            raise ValueError(f"at step {number:,} {error}") from None
+    if step.optional or (step.is_list and not step.length):
+        return found
+    empty = read(name, replace(step, optional=True), {})
+    if not step.is_array:
+        return np.array(found, empty.dtype).reshape(-1, *(step.shape or () if step.length else ()))
+    if len({np.shape(array) for array in found}) > 1:
+        raise ValueError("holds arrays of several shapes")
+    return np.array(found, empty.dtype) if found else empty
 
 
 def _plain(name: str, feature: Feature, stored: Stored) -> Any:

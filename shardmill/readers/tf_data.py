@@ -24,6 +24,7 @@ _SHARDS_AT_ONCE = 8
 _FOLDERS_AT_ONCE = 64
 _PARSE_BYTES = 2**20
 _DEFAULT_BUFFER = -1
+_CLIP_LABEL = "clip/label/index"  # As DMVR names it.
 _STRINGS = {"output_types": [tf.string], "output_shapes": [[]]}
 
 
@@ -265,6 +266,8 @@ def _pair(split: OpenSplit, as_supervised: bool | Pair) -> Pair | None:
         return None
     if as_supervised is True:
         image, label = media_in(split.schema), split.schema.name_of("label")
+        clips = (n for n, f in split.schema.features.items() if f.step and f.encoding == "image")
+        image, label = image or next(clips, None), label or split.schema.name_of(_CLIP_LABEL)
         if image is None or label is None:
             raise UsageError(
                 f"as_supervised=True gives (image, label), but {split.name} has no "

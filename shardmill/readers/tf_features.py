@@ -1,8 +1,10 @@
 """Parsing a batch of Examples in TensorFlow, and restoring what each feature stands for."""
 
+import math
 import struct
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,25 @@ import tensorflow as tf
 
 from shardmill.errors import UsageError
 from shardmill.media import codec_of
+from shardmill.messages import counted
 from shardmill.records.schema import Feature, Schema
+from shardmill.shards.list_names import list_key
 
 _WIRE = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
 
 def public_spec(schema: Schema) -> dict[str, Any]:
     """For a user's own parsing code. Nothing is decoded."""
-    return {name: _spec(feature) for name, feature in schema.features.items()}
+    context = {name: _spec(f) for name, f in schema.features.items() if not f.step}
+    lists = {list_key(name, f): _list_spec(f.step) for name, f in schema.features.items() if f.step}
+    return {"context_features": context, "sequence_features": lists} if lists else context
+
+
+def _list_spec(step: Feature) -> Any:
+    spec = _spec(step)
+    if isinstance(spec, tf.io.RaggedFeature):
+        return spec
+    return tf.io.FixedLenSequenceFeature(spec.shape, spec.dtype, allow_missing=True)
 
 
 def _spec(feature: Feature) -> Any:
@@ -39,11 +52,14 @@ class ExampleParser:
 
     def __init__(self, features: Mapping[str, Feature], defaults: Mapping[str, Any]) -> None:
         self._features = features
-        self._spec = {name: _spec(feature) for name, feature in features.items()}
-        self._list_defaults = {}
+        self._spec = {name: _spec(f) for name, f in features.items() if not f.step}
+        self._lists = {name: f for name, f in features.items() if f.step}
+        self._list_defaults, self._step_defaults = {}, {}
         for name, value in defaults.items():
-            default = _wire_default(name, features[name], value)
-            if features[name].is_list:
+            default = _wire_default(name, features[name].step or features[name], value)
+            if name in self._lists:
+                self._step_defaults[name] = tf.reshape(default, [-1])
+            elif features[name].is_list:
                 self._spec[name] = _spec(replace(features[name], shape=None))
                 self._list_defaults[name] = default
             else:
@@ -51,7 +67,10 @@ class ExampleParser:
 
     def parse(self, serialized: Any) -> dict[str, Any]:
         """All but the arrays and images, which `decode_arrays` takes a record at a time."""
-        batch = tf.io.parse_example(serialized, self._spec)
+        # A SequenceExample's context is written like an Example, whose parser skips the rest.
+        batch = tf.io.parse_example(serialized, self._spec) if self._spec else {}
+        if self._lists:
+            batch |= self._parse_lists(serialized)
         for name, default in self._list_defaults.items():
             batch[name] = _fill_empty_rows(batch[name], default)
         for name, feature in self._features.items():
@@ -61,16 +80,52 @@ class ExampleParser:
                 batch[name] = tf.cast(batch[name], feature.dtype)
         return dict(batch)
 
+    def _parse_lists(self, serialized: Any) -> dict[str, Any]:
+        """Ragged from the start, as padding to the longest record can take far more memory."""
+        spec = {
+            list_key(name, feature): tf.io.RaggedFeature(
+                _WIRE[feature.type], row_splits_dtype=tf.int64
+            )
+            for name, feature in self._lists.items()
+        }
+        parsed, lists = tf.io.parse_sequence_example(serialized, None, spec)[1], {}
+        for name, feature in self._lists.items():
+            records = parsed[list_key(name, feature)]
+            steps, step = records.values, feature.step or feature
+            if name in self._step_defaults:
+                default = self._step_defaults[name]
+                steps = _fill_empty_rows(steps, default)
+                shape = step.shape if step.length == default.shape[0] else None
+                step = replace(step, optional=False, shape=shape)
+            lists[name] = records.with_values(_shaped_steps(name, step, steps))
+        return lists
+
     def decode_arrays(self, record: dict[str, Any]) -> dict[str, Any]:
         decoded = dict(record)
         for name, feature in self._features.items():
-            if feature.is_array and feature.is_list:
+            if feature.is_array and feature.step:
+                decode = partial(_decode_each, feature.step, record=record)
+                decoded[name] = tf.ragged.map_flat_values(decode, record[name])
+            elif feature.is_array and feature.is_list:
                 decoded[name] = _decode_each(feature, record[name], record)
             elif feature.is_array and feature.optional:
                 decoded[name] = _decode_if_present(feature, record[name], record)
             elif feature.is_array:
                 decoded[name] = _decode(feature, record[name], record)
         return decoded
+
+
+def _shaped_steps(name: str, step: Feature, steps: Any) -> Any:
+    """`steps` has a row of values for each step of a whole batch."""
+    spec = _spec(replace(step, optional=False) if step.encoding == "list" else step)
+    if isinstance(spec, tf.io.RaggedFeature):
+        return steps
+    size, lengths = math.prod(spec.shape), steps.row_lengths()
+    wrong = tf.boolean_mask(lengths, (lengths != size) & ((lengths > 0) | (not step.optional)))
+    complaint = f"Each step of {name} should have {counted(size, 'value')}, but some have:"
+    with tf.control_dependencies([tf.debugging.Assert(tf.size(wrong) == 0, [complaint, wrong])]):
+        values = tf.reshape(tf.identity(steps.values), [-1, *spec.shape])
+    return tf.RaggedTensor.from_row_lengths(values, lengths // size) if step.optional else values
 
 
 def _decode(feature: Feature, value: Any, record: Mapping[str, Any]) -> Any:

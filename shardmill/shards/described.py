@@ -74,7 +74,7 @@ def stated_features(described: Sequence[Description]) -> dict[str, Feature]:
     return {
         name: reduce(partial(merge_features, name), stated)
         for name, stated in each.items()
-        if len({(f.type, f.encoding, f.dtype, f.is_list) for f in stated}) == 1
+        if len({(f.type, f.encoding, f.dtype, f.is_list, f.has_steps) for f in stated}) == 1
     }
 
 
@@ -92,6 +92,8 @@ def with_stated(inferred: Schema, described: Sequence[Description]) -> Schema:
 
 
 def _as_stated(found: Feature, stated: Feature) -> Feature:
+    if found.step or stated.step:
+        return stated if found.step and stated.has_steps else found
     # The values tell images and tensors from other bytes, and show their sizes.
     is_seen = found.encoding in ("image", "tensor") and stated.encoding in (None, found.encoding)
     if is_seen or stated.encoding == "image" or (found.is_array and stated.is_list):

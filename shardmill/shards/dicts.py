@@ -10,12 +10,15 @@ import numpy as np
 from shardmill.errors import DataError, UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.records.schema import Feature, WireType
+from shardmill.shards.list_names import list_key, list_name
 from shardmill.shards.model import Chunk, Dataset, Fault, Parsed
 from shardmill.shards.naming import series_of
 from shardmill.shards.numbers import read_tensor
 from shardmill.shards.parse import parse_examples
 
 Stored = Mapping[str, tuple[WireType, list[Any]]]  # One record's features, as they are written.
+Step = tuple[WireType, list[Any]] | None  # None for one with no value.
+Lists = Mapping[str, list[Step]]  # One record's feature lists.
 
 
 def split_names(dataset: Dataset) -> list[str]:
@@ -93,23 +96,79 @@ def read_dicts(
     reader = "beam.io.tfrecordio" if chunk.shard.container == "tfrecord" else "its own library"
     for row in parsed.not_examples:
         raise DataError(f"{place_of(chunk, row)} is no Example. Read it with {reader}.")
-    for steps in parsed.steps.values():
-        raise DataError(
-            f"{place_of(chunk, int(np.argmax(steps >= 0)))} is a SequenceExample, whose steps a "
-            f"flat dict would lose. Read it with {reader}."
-        )
-    for row, stored in enumerate(stored_records(parsed)):
-        record = {}
-        for name in dict.fromkeys([*features, *stored]):
-            try:
-                value = restore(name, features.get(name), stored)
-            except ValueError as error:
-                raise DataError(f"{place_of(chunk, row)}: {name} {error}.") from None
-            if value is not None:
-                record[name] = value
+    records = stored_records(parsed) if not parsed.steps else []
+    for row in range(parsed.count):
+        # The columns have each feature list's steps joined.
+        stored, lists = (records[row], {}) if records else stored_record(chunk.records[row].as_py())
+        try:
+            record = _as_dict(stored, lists, features)
+        except ValueError as error:
+            raise DataError(f"{place_of(chunk, row)}: {error}.") from None
         if adds_split:
             record.setdefault("split", chunk.shard.split)
         yield record
+
+
+def _as_dict(stored: Stored, lists: Lists, features: Mapping[str, Feature]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    named = _named(lists, stored, features) if lists else {}
+    for name in dict.fromkeys([*features, *stored, *named]):
+        feature = features.get(name)
+        try:
+            if name in named:
+                value = restore_steps(name, feature, named[name], stored)
+            else:
+                value = restore(name, None if feature and feature.step else feature, stored)
+        except ValueError as error:
+            raise ValueError(f"{name} {error}") from None
+        if value is not None:
+            record[name] = value
+    return record
+
+
+def _named(lists: Lists, stored: Stored, features: Mapping[str, Feature]) -> Lists:
+    context = {*stored, *(name for name, feature in features.items() if not feature.step)}
+    stated = {list_key(n, f): n for n, f in features.items() if f.step and n not in stored}
+    return {stated.get(key) or list_name(key, context, lists): lists[key] for key in lists}
+
+
+def stored_record(payload: bytes) -> tuple[Stored, Lists]:
+    """Raises ValueError. For a single record, protobuf is much faster than `shards.parse`."""
+    from google.protobuf.message import DecodeError
+
+    from shardmill.shards import messages
+
+    try:
+        record = messages.Sequence.FromString(payload)
+    except DecodeError:
+        raise ValueError("it is no Example") from None
+    context = {
+        name: (kind.removesuffix("_list"), list(getattr(feature, kind).value))
+        for name, feature in record.context.feature.items()
+        if (kind := feature.WhichOneof("kind"))
+    }
+    if not record.HasField("feature_lists"):
+        return context, {}
+    lists = record.feature_lists.feature_list
+    return context, {key: list(map(_step, lists[key].feature)) for key in sorted(lists)}
+
+
+def _step(feature: Any) -> Step:
+    kind = feature.WhichOneof("kind")
+    values = kind and list(getattr(feature, kind).value)
+    return (kind.removesuffix("_list"), values) if values else None
+
+
+def restore_steps(name: str, feature: Feature | None, steps: list[Step], stored: Stored) -> Any:
+    """As `restore`, for each step. `stored` is the context."""
+    step, found = feature and feature.step, []
+    sizes = {size: stored[size] for size in (step.shape_from if step else ()) if size in stored}
+    for number, values in enumerate(steps):
+        try:
+            found.append(values and restore(name, step, {**sizes, name: values}))
+        except ValueError as error:
+            raise ValueError(f"at step {number:,} {error}") from None
+    return found
 
 
 def stored_records(parsed: Parsed) -> list[Stored]:
@@ -128,7 +187,7 @@ def restore(name: str, feature: Feature | None, stored: Stored) -> Any:
     Raises ValueError, with a clause, where the values don't fit the feature.
     """
     if feature is None:
-        return stored[name][1]
+        return stored[name][1] if name in stored else None
     kind, values = stored.get(name, (feature.type, []))
     if kind != feature.type:
         raise ValueError(f"is {kind}, but should be {feature.type}")

@@ -3,6 +3,7 @@
 Profile.of(parsed).merge(…).schema()
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import STEPS, Feature, Schema, WireType, merge_features, merge_shapes
+from shardmill.shards.list_names import Renamed, list_key, list_name
 from shardmill.shards.model import Parsed
 from shardmill.shards.numbers import tensor_shape
 
@@ -28,12 +30,14 @@ USUAL_NAMES: Mapping[str, tuple[WireType, tuple[str, ...]]] = {
 }
 USUAL_IMAGES = ("image", "image/encoded", "image_raw", "img", "img_raw", "image_bytes")
 _LIST_DTYPES = {"int64": "int64", "float": "float32"}
+# A feature list that was parsed with this mark is described step by step, as a reader needs it.
+LIST_MARK = "\0steps\0"
 _PROBED = 64  # A chunk's values are looked at one by one only if some of its first are images.
 
 
 @dataclass(frozen=True)
 class Values:
-    """One feature's values of one type."""
+    """One feature's values of one type. In a marked feature list, a step counts as a record."""
 
     records: int  # That have at least one.
     shortest: int  # Among the records that have the feature at all.
@@ -44,6 +48,7 @@ class Values:
     decodable: int = 0  # Images whose header TensorFlow accepts.
     image: Feature | None = None  # What those decode to.
     tensor: Feature | None = None  # Only if every value is a tensor of one dtype.
+    is_uneven: bool = False  # The images or tensors of one record's steps differ in shape.
 
     def merge(self, other: "Values") -> "Values":
         tensor = self.tensor if self.count else other.tensor
@@ -59,6 +64,7 @@ class Values:
             self.decodable + other.decodable,
             _either_image(self.image, other.image),
             tensor,
+            self.is_uneven or other.is_uneven,
         )
 
 
@@ -68,16 +74,20 @@ class Profile:
     not_examples: int = 0
     values: Mapping[tuple[str, WireType], Values] = field(default_factory=dict)
     sequences: frozenset[str] = frozenset()  # The feature lists.
+    steps: Counter[str] = field(default_factory=Counter)  # How many each has in all.
 
     @classmethod
     def of(cls, parsed: Parsed) -> "Profile":
         values = {
-            (name, kind): _values_of(name, kind, column)
+            (name, kind): _steps_of(name, kind, column, parsed.step_lengths[name])
+            if name.startswith(LIST_MARK) and name in parsed.steps and len(kinds) == 1
+            else _values_of(name, kind, column)
             for name, kinds in parsed.features.items()
             for kind, column in kinds.items()
         }
         others = len(parsed.not_examples)
-        return cls(parsed.count - others, others, values, frozenset(parsed.steps))
+        steps = Counter({name: int(each.clip(0).sum()) for name, each in parsed.steps.items()})
+        return cls(parsed.count - others, others, values, frozenset(parsed.steps), steps)
 
     def merge(self, other: "Profile") -> "Profile":
         values = dict(self.values)
@@ -88,6 +98,7 @@ class Profile:
             self.not_examples + other.not_examples,
             values,
             self.sequences | other.sequences,
+            self.steps + other.steps,
         )
 
     def types(self) -> dict[str, list[WireType]]:
@@ -108,16 +119,24 @@ class Profile:
         }
         for name in sorted(self.sequences - set(features)):  # No record has a step of it.
             features[name] = Feature("bytes", STEPS, is_list=True)
-        return Schema(_with_fields(features))
+        return Schema(_with_fields(_unmarked(features)))
+
+    def name_here(self, name: str, feature: Feature) -> str:
+        """What `values` calls a feature of the schema."""
+        return LIST_MARK + list_key(name, feature) if feature.has_steps else name
 
     def _feature(self, name: str, kind: WireType, records: int) -> Feature:
         found = self.values[name, kind]
-        if name in self.sequences:
+        is_step = name in self.sequences
+        if is_step and not name.startswith(LIST_MARK):
             return Feature(kind, STEPS, is_list=True)
-        optional = found.records < records
+        optional = found.records < (self.steps[name] if is_step else records)
         plain = Feature(kind, "text" if found.is_text else None)
         if found.longest > 1:
-            if kind in _LIST_DTYPES and not optional and found.shortest == found.longest:
+            is_even = not optional and found.shortest == found.longest
+            if is_even and is_step:
+                return replace(plain, is_list=True, shape=(found.longest,))
+            if is_even and kind in _LIST_DTYPES:
                 return Feature(kind, "list", _LIST_DTYPES[kind], (found.longest,))
             return replace(plain, is_list=True, optional=optional)
         # Most values, not all, so that a broken image doesn't hide the feature.
@@ -125,7 +144,28 @@ class Profile:
             is_known = found.image and found.decodable == found.count
             unknown = Feature("bytes", "image", "uint8", (None, None, None))
             return replace(found.image if found.image and is_known else unknown, optional=optional)
-        return replace(found.tensor or plain, optional=optional)
+        return replace((not found.is_uneven and found.tensor) or plain, optional=optional)
+
+
+def _unmarked(features: Mapping[str, Feature]) -> dict[str, Feature]:
+    lists = {n.removeprefix(LIST_MARK): f for n, f in features.items() if n.startswith(LIST_MARK)}
+    named = {name: f for name, f in features.items() if not name.startswith(LIST_MARK)}
+    for key, feature in lists.items():
+        name, step = list_name(key, named, lists), replace(feature.step or feature, has_steps=True)
+        named[name] = step if name == key else Renamed(**vars(step), key=key)
+    return named
+
+
+def _steps_of(name: str, kind: WireType, joined: pa.Array, lengths: pa.Array) -> Values:
+    ends = np.cumsum(np.concatenate([[0], lengths.flatten().to_numpy()]))
+    steps = pa.LargeListArray.from_arrays(ends, joined.flatten())
+    found = _values_of(name.removeprefix(LIST_MARK), kind, steps)
+    array = found.image or found.tensor
+    if array is None or array.has_one_shape:
+        return found
+    clips = (_values_of(name, kind, joined[row : row + 1]) for row in range(len(joined)))
+    arrays = filter(None, (clip.image or clip.tensor for clip in clips))
+    return replace(found, is_uneven=not all(array.has_one_shape for array in arrays))
 
 
 def _values_of(name: str, kind: WireType, column: pa.Array) -> Values:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from shardmill.records import binary
 from shardmill.records.schema import WireType
 from shardmill.shards import wire
+from shardmill.shards.list_names import list_name
 from shardmill.shards.model import Parsed
 from shardmill.shards.wire import FIELD_1, FIELD_2, Bytes, Mask, Places
 
@@ -35,7 +36,8 @@ class _Entries:
     stops: Places
 
 
-def parse_examples(records: pa.Array) -> Parsed:
+def parse_examples(records: pa.Array, list_mark: str = "") -> Parsed:
+    """`list_mark` goes before the name of every feature list."""
     records = records.cast(pa.large_binary())
     columns, unusual = _read_plain(records, may_repeat=np.zeros(len(records), bool))
     if not unusual.any():
@@ -45,7 +47,7 @@ def parse_examples(records: pa.Array) -> Parsed:
     by_row: dict[str, dict[int, list[int]]] = {}
     not_examples = []
     for row in np.flatnonzero(unusual).tolist():
-        rewritten = _rewrite(payloads[row])
+        rewritten = _rewrite(payloads[row], list_mark)
         if rewritten is None:
             not_examples.append(row)
         payloads[row], lengths = rewritten or (b"", {})
@@ -176,7 +178,7 @@ def _strings(
     return wire.gather(data, items.starts, items.stops), items.counts, items.malformed
 
 
-def _rewrite(payload: bytes) -> tuple[bytes, dict[str, list[int]]] | None:
+def _rewrite(payload: bytes, mark: str) -> tuple[bytes, dict[str, list[int]]] | None:
     """The record in the plain form, and its feature lists' steps. None if it is no Example."""
     from google.protobuf.message import DecodeError
 
@@ -195,9 +197,7 @@ def _rewrite(payload: bytes) -> tuple[bytes, dict[str, list[int]]] | None:
     pieces, lengths = [record.context.SerializeToString()], dict[str, list[int]]()
     joined = {f"{kind}_list": messages.Features() for kind in _KINDS.values()} if lists else {}
     for key in lists:
-        name = key
-        while name in context or (name != key and name in lists):  # Both may use one name.
-            name = f"feature_lists/{name}"
+        name = mark + key if mark else list_name(key, context, lists)
         steps = lists[key].feature
         lengths[name] = [0] * len(steps)
         for number, step in enumerate(steps):

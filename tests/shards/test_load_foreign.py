@@ -101,17 +101,11 @@ def test_a_broken_image_is_not_left_to_fail_an_epoch(tmp_path):
         assert [record["image"] for record in loaded(path)] == images
 
 
-def sequence():
-    steps = {"words": {"feature": [{"int64_list": {"value": [1]}}]}}
-    return tf.train.SequenceExample(feature_lists={"feature_list": steps}).SerializeToString()
-
-
 @pytest.mark.parametrize(
     ("last", "error", "message"),
     [
         ({"x": 1.5}, DataError, "'x' is int64 in 2 records and float in 1 record"),
         (b"plain text", DataError, r"data\.tfrecord, record 2 is no Example"),
-        (sequence(), UsageError, "SequenceExamples, with the feature lists words"),
     ],
 )
 def test_what_cannot_be_parsed_is_refused_at_once(tmp_path, last, error, message):

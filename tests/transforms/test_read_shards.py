@@ -73,7 +73,6 @@ def test_arrays_get_their_dtype_and_shape(tmp_path):
         ({"a": [1, 2]}, "record 1: a has 2 values"),
         ({"a": 1.0}, "record 1: a is float, but should be int64"),
         (b"text", "record 1 is no Example"),
-        (b"\x12\x07\x0a\x05\x0a\x01x\x12\x00", "record 1 is a SequenceExample"),
     ],
 )
 def test_a_record_that_does_not_fit_is_named(tmp_path, record, message):
