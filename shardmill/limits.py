@@ -6,6 +6,9 @@ MB = 2**20
 
 IMAGE_PIXELS = 250_000_000  # Above a 200 MP camera's 16320 × 12240.
 IMAGE_FILE_BYTES = 1024 * MB  # Holds that many pixels, uncompressed and with alpha.
+AUDIO_SAMPLES = 100_000_000  # As stored, in all channels: 104 minutes of mono at 16 kHz.
+AUDIO_FILE_BYTES = 1024 * MB
+SAMPLE_RATE = 10_000_000  # Far above an ultrasound recorder's.
 DOWNLOAD_BYTES = 64 * MB  # Many are in memory at once.
 CLASS_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
 MASK_ID = 65_535  # The most that a PNG holds.

@@ -74,7 +74,7 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     if outcome.skipped:
         yield f"Skipped {counted(sum(outcome.skipped.values()), 'file')}: {_each(outcome.skipped)}"
     if outcome.reencoded:
-        images = counted(sum(outcome.reencoded.values()), "image")
+        images = counted(sum(outcome.reencoded.values()), outcome.noun)
         when = ", now or in earlier runs" if outcome.reused else ""
         yield f"Re-encoded {images}{when}: {_each(outcome.reencoded)}"
 
@@ -103,7 +103,8 @@ def _loading(outcome: Outcome, output: str) -> str:
     count = outcome.shards[split]
     numbers = f"{{00000..{count - 1:05d}}}" if count > 1 else "00000"
     shards = posixpath.join(folder, f"{split}-{numbers}-of-{count:05d}.tar")
-    return f'webdataset.WebDataset({_quoted(shards)}, shardshuffle=False).decode("pil")'
+    decode = '.decode("pil")' if outcome.noun == "image" else ""
+    return f"webdataset.WebDataset({_quoted(shards)}, shardshuffle=False){decode}"
 
 
 def _quoted(path: str) -> str:

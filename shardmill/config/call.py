@@ -66,10 +66,11 @@ def convert_call(
         numbers = [f" ({n + 1} of {len(merged)})" * (len(merged) > 1) for n in range(len(merged))]
         places |= {spell("add") + n: path for n, path in zip(numbers, merged, strict=True)}
         found["add"] = tuple(map(plain_path, merged))
-    if root := found.get("image_root"):
-        places[spell("image_root")], found["image_root"] = root, plain_path(root)
-    elif (is_data or query) and found.get("image_column"):
-        places[spell("image_root")] = "."
+    for kind in ("image", "audio"):
+        if root := found.get(name := f"{kind}_root"):
+            places[spell(name)], found[name] = root, plain_path(root)
+        elif (is_data or query) and found.get(f"{kind}_column"):
+            places[spell(name)] = "."
     for name in ("masks", "color_map"):
         if path := found.get(name):
             places[spell(name)], found[name] = path, plain_path(path)

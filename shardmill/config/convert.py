@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from shardmill.config import formats, reshaping_values, table_values, values
 from shardmill.config.function import UserFunction, user_function
-from shardmill.config.option import Option, declared_options, option
+from shardmill.config.option import Option, declared_options, flag_for, option
 from shardmill.config.run import RunOptions
 from shardmill.config.tables import Declared, Gaps, TableSettings
 from shardmill.config.validate import finding_codes
@@ -18,6 +18,9 @@ from shardmill.messages import redacted
 LAYOUTS = ("default", "imagenet", "object-detection", "deeplab")
 CONTAINERS = ("tfrecord", "arrayrecord", "webdataset", "parquet")
 SPLIT_OPTIONS = ("splits", "split_seed", "group_by", "stratify")
+
+# A table's audio files are found as its images are, so each of these sets the image's option too.
+_FOR_AUDIO = {"image_column": "audio_column", "image_root": "audio_root"}
 
 
 # fmt: off
@@ -73,6 +76,10 @@ class ConvertOptions(RunOptions):
         None, table_values.name, "tables", "names each row's split", "NAME")
     image_column: str | None = option(
         None, table_values.name, "tables", "names each row's image, to store beside it", "NAME")
+    audio_column: str | None = option(
+        None, table_values.name, "tables", "names or holds each row's audio file", "NAME")
+    audio_root: str | None = option(
+        None, values.text, "tables", "where those files are (default: beside the table)", "FOLDER")
     download: str | None = option(
         None, values.addresses, "tables",
         "fetch the http(s) URLs in --image-column; private allows private addresses too",
@@ -230,12 +237,18 @@ class ConvertOptions(RunOptions):
         return {"format": replace(chosen, parse=found.choose, help=text), **found.options}
 
     def __post_init__(self) -> None:
+        for image, audio in _FOR_AUDIO.items():
+            if value := getattr(self, audio):
+                if getattr(self, image) not in (None, value):
+                    raise UsageError(f"Pass {flag_for(image)} or {flag_for(audio)}, not both.")
+                object.__setattr__(self, image, value)
         if self.like and self.usual_columns is None:  # It may yet give what these need.
             return
         for wrong, message in (
             (self.stratify and not self.splits, "--stratify needs --splits."),
             (self.group_by and not self.splits, "--group-by needs --splits."),
             (self.download and not self.image_column, "--download needs --image-column."),
+            (self.audio_root and not self.audio_column, "--audio-root needs --audio-column."),
             (self.color_map and not self.masks, "--color-map needs --masks."),
             (self.schema and not self.validate, "--schema needs --validate."),
             (self.baseline and not self.validate, "--baseline needs --validate."),
@@ -283,6 +296,8 @@ class ConvertOptions(RunOptions):
         return {name: _as_json(value) for name, value in found.items()}
 
     def _is_given(self, name: str) -> bool:
+        if name in _FOR_AUDIO and getattr(self, _FOR_AUDIO[name]):
+            return False
         return bool(getattr(self, name) != getattr(ConvertOptions, name))
 
 

@@ -16,6 +16,7 @@ from shardmill.records.examples import is_list, serialize
 from shardmill.records.hashing import hash_each
 from shardmill.records.schema import BYTES, FLOAT, TEXT
 from shardmill.sources.groups import check_rule, group_of
+from shardmill.sources.tables.image_column import OWN_FIELDS
 
 
 def split_named(value: object) -> str | None:
@@ -146,9 +147,9 @@ def _as_table(batch: Batch, source: ConvertOptions) -> Batch:
     features = batch.schema.features
     names = {name: name for name in features}
     if source.image_column:
-        made = ("image", "path", "height", "width", "channels")
+        made = OWN_FIELDS[media := "audio" if source.audio_column else "image"]
         names = {name: name for name in features if name not in made}
-        own = "path" if "path" in features else "image"
+        own = "path" if "path" in features else media
         names |= {source.image_column: own} if source.image_column in made else {}
     if source.label_column:
         names = {

@@ -14,11 +14,12 @@ from shardmill.output.like import Like
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest, read_manifest
+from shardmill.sources.tables.image_column import OWN_FIELDS
 
-_OF_ARRAYS = (*options_in("images"), "array_encoding")
+_OF_ARRAYS = (*options_in("images", "audio"), "array_encoding")
 _OF_FEATURES = (
     *("layout", "features", "label_column", "label_from", "image_column", "split_column"),
-    *("records", "instance_masks"),
+    *("records", "instance_masks", "audio_column"),
 )
 _OF_CELLS = ("column", "date_format", "decimal", "list_separator", "list_gaps", "missing")
 _OF_FILES = ("container", "compression")
@@ -31,7 +32,6 @@ _KINDS: Mapping[str, Kind] = {
     "text": "text",
     "bytes": "bytes",
 }
-_OF_AN_IMAGE = ("image", "height", "width", "channels", "path")
 
 
 def follow(call: ConvertCall) -> tuple[ConvertCall, Like]:
@@ -99,8 +99,9 @@ def _column_types(schema: Schema, earlier: Mapping[str, Any]) -> dict[str, Decla
         ids, class_names = fields.pop("label", None), fields.pop("class_name", None)
         if feature := class_names or ids:
             fields[label] = feature
-    for name in _OF_AN_IMAGE if earlier.get("image_column") else ():
-        fields.pop(name, None)
+    for media, own in OWN_FIELDS.items():
+        for name in own if earlier.get(f"{media}_column") else ():
+            fields.pop(name, None)
     return {
         name: Declared(_KINDS[feature.describe()], feature.is_list)
         for name, feature in fields.items()

@@ -49,11 +49,7 @@ def hash_stream(file: BinaryIO) -> bytes:
 
 def _content_if_small(file: str | bytes) -> str | bytes | Problem:
     try:
-        if (
-            isinstance(file, str)
-            and len(head := storage.read(file, 0, _BLOCK_BYTES)) < _BLOCK_BYTES
-        ):
-            return head
+        head = storage.read(file, 0, _BLOCK_BYTES) if isinstance(file, str) else file
     except READ_FAULTS as error:
         return problem_of(error)
     return head if len(head) < _BLOCK_BYTES else file

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions, options_in
-from shardmill.media import media_in
+from shardmill.media import codec_of, media_in
 from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
 from shardmill.output.missing_classes import missing_classes
@@ -46,6 +46,7 @@ class Outcome:
     failure: str | None = None  # Why nothing was published. Its lines are printable.
     findings: list[str] = field(default_factory=list)  # The gate's warnings, as such lines too.
     container: str = "tfrecord"
+    noun: str = "image"  # What a record's file is called.
 
     def result(self) -> ConvertResult:
         records = sum(self.splits.values())
@@ -107,6 +108,7 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         source_bytes=plan.bytes if plan else 0,
         warnings=warnings,
         container=options.container,
+        noun=next((c.noun for c in map(codec_of, tally.schema.features.values()) if c), "image"),
         reused=min(tally.notes[REUSED], tally.records),  # --dedupe may drop --map's results.
         stackable=all(f.has_one_shape for f in tally.schema.features.values()),
         supervised=bool(

@@ -12,6 +12,7 @@ from shardmill.output.moves import digest_of
 from shardmill.output.outcome import Outcome
 from shardmill.output.publish_checks import failed_check
 from shardmill.output.reuse import copies, results, state
+from shardmill.output.sample_rates import check_rates
 from shardmill.output.side_files import SideFiles, plan_side_files, replaceable
 from shardmill.output.sidecars import StagedFile
 from shardmill.output.tally import Tally
@@ -100,6 +101,7 @@ def _publish_or_refuse(
 ) -> Outcome:
     tally, plan = staged.tally, staged.plan
     check_network(tally.notes)
+    check_rates(tally.notes)
     result = outcome.summarize(tally, plan, destination.options)
     result = replace(result, findings=gate_result.warnings)
     if failure := failed_check(destination, tally, plan) or gate_result.failure:

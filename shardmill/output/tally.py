@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shardmill.config.values import split_order
 from shardmill.output.members import hashes_of
+from shardmill.output.sample_rates import note_rates
 from shardmill.records.batch import THINNED, Batch, Rejection, rows_by_value
 from shardmill.records.examples import count_present
 from shardmill.records.hash_sample import HashSample
@@ -101,6 +102,7 @@ class Tally:
     def add(self, batch: Batch, is_grouped: bool = False) -> "Tally":
         self.schema = self.schema.merge(batch.schema)
         self.notes.update(batch.notes)
+        self.notes.update(note_rates(batch))
         self.dropped.update(box.reason for box in batch.dropped_boxes())
         self._keep_first_dropped(batch.faulty_boxes())
         for rejection in batch.rejections:

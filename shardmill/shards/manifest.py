@@ -78,7 +78,9 @@ class Manifest:
 
     @property
     def format_version(self) -> int:
-        has_new_kind = any(feature.has_steps for feature in self.schema.features.values())
+        has_new_kind = any(
+            f.has_steps or f.encoding in CODECS for f in self.schema.features.values()
+        )
         return 2 if has_new_kind or self.container != "tfrecord" else 1
 
     def files(self) -> list[str]:

@@ -13,8 +13,8 @@ from shardmill.steps.layouts import choose_layout
 def options_not_taken(format: Format, options: ConvertOptions) -> list[str]:
     given = options.given("tables")
     given += [option for option in options.given("arrays") if option != "array_encoding"]
-    given += [] if options.image_column else options.given("images")
-    given += options.given("audio")
+    given += [] if options.image_column and not options.audio_column else options.given("images")
+    given += [] if options.audio_column else options.given("audio")
     given += [n for n in ("label_from", "instance_masks", "masks") if getattr(options, n)]
     if options.image_root and not (options.image_column and format.takes_option("image_column")):
         given.append("image_root")
@@ -32,7 +32,7 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
             f"{options.by_class} needs one class for each image, and an annotated image can have "
             "many. Leave it out."
         )
-    may_have_boxes = name == "table" and options.image_column
+    may_have_boxes = name == "table" and options.image_column and not options.audio_column
     if options.box_format and not may_have_boxes:
         raise UsageError("--box-format needs a table and --image-column.")
     has_classes = options.label_column or may_have_boxes
@@ -44,6 +44,8 @@ def check_options_apply(name: str, options: ConvertOptions) -> None:
             f"The layout {layout} holds encoded images. To store raw pixels, name the features "
             "in a config."
         )
+    if unused and options.audio_column and format.takes_option("audio_column"):
+        raise UsageError(f"{listed(map(flag_for, unused))} can't be used with --audio-column.")
     if unused:
         refusal = f"{listed(map(flag_for, unused))} can't be used with the format {name}."
         raise UsageError(f"{refusal} {format.hint}".rstrip())

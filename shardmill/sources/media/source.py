@@ -1,6 +1,5 @@
 """A folder of a codec's files. Its subfolders give the splits and the classes, as for images."""
 
-import posixpath
 from collections.abc import Iterator
 
 from shardmill.config.convert import ConvertOptions
@@ -28,13 +27,19 @@ class MediaFolder(ImageFolder):
 
     @classmethod
     def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        """Its files are strays, unless they outnumber every other kind."""
+        """Its files are strays, unless they outnumber every other kind. A table of their labels
+        is then found among the skipped files.
+        """
         own = found.get(cls.media, [])
         others = {name: files for name, files in found.items() if name != cls.media}
         if len(own) <= max(map(len, others.values()), default=0) or options.given("tables"):
             return others or found
-        has_classes = len({posixpath.dirname(file.key) for file in own} - {""}) > 1
-        return {cls.media: own} if has_classes and not options.given("images") else found
+        return found if options.given("images") else {cls.media: own}
+
+    @classmethod
+    def complete(cls, tree: Tree, options: ConvertOptions) -> ConvertOptions:
+        codec_named(cls.media).versions()  # A missing extra is refused before any work.
+        return options
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         return self._cut_images(files)

@@ -10,6 +10,7 @@ from shardmill import storage
 from shardmill.config.convert import CONTAINERS, ConvertOptions, registry
 from shardmill.config.formats import Format
 from shardmill.errors import UsageError
+from shardmill.media import CODECS
 from shardmill.messages import as_text
 from shardmill.sources.detect import choose_format, holds_table
 from shardmill.sources.format_options import options_not_taken
@@ -30,7 +31,7 @@ def for_added(tree: Tree, lead: Tree, options: ConvertOptions) -> ConvertOptions
 def detect(tree: Tree, options: ConvertOptions) -> Format:
     """Where the options are meant for several sources, so that not all may be for this one."""
     if options.image_column and not options.format and not holds_table(tree):
-        options = without(options, options.given("tables"))
+        options = without(options, [*options.given("tables"), "image_column"])
     return registry().formats[choose_format(tree, options)]
 
 
@@ -77,6 +78,8 @@ def _kind(format: Format, options: ConvertOptions) -> str:
         if options.instance_masks and format.takes_option("instance_masks"):
             return "images with boxes and --instance-masks"
         return format.noun or "images with boxes"
+    if format.name in CODECS or (options.audio_column and format.takes_option("audio_column")):
+        return format.name if format.name in CODECS else "audio"
     names_images = options.image_column and format.takes_option("image_column")
     return "images with no boxes" if names_images or format.takes_option("resize") else "no images"
 

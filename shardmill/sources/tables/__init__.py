@@ -10,5 +10,5 @@ FORMAT = Format(
     rank=2,
     is_named=lambda name: format_of(name) is not None,
     takes=options_in("tables"),
-    hint="A table's images need --image-column.",
+    hint="A table's images need --image-column. Its audio needs --audio-column.",
 )

@@ -1,4 +1,4 @@
-"""--image-column: finding the image that each row names."""
+"""--image-column and --audio-column: finding the file that each row names."""
 
 import functools
 import os
@@ -16,7 +16,9 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
+from shardmill.media import codec_named
 from shardmill.messages import as_text, listed
+from shardmill.records import wav
 from shardmill.records.batch import Batch
 from shardmill.records.schema import BYTES, IMAGE_DATA, IMAGE_FILE, TEXT, Schema
 from shardmill.sources.split_names import split_named
@@ -26,8 +28,14 @@ from shardmill.storage import mounts
 from shardmill.storage.tree import Tree, stamp_of
 from shardmill.storage.web import rules
 
-_IMAGE_FIELDS = ("image", "path", "height", "width", "channels")
+# What a row's file adds to it, by its kind. Either is the field `image` until it is opened.
+OWN_FIELDS = {
+    "image": ("image", "path", "height", "width", "channels"),
+    "audio": ("audio", "image", "path", *wav.SIZES),
+}
 _IMAGE_WORD = r"images?|imgs?|jpe?g(?:images)?|png|photos|pictures|data"
+_AUDIO_WORD = r"audios?|clips|flac|mp3|recordings|sounds|wavs?|data"
+_WORDS = {"image": _IMAGE_WORD, "audio": _AUDIO_WORD}
 _FOLDERS_REMEMBERED = 64
 _FOREIGN = re.compile(r"/|[A-Za-z]:/|\.\./")
 
@@ -46,6 +54,7 @@ class ImageFinder:
     options: ConvertOptions
     root: str
     folders: dict[str | None, list[str]]  # Where to look, below the root. None: for any split.
+    media: str = "image"
     _stems: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     @classmethod
@@ -53,12 +62,13 @@ class ImageFinder:
         source = tree.roots[""]
         beside = source if storage.is_folder(source) else posixpath.dirname(source)
         root = mounts.resolve(options.image_root) if options.image_root else beside
+        media = "audio" if options.audio_column else "image"
         if not storage.is_folder(root):
-            raise UsageError(f"--image-root {root}: no such folder.")
+            raise UsageError(f"--{media}-root {root}: no such folder.")
         folders: dict[str | None, list[str]] = {None: [""]}
-        for split, folder in _image_folders(root, "", None):
+        for split, folder in _image_folders(root, "", None, media):
             folders.setdefault(split, []).append(folder)
-        return cls(options, root, folders)
+        return cls(options, root, folders, media)
 
     @property
     def _column(self) -> str:
@@ -69,11 +79,11 @@ class ImageFinder:
         features = {
             name: feature
             for name, feature in schema.features.items()
-            if name != embedded and not (name == self._column and name in _IMAGE_FIELDS)
+            if name != embedded and not (name == self._column and name in OWN_FIELDS[self.media])
         }
-        if clashes := [name for name in _IMAGE_FIELDS if name in features]:
+        if clashes := [name for name in OWN_FIELDS[self.media] if name in features]:
             raise UsageError(
-                f"The image's own {listed(clashes)} would clash with the table's column of that "
+                f"The {self.media}'s own {listed(clashes)} would clash with the table's column of that "
                 f"name. Rename the column, or pass --column {clashes[0]}:skip."
             )
         added = {"image": IMAGE_DATA} if embedded else {"image": IMAGE_FILE, "path": TEXT}
@@ -165,7 +175,7 @@ class ImageFinder:
                 looked = listed(map(self._path, folders))
                 problems[row] = (
                     "missing",
-                    f"there is no image {cell} in {looked}; see --image-root",
+                    f"there is no {self.media} {cell} in {looked}; see --{self.media}-root",
                 )
             elif len(found) > 1:
                 problems[row] = ("ambiguous", f"{cell} could be {as_text(' or '.join(found))}")
@@ -229,7 +239,7 @@ class ImageFinder:
             if folder not in self._stems:
                 if len(self._stems) >= _FOLDERS_REMEMBERED:
                     self._stems.clear()
-                self._stems[folder] = _images_by_stem(self._path(folder))
+                self._stems[folder] = _images_by_stem(self._path(folder), self.media)
             return [posixpath.join(folder, name) for name in self._stems[folder].get(stem, ())]
 
     def _path(self, path: str) -> str:
@@ -249,24 +259,27 @@ def _splits_in(path: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _split_of_folder(name: str) -> str | None:
-    return split_named(re.sub(rf"[_-](?:{_IMAGE_WORD})$", "", name.lower()))
+    return split_named(re.sub(rf"[_-](?:{_IMAGE_WORD}|{_AUDIO_WORD})$", "", name.lower()))
 
 
-def _image_folders(root: str, folder: str, split: str | None) -> Iterator[tuple[str | None, str]]:
+def _image_folders(
+    root: str, folder: str, split: str | None, media: str
+) -> Iterator[tuple[str | None, str]]:
     """Folders such as images/, train/, train_images/, images/train/ and train/train/."""
     for name in storage.list_folder(storage.join(root, folder))[0]:
         named = _split_of_folder(name)
-        if named or re.fullmatch(_IMAGE_WORD, name.lower()):
+        if named or re.fullmatch(_WORDS[media], name.lower()):
             path = posixpath.join(folder, name)
             yield split or named, path
             if not folder:
-                yield from _image_folders(root, path, named)
+                yield from _image_folders(root, path, named, media)
 
 
-def _images_by_stem(folder: str) -> dict[str, list[str]]:
+def _images_by_stem(folder: str, media: str) -> dict[str, list[str]]:
+    extensions = IMAGE_EXTENSIONS if media == "image" else codec_named(media).extensions
     found: dict[str, list[str]] = {}
     for file in storage.list_folder(folder)[1] if storage.is_folder(folder) else ():
         stem, extension = posixpath.splitext(file.name)
-        if extension.lower() in IMAGE_EXTENSIONS:
+        if extension.lower() in extensions:
             found.setdefault(stem, []).append(file.name)
     return found

@@ -83,9 +83,9 @@ class Table(Source):
         source = cls(tree, options, numbering, images, Query.parse(options.derive, options.where))
         source.lake = Lake.find(tree, source._is_data, bool(images))
         source.pruning = Pruning.of(source.lake, source.query, options)
-        source.has_images = bool(images)
+        source.has_images, source.media = bool(images), images.media if images else "image"
         source.names_many_images = bool(images) and not source._holds_images()
-        if images and options.format == "table":
+        if images and options.format == "table" and not options.audio_column:
             source._find_objects()
         return source
 

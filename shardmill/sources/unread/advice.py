@@ -4,6 +4,7 @@ import glob
 import posixpath
 import shlex
 
+from shardmill.media import CODECS
 from shardmill.messages import as_text
 from shardmill.sources.annotated.pairs import is_mask, is_picture
 from shardmill.sources.tables import formats
@@ -35,7 +36,7 @@ def unsupported(format: str) -> str:
 def explain(unread: Unread, tree: Tree, format: str, is_error: bool) -> str:
     """`format` is the one that the source is read as."""
     first, *others = unread.files
-    noun = "array" if format == "arrays" else "image"
+    noun = {"arrays": "array", "audio": "audio file", "video": "input"}.get(format, "image")
     what = f"has the name of an {noun}" if unread.is_sidecar else f"names {noun}s of the source"
     more = f" So do other {first.extension} files." if others else ""
     fate = "its labels would be lost" if is_error else "isn't read"
@@ -50,8 +51,13 @@ def explain(unread: Unread, tree: Tree, format: str, is_error: bool) -> str:
     elif unread.column and format == "images":
         column = shlex.quote(unread.column)
         parts.append(f"To read it, pass --image-column {column}, and --label-column for labels.")
+    elif unread.column and format == "audio":
+        column = shlex.quote(unread.column)
+        parts.append(f"To read it, pass --audio-column {column}, and --label-column for labels.")
     if is_error and format == "images":
         parts.append(ALONE)
+    elif is_error and format in CODECS:
+        parts.append(f"To convert the {format} alone, pass --format {format}.")
     parts.append(_leaving_out(unread, format))
     return as_text(" ".join(parts))
 
@@ -79,4 +85,4 @@ def _leaving_out(unread: Unread, format: str) -> str:
 def _is_read_by(format: str, key: str) -> bool:
     if format in OWN_EXTENSIONS:
         return key.lower().endswith(OWN_EXTENSIONS[format])
-    return format not in ("images", "arrays") and formats.format_of(key) is not None
+    return format not in ("images", "arrays", *CODECS) and formats.format_of(key) is not None

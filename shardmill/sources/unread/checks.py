@@ -30,7 +30,7 @@ _WITHOUT_ANNOTATIONS = ("images", "arrays", *CODECS)
 def reading_of(format: str, options: ConvertOptions) -> Reading:
     """`options` are as the user gave them."""
     paths = tuple(map(mounts.resolve, filter(None, (options.classes, options.color_map))))
-    return Reading(format, options.format == format == "images", paths)
+    return Reading(format, options.format == format and format in ("images", *CODECS), paths)
 
 
 def check_at_a_glance(tree: Tree, options: ConvertOptions, tables: Sequence[File]) -> None:

@@ -64,7 +64,12 @@ def note_for(schema: Schema) -> str:
         return {"dtype": _DTYPES.get(str(kind), str(kind)), "_type": "Value"}
 
     features = {name: described(kind, name in ids) for name, kind in column_types(schema).items()}
+    features |= {name: {"_type": "Audio"} for name in _audio_in(schema)}
     return json.dumps({"info": {"features": features}})
+
+
+def _audio_in(schema: Schema) -> list[str]:
+    return [name for name, feature in schema.features.items() if feature.encoding == "audio"]
 
 
 def with_gaps(class_names: Iterable[str]) -> Labels:
@@ -91,14 +96,15 @@ def data_card(manifest: Manifest) -> bytes:
     ]
     header = {"configs": [{"config_name": "default", "data_files": files}]}
     classes = [(n, name) for n, name in enumerate(manifest.schema.labels) if name is not None]
-    types = column_types(manifest.schema)
+    types = {name: _type_name(kind) for name, kind in column_types(manifest.schema).items()}
+    types |= dict.fromkeys(_audio_in(manifest.schema), "audio")
     lines = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
         "# Data set\n",
         f"{counted(manifest.records, 'record')} in Parquet files, written by shardmill. "
         "`datasets.load_dataset` opens this folder.",
         *_table(("Split", "Records"), [(name, f"{count:,}") for name, count in splits.items()]),
-        *_table(("Column", "Type"), [(name, _type_name(kind)) for name, kind in types.items()]),
+        *_table(("Column", "Type"), list(types.items())),
         *_table(("Id", "Class"), classes[:_CLASSES_SHOWN]),
     ]
     if len(classes) > _CLASSES_SHOWN:

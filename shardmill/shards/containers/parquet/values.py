@@ -18,6 +18,7 @@ from shardmill.shards.parse import parse_examples
 from shardmill.shards.wire import as_lists
 
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+_FILES = ("image", "audio")  # Hugging Face has that struct for both.
 
 _WIRE = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
 # Parquet's text must be UTF-8, so any other byte becomes a private-use character, from U+10FF80.
@@ -84,7 +85,7 @@ def to_examples(batch: pa.RecordBatch, schema: Schema) -> pa.Array:
 
 
 def _is_array(feature: Feature) -> bool:
-    return feature.is_array and feature.encoding != "image"
+    return feature.is_array and feature.encoding not in _FILES
 
 
 def _is_complex(feature: Feature) -> bool:
@@ -123,7 +124,7 @@ def _number_type(feature: Feature) -> np.dtype[Any]:
 
 
 def _item_type(feature: Feature) -> pa.DataType:
-    if feature.encoding == "image":
+    if feature.encoding in _FILES:
         return IMAGE
     if feature.encoding == "text" or feature.dtype == "string":
         return pa.string()
@@ -157,7 +158,7 @@ def _shown_items(items: pa.Array, feature: Feature) -> pa.Array:
 
 
 def _stored_items(items: pa.Array, feature: Feature) -> pa.Array:
-    if feature.encoding == "image":
+    if feature.encoding in _FILES:
         return items.flatten()[0]
     if items.type == pa.string():
         return _from_text(items)

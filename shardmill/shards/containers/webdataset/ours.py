@@ -41,7 +41,9 @@ class Layout:
         self.features = dict(sorted(schema.features.items()))
         single = {name: f for name, f in self.features.items() if not f.is_list}
         images = [
-            n for n, f in single.items() if f.encoding == "image" and (f.field or n) != "mask"
+            n
+            for n, f in single.items()
+            if f.encoding in ("image", "audio") and (f.field or n) != "mask"
         ]
         image, label = schema.name_of("image"), schema.name_of("label") or ""
         self._image = image if image in images else next(iter(images), None)
@@ -103,7 +105,7 @@ class Layout:
         for name, stem in self._stems.items():
             if name == self._image:
                 stem, is_there = (
-                    "image",
+                    self.features[name].encoding or "",
                     any("." not in e for e in members.keys() - {"cls", "json"}),
                 )
             else:
@@ -132,8 +134,8 @@ class Layout:
             return None
         if name == self._label:
             return {"cls": b"%d" % values[0]}
-        if feature.encoding in ("image", None):
-            kind = _image_type(values[0]) if feature.encoding else "bin"
+        if feature.encoding in ("image", "audio", None):
+            kind = {"audio": "wav", None: "bin"}.get(feature.encoding) or _image_type(values[0])
             return {f"{stem}.{kind}" if stem else kind: values[0]}
         array = _array(values, feature, shape)
         if array is None or _stored(array, feature) != values:
