@@ -60,7 +60,8 @@ class Audio(Codec):
                 return self._store(sound, format)
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")
-            raise corrupt(format, cause) from None
+            fault = f"the {format.upper()} file is damaged or cut short ({cause})"
+            raise BadImage("corrupt", f"{fault}; replace or remove it") from None
 
     def _store(self, sound: Any, format: str) -> Stored:
         rate = self.sample_rate or sound.samplerate

@@ -4,7 +4,7 @@ import importlib.metadata
 import importlib.util
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
@@ -68,10 +68,6 @@ class Codec(ABC):
     def notes(self, stored: Sequence[Stored]) -> Counter[tuple[str, str]]:
         """Counts for the summary, by topic and detail."""
         return Counter()
-
-    def check(self, notes: Mapping[tuple[str, str], int]) -> None:
-        """Raise if a whole run's files, by their notes, can't be published together."""
-        return
 
     @classmethod
     def stores(cls, feature: Feature) -> bool:

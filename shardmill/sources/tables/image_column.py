@@ -83,8 +83,8 @@ class ImageFinder:
         }
         if clashes := [name for name in OWN_FIELDS[self.media] if name in features]:
             raise UsageError(
-                f"The {self.media}'s own {listed(clashes)} would clash with the table's column of that "
-                f"name. Rename the column, or pass --column {clashes[0]}:skip."
+                f"The {self.media}'s own {listed(clashes)} would clash with the table's column "
+                f"of that name. Rename the column, or pass --column {clashes[0]}:skip."
             )
         added = {"image": IMAGE_DATA} if embedded else {"image": IMAGE_FILE, "path": TEXT}
         return replace(schema, features=features | added)
