@@ -30,11 +30,13 @@ def infer_features(
     found = survey(shards, None if scan else SCANNED_BYTES, by_step=True)
     _refuse_unreadable(dataset.location, found)
     if not found.is_whole:
+        # A copy's manifest says nothing of a feature list's steps.
+        other = "" if found.profile.sequences else ", or run `shardmill convert` on it once"
         _warn(
             f"{dataset.location} has no manifest, and is too large to read at once. Its features "
             f"come from {counted(found.records, 'record')}, so each is read as a list of any "
             "length, nothing is decoded, and a feature that only other records have is left out. "
-            "Pass scan=True to read every record first, or run `shardmill convert` on it once."
+            f"Pass scan=True to read every record first{other}."
         )
         sampled = with_stated(found.profile.schema(), dataset.described).features
         return Schema({name: _any_list(feature) for name, feature in sampled.items()}), found

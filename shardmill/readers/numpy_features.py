@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,23 +49,39 @@ def undecoded(feature: Feature) -> Feature:
 
 def _steps(name: str, step: Feature, steps: list[Step], context: Stored) -> Any:
     """One array, or where `load` is ragged, a list with an array for each step."""
-    read, found = _array if step.is_array else _plain, []
-    sizes = {size: context[size] for size in step.shape_from if size in context}
+    is_ragged = step.optional or (step.is_list and not step.length)
+    if not step.is_array:
+        return _plain_steps(name, step, steps, None if is_ragged else step.length or 1)
+    sizes, found = {size: context[size] for size in step.shape_from if size in context}, []
     for number, values in enumerate(steps):
         try:
-            found.append(read(name, step, {**sizes, name: values} if values else {}))
-            if step.length and not step.optional and len(found[-1]) != step.length:
-                raise ValueError(f"has {len(found[-1]):,} values, but should have {step.length:,}")
+            found.append(_array(name, step, {**sizes, name: values} if values else {}))
         except ValueError as error:
             raise ValueError(f"at step {number:,} {error}") from None
-    if step.optional or (step.is_list and not step.length):
+    if is_ragged:
         return found
-    empty = read(name, replace(step, optional=True), {})
-    if not step.is_array:
-        return np.array(found, empty.dtype).reshape(-1, *(step.shape or () if step.length else ()))
     if len({np.shape(array) for array in found}) > 1:
         raise ValueError("holds arrays of several shapes")
-    return np.array(found, empty.dtype) if found else empty
+    return np.stack(found) if found else _array(name, replace(step, optional=True), {})
+
+
+def _plain_steps(name: str, step: Feature, steps: list[Step], length: int | None) -> Any:
+    """`length` is every step's, if they have one."""
+    joined, bounds = [], [0]
+    for number, found in enumerate(steps):
+        kind, values = found or (step.type, [])
+        if kind != step.type:
+            raise ValueError(f"at step {number:,} is {kind}, but should be {step.type}")
+        if length and len(values) != length:
+            raise ValueError(
+                f"at step {number:,} has {len(values):,} values, but should have {length:,}"
+            )
+        joined += values
+        bounds.append(len(joined))
+    flat = _plain(name, replace(step, is_list=True), {name: (step.type, joined)})
+    if length is None:
+        return [flat[start:stop] for start, stop in pairwise(bounds)]
+    return flat.reshape(-1, length) if step.is_list else flat
 
 
 def _plain(name: str, feature: Feature, stored: Stored) -> Any:

@@ -85,4 +85,5 @@ def _layout(feature: Feature | None) -> str:
     if feature is None:
         return "absent"
     sizes = "×".join("?" if size is None else str(size) for size in feature.shape or ())
-    return f"{'a list of ' * feature.is_list}{feature.describe()} {sizes}".rstrip()
+    lists = "steps of " * feature.has_steps + "a list of " * feature.is_list
+    return f"{lists}{feature.describe()} {sizes}".rstrip()

@@ -67,6 +67,8 @@ def _disagreements(manifests: Manifests) -> Iterator[str]:
 def _fit(name: str, one: Manifest, other: Manifest, everyone: Sequence[Manifest]) -> bool:
     """A size that is known to vary may happen not to, within one folder."""
     first, second = one.schema.features[name], other.schema.features[name]
+    if first.has_steps != second.has_steps:
+        return False
     if (first.is_list, first.shape_from) != (second.is_list, second.shape_from):
         return False
     if first.shape == second.shape:
@@ -132,6 +134,8 @@ def _joined(manifests: Mapping[str, Manifest]) -> Manifest:
 
 
 def _optional(feature: Feature) -> Feature:
+    if feature.step:  # An absent feature list has no steps.
+        return feature
     if feature.is_list:  # An absent list reads as an empty one.
         return replace(feature, shape=None) if feature.length else feature
     return replace(feature, optional=True)
