@@ -11,6 +11,7 @@ from shardmill.records.schema import STEPS, Feature, Schema
 from shardmill.shards.described import with_stated
 from shardmill.shards.dicts import refuse_damage, split_names, whole_split
 from shardmill.shards.infer import LIST_MARK, Profile
+from shardmill.shards.list_names import list_key
 from shardmill.shards.model import Dataset
 from shardmill.shards.survey import ShardSurvey, survey
 
@@ -60,7 +61,10 @@ def infer_features(
 def with_steps(dataset: Dataset, listed: Schema, split: str | None, scan: bool) -> Schema:
     """A manifest of copied shards gives only a feature list's type. The records tell the rest."""
     shards = whole_split(dataset, split).shards
-    if not scan and sum(shard.size for shard in shards) > SCANNED_BYTES:
+    # It lists both x and feature_lists/x where only some records have x in their context too.
+    keys = [list_key(name, feature) for name, feature in listed.features.items() if feature.step]
+    is_clear = len(set(keys)) == len(keys)
+    if not scan and is_clear and sum(shard.size for shard in shards) > SCANNED_BYTES:
         _warn(
             f"{dataset.location} is too large to read at once, so each step of its feature lists "
             "is read as a list of any length, and isn't decoded. Pass scan=True to read every "

@@ -4,7 +4,6 @@ import math
 import struct
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -104,8 +103,7 @@ class ExampleParser:
         decoded = dict(record)
         for name, feature in self._features.items():
             if feature.is_array and feature.step:
-                decode = partial(_decode_each, feature.step, record=record)
-                decoded[name] = tf.ragged.map_flat_values(decode, record[name])
+                decoded[name] = _decode_steps(feature.step, record[name], record)
             elif feature.is_array and feature.is_list:
                 decoded[name] = _decode_each(feature, record[name], record)
             elif feature.is_array and feature.optional:
@@ -167,6 +165,16 @@ def _decode_each(feature: Feature, values: Any, record: Mapping[str, Any]) -> An
 
     arrays = tf.cond(tf.size(values) > 0, each, lambda: _no_arrays(feature))
     return tf.ensure_shape(arrays, None if feature.shape is None else [None, *feature.shape])
+
+
+def _decode_steps(step: Feature, steps: Any, record: Mapping[str, Any]) -> Any:
+    if not isinstance(steps, tf.RaggedTensor):
+        return _decode_each(step, steps, record)
+    arrays = _decode_each(step, steps.values, record)
+    # Ragged records are batched only if every axis that varies between them is ragged already.
+    if varying := [axis for axis, size in enumerate(step.shape or (), 1) if size is None]:
+        arrays = tf.RaggedTensor.from_tensor(arrays, ragged_rank=varying[-1])
+    return steps.with_values(arrays)
 
 
 def _decode_if_present(feature: Feature, values: Any, record: Mapping[str, Any]) -> Any:

@@ -128,7 +128,9 @@ def _as_dict(stored: Stored, lists: Lists, features: Mapping[str, Feature]) -> d
 
 def _named(lists: Lists, stored: Stored, features: Mapping[str, Feature]) -> Lists:
     context = {*stored, *(name for name, feature in features.items() if not feature.step)}
-    stated = {list_key(n, f): n for n, f in features.items() if f.step and n not in stored}
+    # Of x and feature_lists/x, the longer is surely the list.
+    names = sorted((n for n, f in features.items() if f.step and n not in stored), key=len)
+    stated = {list_key(name, features[name]): name for name in names}
     return {stated.get(key) or list_name(key, context, lists): lists[key] for key in lists}
 
 

@@ -117,12 +117,22 @@ def test_dicts_have_a_list_of_steps(visits):
 def test_a_copy_loads_like_its_source(visits, tmp_path, monkeypatch):
     copy = tmp_path / "copy"
     shardmill.convert(visits.parent, copy, container="arrayrecord")
-    assert json.loads((copy / "manifest.json").read_text())["format_version"] == 1
+    assert json.loads((copy / "manifest.json").read_text())["features"]["xy"]["encoding"] == "steps"
     assert sorted(agreed(copy), key=lambda record: record["id"]) == LOADED
+    # However large it is, only the records can tell the context's x from the list.
+    monkeypatch.setattr(inferred, "SCANNED_BYTES", 1)
+    assert sorted(plain(list(shardmill.read(copy))), key=lambda record: record["id"]) == LOADED
+    stated = shardmill.info(copy).features
+    rows = dicts(copy, {name: Feature(**feature) for name, feature in stated.items()})
+    assert sorted(row["feature_lists/x"] for row in rows) == [[], [[-1], [2]], [[3]]]
+
+
+def test_a_large_copy_has_steps_of_any_length(tmp_path, monkeypatch):
+    shardmill.convert(write(tmp_path / "a.tfrecord", VISITS[:1]), tmp_path / "copy")
     monkeypatch.setattr(inferred, "SCANNED_BYTES", 1)
     with pytest.warns(UserWarning, match="scan=True"):
-        found = {record["id"]: record for record in plain(list(shardmill.load(copy)))}
-    assert found[0]["feature_lists/x"] == [[-1], [2]]
+        (found,) = agreed(tmp_path / "copy")
+    assert (found["x"], found["feature_lists/x"]) == (b"a", [[-1], [2]])
 
 
 def test_a_sample_promises_nothing_of_later_steps(tmp_path, monkeypatch):
@@ -152,6 +162,13 @@ def test_frames_are_decoded(tmp_path):
     assert (video.shape, video.dtype, label) == ((2, 2, 4, 3), tf.uint8, 0)
     undecoded = shardmill.read(path, decode=False)[1]["image/encoded"]
     assert undecoded.tolist() == [picture((0, 0, 1), (2, 3))]
+
+
+def test_an_absent_frame_keeps_its_step(tmp_path):
+    clips = [sequence(frames=[None, picture("red", (width, 1))]) for width in (1, 2)]
+    red = [255, 0, 0]
+    found = agreed(write(tmp_path / "a.tfrecord", clips))
+    assert found == [{"frames": [[], [[[red]]]]}, {"frames": [[], [[[red, red]]]]}]
 
 
 def test_frames_that_cannot_be_stacked_stay_bytes(tmp_path):
