@@ -62,6 +62,7 @@ PROMISED = {
         --list-separator --map --masks --max-drop --max-per-class --max-rejects --min-box
         --missing --no-shuffle --overwrite --quality --query --quiet --records --rename-class
         --resize --runner --sample --schema --seed --shard-size --shards --split-column
+        --order-by --sequence-by
         --split-seed --splits --stratify --validate --where --workers --worksheet -h
         --container --download""",
     "convert keys": """
@@ -72,6 +73,7 @@ PROMISED = {
         image_encoding image_root include instance_masks keep_classes label_column label_from
         layout like list_gaps list_separator map masks max_drop max_per_class max_rejects
         min_box missing overwrite quality query quiet records rename_class resize runner sample
+        order_by sequence_by
         schema seed shard_size shards shuffle split_column split_seed splits stratify validate
         where workers worksheet container download""",
     "validate flags": """

@@ -36,6 +36,7 @@ from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.downloads import Download
 from shardmill.transforms.elements import RejectingTransform, Rejects, warn
+from shardmill.transforms.grouping import GroupRows, ReadSequences, count_progress
 from shardmill.transforms.images import SpreadImages
 from shardmill.transforms.reuse import SurveyNamedImages
 from shardmill.transforms.sample import sampled
@@ -50,7 +51,8 @@ _OPTIONS = (
     *(
         name
         for name, each in options_of(ConvertOptions).items()
-        if each.group in _GROUPS and name != "query"  # Its rows wait in OUTPUT, and here is none.
+        # The rows of these wait in OUTPUT, and here is none.
+        if each.group in _GROUPS and name not in ("query", "sequence_by", "order_by")
     ),
     *("add", "fixes"),
     *("layout", "features"),
@@ -115,17 +117,28 @@ def _read_for(run: Conversion, begin: beam.pvalue.PBegin) -> Any:
     checks += digests.of_value(fixes.fingerprint) if fixes else 0
     settle = partial(_conclude, source, destination, checks, fixes)
     plan = units | SurveySource(source, options, settle, fixes)
+    grouped = None
+    if options.sequence_by:
+        as_read = plan | "AsRead" >> map_each(lambda p: replace(p, steps=()), gives=Plan)
+        grouped = units | "ReadRows" >> _ReadUnits(source, as_read) | GroupRows(destination, plan)
+
+    def records_by(label: str, plan: PCollection[Plan]) -> Any:
+        if grouped:
+            return grouped | label >> ReadSequences(destination, plan)
+        return units | label >> _ReadUnits(source, plan)
+
     cut_points = None
     if options.stratify:
         unfixed = plan | "WithoutFixes" >> map_each(without_fixes, gives=Plan) if fixes else plan
-        listed = units | "ReadForCutPoints" >> _ReadUnits(source, unfixed)
+        listed = records_by("ReadForCutPoints", unfixed)
         cut_points = listed | FindCutPoints(destination)
 
     def read(label: str) -> Any:
-        batches = units | label >> _ReadUnits(source, plan)
-        return batches | f"{label}Splits" >> AssignSplits(options, cut_points)
+        return records_by(label, plan) | f"{label}Splits" >> AssignSplits(options, cut_points)
 
     batches = sampled(read, options)
+    if grouped:
+        batches = count_progress(batches)
     if source.names_many_images and not options.dry_run:
         plan = batches | SurveyNamedImages(destination, plan)
     run = replace(run, plan=plan, cut_points=cut_points)

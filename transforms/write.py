@@ -102,7 +102,9 @@ class WriteDataset(beam.PTransform[Any, Any]):
             from shardmill.transforms.validation import VetStagedShards
 
             would_be = tally | "Draft" >> map_each(drafted, *side_inputs, gives=Any)
-            new = (batches, self._plan) if self._gate.baseline and self._plan else None
+            # A sequence belongs to no one file, so there are no new files' records to measure.
+            by_file = self._gate.baseline and not self._destination.options.sequence_by
+            new = (batches, self._plan) if by_file and self._plan else None
             vetted = would_be | VetStagedShards(destination, self._gate, new)
         of_gate = one_of(vetted.get("result")), one_of(vetted.get("seen"))
         return tally | "Publish" >> map_each(finish, *of_gate, *side_inputs, gives=Outcome)

@@ -43,6 +43,11 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     yield ""
     yield from table(_counts(outcome))
 
+    if outcome.grouped:
+        rows, sequences = outcome.grouped["rows"], outcome.grouped["sequences"]
+        yield ""
+        yield f"Grouped {counted(rows, 'row')} into {counted(sequences, 'sequence')}."
+        yield f"Their context is {listed(outcome.context, 12)}."
     faults = dict(outcome.dropped_boxes)
     unwanted = {option: faults.pop(option) for option in ON_PURPOSE if option in faults}
     if outcome.filtered or outcome.fixed or outcome.added or unwanted:
@@ -52,7 +57,8 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     for option, count in outcome.filtered.items():
         is_listed = option in _LISTED and not dry_run
         where = f", listed in {storage.join(output, names.LEFT_OUT)}" if is_listed else ""
-        yield f"{flag_for(option)} left out {counted(count, 'record')}{where}."
+        noun = "row" if outcome.grouped and option == "where" else "record"
+        yield f"{flag_for(option)} left out {counted(count, noun)}{where}."
     for done, count in outcome.fixed.items():
         yield f"--fixes {done} {counted(count, 'record')}."
     if outcome.added:
@@ -61,7 +67,8 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
         yield ""
     if outcome.rejected:
         where = "" if dry_run else f", listed in {storage.join(output, names.REJECTS)}"
-        yield f"Rejected {sum(outcome.rejected.values()):,}{where}:"
+        total = sum(outcome.rejected.values())
+        yield f"Rejected {counted(total, 'row') if outcome.grouped else f'{total:,}'}{where}:"
         for reason, count in Counter(outcome.rejected).most_common():
             such_as = ", such as" if count > 1 else ":"
             yield f"  {count:,} {reason}{such_as} {outcome.first_rejections[reason]}"

@@ -80,6 +80,12 @@ class ConvertOptions(RunOptions):
         None, table_values.name, "tables", "names or holds each row's audio file", "NAME")
     audio_root: str | None = option(
         None, values.text, "tables", "where those files are (default: beside the table)", "FOLDER")
+    sequence_by: str | None = option(
+        None, table_values.name, "tables",
+        "one SequenceExample for each group of rows with the same value here", "COLUMN")
+    order_by: str | None = option(
+        None, table_values.name, "tables",
+        "orders each sequence's steps (default: the source's order)", "COLUMN")
     download: str | None = option(
         None, values.addresses, "tables",
         "fetch the http(s) URLs in --image-column; private allows private addresses too",
@@ -249,6 +255,17 @@ class ConvertOptions(RunOptions):
             (self.group_by and not self.splits, "--group-by needs --splits."),
             (self.download and not self.image_column, "--download needs --image-column."),
             (self.audio_root and not self.audio_column, "--audio-root needs --audio-column."),
+            (self.order_by and not self.sequence_by, "--order-by needs --sequence-by."),
+            (
+                self.sequence_by and self.image_column,
+                "--sequence-by can't be used with --image-column. Leave that out to store the "
+                "column as it is.",
+            ),
+            (
+                self.sequence_by and self.container in ("webdataset", "parquet"),
+                f"--container {self.container} can't hold the SequenceExamples that --sequence-by "
+                "makes. Use tfrecord or arrayrecord.",
+            ),
             (self.color_map and not self.masks, "--color-map needs --masks."),
             (self.schema and not self.validate, "--schema needs --validate."),
             (self.baseline and not self.validate, "--baseline needs --validate."),

@@ -103,6 +103,8 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
             staging.tidy(destination, published=True)
             return unchanged
         new_scratch = partial(_scratch, destination, cleanup)
+        if options.dry_run and options.sequence_by:
+            destination = replace(destination, scratch=new_scratch())
         archives = cleanup.enter_context(mounts.mounting(new_scratch))
         earlier = destination.earlier_labels
         if chosen_by(options):  # OUTPUT's ids are of the chosen classes, and not the source's.

@@ -19,7 +19,7 @@ from shardmill.sources.tables.image_column import OWN_FIELDS
 _OF_ARRAYS = (*options_in("images", "audio"), "array_encoding")
 _OF_FEATURES = (
     *("layout", "features", "label_column", "label_from", "image_column", "split_column"),
-    *("records", "instance_masks", "audio_column"),
+    *("records", "instance_masks", "sequence_by", "order_by", "audio_column"),
 )
 _OF_CELLS = ("column", "date_format", "decimal", "list_separator", "list_gaps", "missing")
 _OF_FILES = ("container", "compression")

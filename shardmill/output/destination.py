@@ -43,6 +43,7 @@ class Destination(staging.StagingArea):
     lease: Lease | None = field(default=None, kw_only=True)  # The launcher's, on a store.
     added: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # --add's paths, by name.
     like: Like | None = field(default=None, kw_only=True)
+    scratch: str | None = field(default=None, kw_only=True)  # For a dry run, which stages nothing.
 
     @property
     def continues(self) -> Manifest | None:
@@ -194,7 +195,7 @@ def _check_no_stray_shards(folder: str, manifest: Manifest, kind: str) -> None:
 
 def _check_same_splits(destination: Destination, previous: Manifest) -> None:
     now = destination.options.recorded()
-    for name in SPLIT_OPTIONS:
+    for name in (*SPLIT_OPTIONS, "sequence_by") if destination.options.splits else SPLIT_OPTIONS:
         if now.get(name) != previous.options.get(name):
             raise UsageError(
                 f"{destination.folder} was made with {name}={previous.options.get(name)!r}, and "

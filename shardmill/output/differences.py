@@ -149,7 +149,7 @@ def _of_sizes(before: Manifest, after: Manifest) -> Iterator[str]:
 def _is_split_by_values(destination: Destination, plan: Plan | None) -> bool:
     options = destination.options
     is_divided = len(options.splits or ()) > 1 and not (options.group_by or options.image_column)
-    return is_divided and plan is not None and plan.noun == "row"
+    return is_divided and not options.sequence_by and plan is not None and plan.noun == "row"
 
 
 def _changed_options(before: Manifest, after: Manifest) -> set[str]:

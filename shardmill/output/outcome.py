@@ -15,11 +15,14 @@ from shardmill.output.missing_classes import missing_classes
 from shardmill.output.tally import Tally
 from shardmill.records.batch import ADDED, BY_RECORD, FILTERED
 from shardmill.records.plan import Plan
+from shardmill.records.sequence_keys import CONTEXT, FEATURE_LISTS, GROUPED
 from shardmill.result import ConvertResult
 from shardmill.shards import names
 from shardmill.steps.fixes import CHANGED, MATCHED, MOVED, fixes_in
 from shardmill.steps.media import REUSED
 from shardmill.storage.archives.inside import EXTENSION as ARCHIVE
+
+_ON_ROWS = ("add", "derive", "where")  # The steps that come before --sequence-by.
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Outcome:
     failure: str | None = None  # Why nothing was published. Its lines are printable.
     findings: list[str] = field(default_factory=list)  # The gate's warnings, as such lines too.
     container: str = "tfrecord"
+    grouped: dict[str, int] = field(default_factory=dict)  # --sequence-by's rows, and sequences.
+    context: list[str] = field(default_factory=list)  # The columns that it put there.
     noun: str = "image"  # What a record's file is called.
 
     def result(self) -> ConvertResult:
@@ -102,6 +107,8 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
         reencoded=tally.noted("re-encoded"),
         filtered={name: filtered[name] for name in options_in("reshaping") if name in filtered},
         fixed=tally.noted(CHANGED),
+        grouped=tally.noted(GROUPED),
+        context=list(tally.noted(CONTEXT)),
         added=sum(tally.noted(ADDED).values()),
         dropped_boxes=dict(sorted(tally.dropped.items())),
         first_dropped=list(map(str, tally.first_dropped)),
@@ -128,6 +135,11 @@ def steps_taken(tally: Tally, options: ConvertOptions) -> tuple[dict[str, Any], 
         if name in given:
             step = {"step": name, "argument": given[name], "filtered": tally.notes[FILTERED, name]}
             steps.append(step | {key: each[name] for key, each in counts.items() if name in each})
+    if options.sequence_by:  # With its layout, which a rerun keeps.
+        step = {"step": "sequence_by", "argument": options.sequence_by, "filtered": 0}
+        layout = {topic: list(tally.noted(topic)) for topic in (CONTEXT, FEATURE_LISTS)}
+        steps.insert(0, step | tally.noted(GROUPED) | layout)
+        steps.sort(key=lambda step: step["step"] not in _ON_ROWS)
     return tuple(steps)
 
 
@@ -137,6 +149,8 @@ def warning_of_rejects(outcome: Outcome, where: str) -> Outcome:
         return outcome
     total = sum(rejected.values())
     read = counted(total + sum(outcome.splits.values()), "record")
+    if outcome.grouped:
+        read = counted(total + outcome.grouped["rows"], "row")
     first = outcome.first_rejections[max(rejected, key=rejected.__getitem__)]
     warning = f"Rejected {total:,} of {read}, {where}. For example, {first}"
     return replace(outcome, warnings=[*outcome.warnings, warning])

@@ -11,6 +11,7 @@ from shardmill.output.leakage import shared_groups
 from shardmill.output.tally import Tally
 from shardmill.records.batch import ADDED, BY_RECORD, FILTERED, ON_PURPOSE
 from shardmill.records.plan import Plan
+from shardmill.records.sequence_keys import rows_joined
 from shardmill.shards import names
 from shardmill.shards.manifest import Manifest
 from shardmill.steps.class_choice import Choice
@@ -29,12 +30,13 @@ def failed_check(destination: Destination, tally: Tally, plan: Plan | None) -> s
 
 def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iterator[str]:
     rejected = tally.rejected.total()
-    seen = tally.records + rejected
+    joined = rows_joined(tally.notes)
+    seen = tally.records + joined + rejected
     filtered, added = (sum(tally.noted(topic).values()) for topic in (FILTERED, ADDED))
     if plan and plan.items + added != seen + filtered:
         yield (
             f"The counts don't reconcile: {counted(plan.items, plan.noun)} listed, but "
-            f"{tally.records - added:,} converted, {rejected:,} rejected and "
+            f"{tally.records + joined - added:,} converted, {rejected:,} rejected and "
             f"{filtered:,} filtered. Did the source change during the run?"
         )
     allowed = _rejects_allowed(destination.options.max_rejects, tally)
@@ -68,7 +70,8 @@ def _failures(destination: Destination, tally: Tally, plan: Plan | None) -> Iter
 
 def _rejects_allowed(most: Allowance, tally: Tally) -> int:
     """What was rejected before sampling is a share of all that was read, not of the sample."""
-    seen, early = tally.records + tally.rejected.total(), tally.notes[REJECTED_UNSAMPLED]
+    seen = tally.records + rows_joined(tally.notes) + tally.rejected.total()
+    early = tally.notes[REJECTED_UNSAMPLED]
     of_all = most.of(seen + sum(tally.noted(FILTERED).values()))
     return min(of_all, early + most.of(seen))
 

@@ -106,7 +106,7 @@ class Tally:
         self.dropped.update(box.reason for box in batch.dropped_boxes())
         self._keep_first_dropped(batch.faulty_boxes())
         for rejection in batch.rejections:
-            self.rejected[rejection.reason] += 1
+            self.rejected[rejection.reason] += rejection.rows
             self._keep_if_first(rejection)
         hashes = hashes_of(batch)
         for name, rows in rows_by_value(batch.origin["split"]):

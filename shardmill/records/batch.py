@@ -60,6 +60,7 @@ class Rejection:
     record: int | None = None  # In a shard, with the byte at which it starts.
     offset: int | None = None
     cache_entry: bytes = field(default=b"", repr=False, compare=False)  # Spares a rerun the work.
+    rows: int = 1  # More for a group of --sequence-by, which counts as all its rows.
 
     def __post_init__(self) -> None:
         # A message may quote a cell, and a cell may be a signed URL.

@@ -80,7 +80,7 @@ class Sampler:
                 is_kept = is_under_cap if key.startswith(_CLASS) else is_sampled
                 is_kept[rows] = hashes[rows] <= np.uint64(limits[key])
         notes = _classes_of(batch, ~is_sampled)
-        notes[REJECTED_UNSAMPLED] = len(batch.rejections)
+        notes[REJECTED_UNSAMPLED] = sum(rejection.rows for rejection in batch.rejections)
         batch = replace(batch, notes=batch.notes + notes).keep(is_sampled, "sample")
         return batch.keep(is_under_cap[is_sampled], "max_per_class")
 

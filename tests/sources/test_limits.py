@@ -80,6 +80,8 @@ def test_the_page_states_every_limit():
         "SPARSE_COLUMNS": ("a sparse table", f"{limits.SPARSE_COLUMNS:,} columns"),
         "SPARSE_CELLS": ("a sparse table", f"1 cell in {limits.SPARSE_CELLS:,} has"),
         "ROW_BYTES": ("a CSV or JSON row", f"{limits.ROW_BYTES // MB} MB"),
+        "SEQUENCE_ROWS": ("a sequence from `--sequence-by`", f"{limits.SEQUENCE_ROWS:,} rows"),
+        "SEQUENCE_BYTES": ("a sequence from `--sequence-by`", f"{limits.SEQUENCE_BYTES // MB} MB"),
         "XLSX_ROW_BYTES": ("an xlsx row", f"{limits.XLSX_ROW_BYTES // MB} MB"),
         "EMPTY_ROWS": ("an array with no values", f"{limits.EMPTY_ROWS:,} rows"),
         "ARCHIVE_MEMBERS": ("an archive", f"{limits.ARCHIVE_MEMBERS:,} members"),

@@ -25,7 +25,7 @@ from shardmill.sources import units
 from shardmill.sources.base import Source, Survey, Unit
 from shardmill.sources.groups import group_of
 from shardmill.sources.labels import Numbering
-from shardmill.sources.tables import formats, split_column
+from shardmill.sources.tables import formats, sequence_columns, split_column
 from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
 from shardmill.sources.tables.image_column import Home, ImageFinder
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
@@ -273,6 +273,7 @@ class Table(Source):
         types = profile.with_derived(derived).choose_types(
             options, OBJECTS if self.objects else None
         )
+        sequence_columns.check_columns(types)
         as_written = profile.types(options) if derived.names and options.splits else types
         values = kept = found.get("kept labels", found.get("labels", LabelValues()))
         if chosen_by(options) and options.label_column not in derived.names:
@@ -349,7 +350,11 @@ class Table(Source):
         if boxes:
             batch, misfits = boxes.attach(batch, rows, fields, types.schema, as_text(name))
             problems = misfits | problems
-        if self.options.splits:
+        if self.options.sequence_by:
+            if len(rows):
+                batch, unplaced = sequence_columns.with_keys(batch, rows, fields, types)
+                problems = unplaced | problems
+        elif self.options.splits:
             # Neither filling gaps nor deriving a column may move a row.
             if self.options.list_gaps == "fill":
                 fields, _ = as_written.unfilled().convert(written)

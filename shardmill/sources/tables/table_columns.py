@@ -25,7 +25,15 @@ from shardmill.sources.tables.usual_types import note_dates, usual_type
 
 Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
-_NAMING_A_COLUMN = ("label_column", "split_column", "audio_column", "image_column", "group_by")
+_NAMING_A_COLUMN = (
+    "sequence_by",
+    "order_by",
+    "label_column",
+    "split_column",
+    "audio_column",
+    "image_column",
+    "group_by",
+)
 
 
 @dataclass
