@@ -1,6 +1,7 @@
 """The cases for converting tables and arrays."""
 
 import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,17 @@ def rows_memory(settings: Settings) -> Result:
     return memory("for", race(settings, contenders))
 
 
+def sequences_memory(settings: Settings) -> Result:
+    """Two workers' memory for --sequence-by, at one million and at ten million rows."""
+    few, contenders = settings.scaled(1_000_000), []
+    flags = "--sequence-by", "driver", "--order-by", "trip_start_timestamp", "--workers", 2
+    for count in (few, 10 * few):
+        drivers = max(1, count // 100)
+        command = convert(taxi(settings, count, drivers), *flags)
+        contenders.append(Contender(f"{count:,} rows", command, drivers))
+    return memory("to group", race(settings, contenders))
+
+
 def where(settings: Settings) -> Result:
     """A million taxi rows with a --where that keeps them all, so that it saves no work."""
     count = settings.scaled(1_000_000)
@@ -57,12 +69,15 @@ def where(settings: Settings) -> Result:
     return Result(f"`--where` on {count:,} taxi rows", usages, f"{added:+.0%} in time")
 
 
-CASES = [arrays, rows_memory, where]
+CASES = [arrays, rows_memory, sequences_memory, where]
 
 
-def taxi(settings: Settings, count: int) -> Path:
-    """The City of Chicago's taxi trips, as TFX ships them, repeated to the wanted length."""
-    path = settings.cache / f"taxi-{count}.csv"
+def taxi(settings: Settings, count: int, drivers: int = 0) -> Path:
+    """The City of Chicago's taxi trips, as TFX ships them, repeated to the wanted length.
+
+    `drivers` take the trips in turn, so that each one's rows are spread over the whole file.
+    """
+    path = settings.cache / (f"taxi-{count}-{drivers}.csv" if drivers else f"taxi-{count}.csv")
     if not path.exists():
         if not settings.taxi.is_file():
             raise SystemExit(f"{settings.taxi} is missing. Name TFX's taxi CSV with --taxi.")
@@ -70,8 +85,11 @@ def taxi(settings: Settings, count: int) -> Path:
         settings.cache.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(".tmp")
         with unfinished.open("w") as file:
-            lines = itertools.chain([header], itertools.islice(itertools.cycle(rows), count))
-            file.writelines(f"{line}\n" for line in lines)
+            trips: Iterable[str] = itertools.islice(itertools.cycle(rows), count)
+            if drivers:
+                header = f"driver,{header}"
+                trips = (f"{number % drivers},{trip}" for number, trip in enumerate(trips))
+            file.writelines(f"{line}\n" for line in itertools.chain([header], trips))
         unfinished.rename(path)
     return path
 

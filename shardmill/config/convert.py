@@ -257,9 +257,9 @@ class ConvertOptions(RunOptions):
             (self.audio_root and not self.audio_column, "--audio-root needs --audio-column."),
             (self.order_by and not self.sequence_by, "--order-by needs --sequence-by."),
             (
-                self.sequence_by and self.image_column,
-                "--sequence-by can't be used with --image-column. Leave that out to store the "
-                "column as it is.",
+                self.sequence_by and (self.image_column or self.audio_column),
+                "--sequence-by can't be used with --image-column or --audio-column. Leave that out "
+                "to store the column as it is.",
             ),
             (
                 self.sequence_by and self.container in ("webdataset", "parquet"),

@@ -84,7 +84,8 @@ def _earlier_layouts(destination: Destination) -> Iterator[tuple[str, str, set[s
 def _check_needs_no_class(plan: Plan, destination: Destination) -> None:
     options, fixes = destination.options, fixes_in(plan)
     relabels = fixes and any(fix.label for fix in fixes.by_id.values())
-    if needing := options.by_class or chosen_by(options) or (relabels and "A label in --fixes"):
+    flags = [options.by_class, *chosen_by(options), "A label in --fixes" if relabels else None]
+    for needing in filter(None, flags):
         raise UsageError(
             f"{needing} needs one class for each sequence, and {options.label_column!r} has one "
             "for each step. Leave it out. --where and --derive can choose and rename rows' classes."
