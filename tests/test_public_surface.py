@@ -105,16 +105,18 @@ PROMISED = {
     "report errors": """
         damaged_record invalid_box invalid_keypoint invalid_label manifest_mismatch missing_shard
         not_an_example
-        schema_violation shape_mismatch truncated_shard type_mismatch undecodable_image""",
+        schema_violation shape_mismatch truncated_shard type_mismatch undecodable_audio
+        undecodable_image""",
     "report warnings": """
         class_imbalance drift duplicate label_conflict leakage missing_class near_duplicate
         non_finite unknown_feature""",
-    "report notices": "blank blurry dark odd_size outlier overexposed suspect_label",
+    "report notices": "blank blurry clipped dark odd_size outlier overexposed silent suspect_label",
     "report Spread": "max mean min",
     "report Histogram": "counts edges",
     "report ImageFigures": "channels count formats height mean per_image sizes std width",
+    "report AudioFigures": "channels count sample_rates seconds total_seconds",
     "report FeatureFigures": """
-        bytes distinct empty estimated histogram image infinite lengths magnitudes max mean
+        audio bytes distinct empty estimated histogram image infinite lengths magnitudes max mean
         median min missing nan present quantiles std step_lengths steps top type values zeros""",
     "report BoxClassFigures": "count height large medium records small width",
     "report BoxFigures": "classes count height large medium records small width",

@@ -23,7 +23,7 @@ class InspectOptions:
     sheet: str | None = option(
         None, values.text, "images", "draw a contact sheet, with labels", "FILE.png")
     extract: str | None = option(
-        None, values.text, "images", "write the images out, under their source paths", "DIR")
+        None, values.text, "images", "write images or clips out, under their source paths", "DIR")
     # fmt: on
 
     def __post_init__(self) -> None:

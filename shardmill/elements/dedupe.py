@@ -106,7 +106,7 @@ def fingerprint(parked: Parked, criteria: Criteria) -> Iterator[tuple[int, Any]]
             parked.path, f"{split}/{name_of(parked)}", split, 0, path_feature=criteria.roles.path
         )
         chunk = Chunk(shard, batch.examples.take(rows), rows, rows, (), batch.origin.take(rows))
-        if criteria.roles.image:
+        if criteria.roles.main:
             yield from in_helper(_fingerprints, chunk, criteria)
         else:
             yield from _fingerprints(chunk, criteria)

@@ -1,4 +1,4 @@
-"""Writing the images out. Their paths come from the records, so none is trusted."""
+"""Writing the images and sounds out. Their paths come from the records, so none is trusted."""
 
 import io
 import itertools
@@ -17,10 +17,12 @@ from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS, SNIFF_BYTES, sniff
 from shardmill.inspection.picking import Picked
 from shardmill.inspection.values import class_of
+from shardmill.media import CODECS, codec_named
 from shardmill.messages import counted
 from shardmill.records.schema import Schema
 from shardmill.shards.dicts import Stored, restore, stored_records
 from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.sounds import is_wav
 
 _EXTENSIONS = {
     "jpeg": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -28,6 +30,7 @@ _EXTENSIONS = {
     "heic": (".heic", ".heif"),
     "ppm": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
+_CLIP_EXTENSIONS = {each for name in CODECS for each in codec_named(name).extensions}
 _LONGEST_NAME = 200  # In bytes, which leaves room for a number and an extension.
 _LONGEST_PATH = 800
 
@@ -46,7 +49,7 @@ def extract_images(
         for row, stored in enumerate(stored_records(chunk.parsed)):
             *folders, name = _path_of(chunk, row, schema, part.indices[row])
             stem, extension = posixpath.splitext(name)
-            if extension.lower() not in {*IMAGE_EXTENSIONS, ".npy"}:
+            if extension.lower() not in {*IMAGE_EXTENSIONS, *_CLIP_EXTENSIONS, ".npy"}:
                 stem, extension = name, ""
             for suffix, data, extensions in _files(chunk, row, stored, schema):
                 unshaped += extensions == (".bin",)
@@ -88,16 +91,18 @@ def _files(
 ) -> Iterator[tuple[str, bytes, tuple[str, ...]]]:
     """For each of a record's images: what tells it from the others, its bytes, its extensions."""
     roles = chunk.roles
-    for name in dict.fromkeys(filter(None, (*roles.images, roles.raw_image, *roles.masks))):
+    names = *roles.images, roles.raw_image, *roles.masks, *roles.sounds
+    for name in dict.fromkeys(filter(None, names)):
         kind, values = stored.get(name, ("bytes", []))
         for number, data in enumerate(values if kind == "bytes" else []):
-            suffix = "" if name == roles.image else "." + re.sub(r"[^A-Za-z0-9]+", "_", name)[-30:]
-            suffix += f".{number}" * (len(values) > 1)
+            suffix = "" if name == roles.main else "." + re.sub(r"[^A-Za-z0-9]+", "_", name)[-30:]
+            digits = len(str(len(values) - 1)) if roles.is_video else 1  # Frames sort in order.
+            suffix += f".{number:0{digits}}" * (len(values) > 1)
             if name == roles.raw_image:
                 pixels = _pixels(data, chunk, row, stored, schema)
                 yield (suffix, data, (".bin",)) if pixels is None else (suffix, *_saved(pixels))
             elif data:
-                format = sniff(data[:SNIFF_BYTES]) or "bin"
+                format = sniff(data[:SNIFF_BYTES]) or ("wav" if is_wav(data) else "bin")
                 yield suffix, data, _EXTENSIONS.get(format, (f".{format}",))
 
 

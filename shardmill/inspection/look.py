@@ -35,9 +35,11 @@ def inspect_dataset(location: Location, options: InspectOptions) -> Inspection:
     sizes, schema = _measure(dataset, splits, warnings)
     roles = roles_in(dataset)
     schema = replace(schema, labels=schema.labels or stated_labels(dataset.described, roles.label))
-    if (options.sheet or options.extract) and not roles.image:
+    if (options.sheet or options.extract) and not roles.main:
         flag = "--sheet" if options.sheet else "--extract"
-        raise UsageError(f"{flag} needs images, and no feature of {dataset.location} holds any.")
+        raise UsageError(
+            f"{flag} needs images or clips, and no feature of {dataset.location} holds any."
+        )
 
     def picked(default: int | None) -> Iterator[Picked]:
         count = default if options.index is None else 1
@@ -67,8 +69,8 @@ def inspect_dataset(location: Location, options: InspectOptions) -> Inspection:
     if len(warnings) > _MOST_WARNINGS:
         more = len(warnings) - _MOST_WARNINGS
         warnings[_MOST_WARNINGS:] = [f"{more:,} more. `shardmill validate` lists all the damage."]
-    name = as_text(dataset.location)
-    return Inspection(name, sizes, schema, records, warnings, sheet, folder, extracted)
+    name, noun = as_text(dataset.location), "file" if roles.sounds else "image"
+    return Inspection(name, sizes, schema, records, warnings, sheet, folder, extracted, noun)
 
 
 def _measure(

@@ -49,6 +49,7 @@ class Inspection:
     sheet: str | None = None
     extract: str | None = None
     extracted: int = 0
+    noun: str = "image"  # For what was extracted.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -78,7 +79,7 @@ class Inspection:
             blocks.append(_block(title, {name: value.text for name, value in values.items()}))
         notes = [f"Warning: {warning}" for warning in self.warnings]
         notes += [f"Drew {self.sheet}"] if self.sheet else []
-        notes += [f"Wrote {counted(self.extracted, 'image')} to {self.extract}"] * bool(
+        notes += [f"Wrote {counted(self.extracted, self.noun)} to {self.extract}"] * bool(
             self.extract
         )
         return "\n\n".join(filter(None, [*blocks, as_lines(notes)]))

@@ -17,6 +17,7 @@ from shardmill.messages import as_text, byte_size, counted
 from shardmill.records.schema import STEPS, Feature, Schema, WireType
 from shardmill.shards.dicts import Stored, restore
 from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.sounds import BadWav, is_wav, open_wav
 
 _MOST_ITEMS = 8
 _MOST_CHARACTERS = 70
@@ -43,7 +44,9 @@ def _show_steps(
     flat: Value, lengths: list[int], stored: tuple[WireType, list[Any]] | None
 ) -> Value:
     title, text = counted(len(lengths), "step"), flat.text
-    if stored and set(lengths) - {1}:
+    if stored and stored[0] == "bytes" and set(lengths) == {1} and _is_image(stored[1][0]):
+        title, text = counted(len(lengths), "frame"), f"the first is {show(stored[1][0]).text}"
+    elif stored and set(lengths) - {1}:
         least, most, values = min(lengths), max(lengths), iter(stored[1])
         title += f" of {f'{least:,} to ' * (least < most)}{counted(most, 'value')}"
         steps = ([*itertools.islice(values, length)] for length in lengths[:_MOST_ITEMS])
@@ -51,6 +54,10 @@ def _show_steps(
         text = f"[{', '.join(texts)}{', …' * (len(lengths) > _MOST_ITEMS)}]"
     found = {"steps": len(lengths), "step_lengths": lengths, "values": flat.json}
     return Value(found, f"{title}: {text}")
+
+
+def _is_image(data: bytes) -> bool:
+    return sniff(data[:SNIFF_BYTES]) in READABLE_FORMATS
 
 
 def class_of(chunk: DecodedChunk, row: int, schema: Schema, unnamed: str) -> str:
@@ -100,6 +107,8 @@ def _show_bytes(data: bytes) -> Value:
     format = sniff(data[:SNIFF_BYTES])
     if format and format in READABLE_FORMATS:
         return _show_image(format, data)
+    if is_wav(data):
+        return _show_sound(data)
     with contextlib.suppress(UnicodeDecodeError):
         if "\0" not in (text := data.decode()):
             rest = f"… ({len(text):,} characters)" if len(text) > _MOST_CHARACTERS else ""
@@ -107,6 +116,19 @@ def _show_bytes(data: bytes) -> Value:
     head = data[:_MOST_BYTES].hex(" ") + " …" * (len(data) > _MOST_BYTES)
     found = {"bytes": len(data), "base64": base64.b64encode(data).decode()}
     return Value(found, f"{counted(len(data), 'byte')}: {head}")
+
+
+def _show_sound(data: bytes) -> Value:
+    found, size = {"format": "wav", "bytes": len(data)}, byte_size(len(data))
+    try:
+        wav = open_wav(data)
+    except BadWav as error:
+        return Value({**found, "problem": str(error)}, f"WAV, {size}: {error}")
+    frames, channels = wav.stored.shape
+    return Value(
+        {**found, "seconds": frames / wav.rate, "sample_rate": wav.rate, "channels": channels},
+        f"WAV, {frames / wav.rate:,.2f} s, {wav.rate:,} Hz, {counted(channels, 'channel')}, {size}",
+    )
 
 
 def _show_image(format: str, data: bytes) -> Value:

@@ -18,6 +18,7 @@ from shardmill.validation.annotations import Boxes, Keypoints, Mask, find_boxes,
 from shardmill.validation.findings import MOST_EXAMPLES, Detail, Evidence, Example, Rows
 from shardmill.validation.pictures import Picture
 from shardmill.validation.roles import Roles
+from shardmill.validation.sounds import Sound
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class DecodedChunk(Chunk):
     roles: Roles
     pictures: Mapping[str, list[Picture]] = field(default_factory=dict)  # By feature, in row order.
     masks: Mapping[str, list[Mask]] = field(default_factory=dict)  # Likewise.
+    sounds: Mapping[str, list[Sound]] = field(default_factory=dict)  # Likewise.
 
     @classmethod
     def of(cls, chunk: Chunk, roles: Roles, parsed: Parsed | None = None, **images: Any) -> Self:
@@ -97,7 +99,7 @@ class DecodedChunk(Chunk):
 
     def evidence(self, rows: Rows, detail: Detail = None, most: int = MOST_EXAMPLES) -> Evidence:
         examples = [
-            self.example(row, detail(row) if callable(detail) else detail, self.roles.image)
+            self.example(row, detail(row) if callable(detail) else detail, self.roles.main)
             for row in map(int, rows[:most])
         ]
         return Evidence(len(rows), examples, [(rows, detail)] if len(rows) else [])

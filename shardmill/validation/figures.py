@@ -32,6 +32,14 @@ class ImageFigures(TypedDict):
     per_image: NotRequired[dict[str, list[float]]]
 
 
+class AudioFigures(TypedDict):
+    count: Count  # That decode.
+    total_seconds: float
+    seconds: Spread
+    sample_rates: dict[str, Count]
+    channels: dict[str, Count]
+
+
 class FeatureFigures(TypedDict):
     type: WireType  # The most common, where it changes between records.
     present: Count  # Records with at least one value.
@@ -58,6 +66,7 @@ class FeatureFigures(TypedDict):
     top: NotRequired[list[tuple[int | float | str, Count]]]
     bytes: NotRequired[Spread]  # Each value's size.
     image: NotRequired[ImageFigures]
+    audio: NotRequired[AudioFigures]
     estimated: NotRequired[list[str]]  # The keys that come from a sketch, and aren't exact.
 
 

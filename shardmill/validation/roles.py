@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
-from shardmill.records.schema import Schema, WireType
+from shardmill.records.schema import STEPS, Schema, WireType
 from shardmill.shards.described import stated_features
 from shardmill.shards.infer import USUAL_IMAGES, USUAL_NAMES
 from shardmill.shards.manifest import Manifest
@@ -15,6 +15,7 @@ from shardmill.shards.model import Dataset, Parsed
 from shardmill.shards.parse import parse_examples
 from shardmill.shards.read import first_records
 from shardmill.validation.figures import Splits
+from shardmill.validation.sounds import is_wav
 
 SAMPLED_RECORDS = 50  # The first of a shard, from which its roles are told.
 _SHARDS_TO_SAMPLE = 3  # Of each split.
@@ -41,6 +42,8 @@ _EXTRAS: dict[str, WireType] = {
     "group_of": "int64",
     "weight": "float",
 }
+_USUAL_SOUNDS = ("audio", "audio/encoded", "wav")
+_DMVR = {"label": "clip/label/index", "class_name": "clip/label/text"}
 _LAST_WORDS = {"id", "ids", "uid", "uuid", "guid", "key", "path", "filename", "url", "sha256"}
 
 
@@ -123,6 +126,18 @@ class Roles:
     channels: str | None = None
     boxes: BoxRoles | None = None
     mask: str | None = None  # A class id for each pixel.
+    sounds: tuple[str, ...] = ()  # Features of WAV files, the main one first.
+    is_video: bool = False  # The main image is a feature list, with a frame for each step.
+
+    @property
+    def main(self) -> str | None:
+        """The feature by which a record is shown, and known again."""
+        return self.image or next(iter(self.sounds), None)
+
+    @property
+    def noun(self) -> str:
+        """What `main` holds."""
+        return "video" if self.is_video else "sound" if self.sounds and not self.image else "image"
 
     @property
     def image(self) -> str | None:
@@ -157,21 +172,44 @@ def _sample(dataset: Dataset) -> Iterator[Parsed]:
 
 def plain_bytes(manifest: Manifest) -> list[str]:
     """A pipeline's own bytes are stored unseen, so the manifest can't say if they are images."""
-    features = manifest.schema.features
-    return [name for name, f in features.items() if f.type == "bytes" and f.encoding is None]
+    features = manifest.schema.features.items()
+    return [name for name, f in features if f.type == "bytes" and f.encoding in (None, STEPS)]
 
 
 def find_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles:
     """From the manifest, and what it leaves open from the first records of some shards."""
+    roles = _image_roles(sample, manifest)
+    if manifest:
+        features = manifest.schema.features
+        typed = {(name, f.type) for name, f in features.items()}
+        lists = {name for name, f in features.items() if f.step}
+        unseen = plain_bytes(manifest)
+        sounds = [name for name, f in features.items() if f.encoding == "audio"]
+    else:
+        typed = _typed(sample)
+        lists = {name for parsed in sample for name in parsed.steps}
+        unseen, sounds = sorted(name for name, kind in typed if kind == "bytes"), []
+    found = (name for name in unseen if _mostly(is_wav, name, sample, _USUAL_SOUNDS))
+    sounds += sorted(found, key=lambda name: name.lower() not in _USUAL_SOUNDS)
+    label, class_name = (
+        getattr(roles, role) or (name if (name, USUAL_NAMES[role][0]) in typed else None)
+        for role, name in _DMVR.items()
+    )
+    is_video = bool(roles.images) and roles.image in lists
+    return replace(
+        roles, label=label, class_name=class_name, sounds=tuple(sounds), is_video=is_video
+    )
+
+
+def _typed(sample: Collection[Parsed]) -> set[tuple[str, WireType]]:
+    return {(name, kind) for p in sample for name, kinds in p.features.items() for kind in kinds}
+
+
+def _image_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles:
     if manifest:
         unseen = [name for name in plain_bytes(manifest) if _are_images(name, sample)]
         return _from_manifest(manifest, sorted(unseen, key=lambda n: n.lower() not in USUAL_IMAGES))
-    typed = {
-        (name, kind)
-        for parsed in sample
-        for name, kinds in parsed.features.items()
-        for kind in kinds
-    }
+    typed = _typed(sample)
     by_spelling = {(name.lower(), kind): name for name, kind in sorted(typed)}
 
     def first_of(kind: WireType, names: Collection[str]) -> str | None:
@@ -212,12 +250,18 @@ def _from_manifest(manifest: Manifest, unseen_images: list[str]) -> Roles:
 
 
 def _are_images(name: str, sample: Collection[Parsed]) -> bool:
-    """Most values, not all, so that a broken image is found and doesn't hide the feature."""
+    return _mostly(lambda head: sniff(head) in READABLE_FORMATS, name, sample, USUAL_IMAGES)
+
+
+def _mostly(
+    fits: Callable[[bytes], bool], name: str, sample: Collection[Parsed], usual: Collection[str]
+) -> bool:
+    """Most values, not all, so that a broken one is found and doesn't hide the feature."""
     columns = (parsed.features.get(name, {}).get("bytes") for parsed in sample)
     values = [value for column in columns if column is not None for value in column.flatten()[:100]]
     heads = [value.as_buffer()[:SNIFF_BYTES].to_pybytes() for value in values]
-    count = sum(sniff(head) in READABLE_FORMATS for head in heads)
-    return count > 0 and (2 * count >= len(heads) or name.lower() in USUAL_IMAGES)
+    count = sum(map(fits, heads))
+    return count > 0 and (2 * count >= len(heads) or name.lower() in usual)
 
 
 def is_identifier(name: str, splits: Splits, roles: Roles) -> bool:

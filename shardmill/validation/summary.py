@@ -22,6 +22,7 @@ from shardmill.validation.checks import (
     lacking_members,
     layout_labels,
     schema_violation,
+    sound_quality,
     values,
 )
 from shardmill.validation.checks.base import Check
@@ -34,6 +35,7 @@ from shardmill.validation.marks import with_flags, write_marks
 from shardmill.validation.pictures import decode_picture, decode_pictures
 from shardmill.validation.report.gallery import Gallery
 from shardmill.validation.shapes import each_value
+from shardmill.validation.sounds import measure_sound
 from shardmill.validation.statistics import Statistics
 from shardmill.workers import helpers, suspects
 
@@ -46,6 +48,7 @@ CHECKS: tuple[type[Check], ...] = (
     values.TypeMismatch,
     values.NonFinite,
     decoding.UndecodableImage,
+    decoding.UndecodableAudio,
     decoding.MisreadMask,
     decoding.ShapeMismatch,
     labels.InvalidLabel,
@@ -56,6 +59,7 @@ CHECKS: tuple[type[Check], ...] = (
     schema_violation.SchemaViolation,
     drift.Drift,
     image_quality.ImageQuality,
+    sound_quality.SoundQuality,
 )
 
 
@@ -85,7 +89,13 @@ def decode_chunk(
     parsed = parse_examples(chunk.records)
     pictures = decode_pictures(parsed, criteria, refused)
     masks = decode_masks(parsed, criteria.roles, refused)
-    return DecodedChunk.of(chunk, criteria.roles, parsed, pictures=pictures, masks=masks)
+    sounds = {
+        name: [measure_sound(row, data) for row, data in each_value(parsed, name) if data]
+        for name in criteria.roles.sounds
+    }
+    return DecodedChunk.of(
+        chunk, criteria.roles, parsed, pictures=pictures, masks=masks, sounds=sounds
+    )
 
 
 def summarize_chunk(

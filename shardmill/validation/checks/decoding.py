@@ -1,4 +1,4 @@
-"""Images and masks that don't decode as they should, or haven't the shape stated for them."""
+"""Images, masks and sounds that don't decode as they should, or haven't their stated shape."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,7 @@ class _Faults(Accumulator):
 def _shown_beside(name: str, chunk: DecodedChunk) -> str | None:
     if name in chunk.masks:  # A mask is drawn over its image.
         return chunk.roles.image
-    return name if name in chunk.pictures else None
+    return name if name in chunk.pictures or name in chunk.sounds else None
 
 
 @dataclass
@@ -80,6 +80,32 @@ class UndecodableImage(Check):
                 f"{faults.names()} that is damaged, or that TensorFlow can't decode. Training "
                 "would stop there, or see wrong pixels: replace or remove the source files, and "
                 "write the shards again.",
+            )
+
+
+@dataclass
+class UndecodableAudio(Check):
+    lost: _Faults = field(default_factory=_Faults)
+    faults: _Faults = field(default_factory=_Faults)  # Those that another encoding may mend.
+
+    def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
+        broken = {
+            (name, sound.row, f": {sound.problem}"): sound.is_damaged
+            for name, sounds in chunk.sounds.items()
+            for sound in sounds
+            if sound.problem
+        }
+        lost = self.lost.add(chunk, filter(broken.get, broken))
+        self.faults.add(chunk, (fault for fault in broken if fault[1] not in lost))
+
+    def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
+        faults = _Faults(self.lost.evidence.proposing("drop"), set(self.lost.features))
+        if count := faults.merge(self.faults).evidence.count:
+            yield faults.evidence.finding(
+                "undecodable_audio",
+                f"{counted(count, 'record has', 'records have')} a clip in {faults.names()} that "
+                "can't be decoded as a WAV file. Training would stop there: replace or remove the "
+                "source files, and write the shards again.",
             )
 
 

@@ -116,7 +116,7 @@ def _rows_of(chunk: DecodedChunk) -> pa.RecordBatch | None:
     every = chunk.pictures.get(chunk.roles.image or "", [])
     per_row = Counter(picture.row for picture in every)
     pictures = [picture for picture in every if picture.measures and per_row[picture.row] == 1]
-    if not pictures:
+    if not pictures or chunk.roles.is_video:
         return None
     at = np.array([picture.row for picture in pictures])
     origins = chunk.origins_of(at)

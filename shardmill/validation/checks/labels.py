@@ -108,7 +108,7 @@ class InvalidLabel(Check):
         far = _far_ids(counts, criteria)
         near = {pair: count for pair, count in counts.items() if pair not in far}
         for pair, detail in (_misnamed(counts) | far | _stray_negatives(near, criteria)).items():
-            wrong.merge(pairs[pair].with_detail(detail, criteria.roles.image))
+            wrong.merge(pairs[pair].with_detail(detail, criteria.roles.main))
         if wrong.count:
             yield wrong.finding(
                 "invalid_label",
@@ -166,7 +166,7 @@ def _misnamed(counts: Mapping[_Pair, int]) -> dict[_Pair, str]:
 def _may_be_classes(distinct: int, criteria: Criteria) -> bool:
     has_few = distinct <= _MOST_BARE_CLASSES
     is_target = (criteria.roles.label or "").lower() == "target"
-    return bool(criteria.roles.image or criteria.roles.class_name or has_few) and not is_target
+    return bool(criteria.roles.main or criteria.roles.class_name or has_few) and not is_target
 
 
 def _far_ids(counts: Mapping[_Pair, int], criteria: Criteria) -> dict[_Pair, str]:

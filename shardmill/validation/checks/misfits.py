@@ -20,6 +20,7 @@ Misfit = tuple[str, int, str]  # The feature, the row, and a clause that follows
 def misfits(chunk: DecodedChunk, criteria: Criteria) -> Iterator[Misfit]:
     yield from _against_stated_sizes(chunk, criteria)
     yield from _masks(chunk)
+    yield from _frames(chunk)
     if criteria.manifest is None:
         yield from _against_shape_features(chunk)
         return
@@ -50,6 +51,15 @@ def _against_stated_sizes(chunk: DecodedChunk, criteria: Criteria) -> Iterator[M
     for picture in (picture for picture in pictures if picture.row not in explained):
         said = spelled(stated[picture.row])
         yield name, picture.row, f"is {spelled(picture.shape)}, and the record says {said}"
+
+
+def _frames(chunk: DecodedChunk) -> Iterator[Misfit]:
+    """Frames of two sizes can't be stacked."""
+    name, first = chunk.roles.image or "", dict[int, tuple[int, int]]()
+    for frame in chunk.pictures.get(name, ()) if chunk.roles.is_video else ():
+        size = frame.height, frame.width
+        if not frame.problem and (usual := first.setdefault(frame.row, size)) != size:
+            yield name, frame.row, f"has frames of {spelled(usual)} and of {spelled(size)}"
 
 
 def _masks(chunk: DecodedChunk) -> Iterator[Misfit]:

@@ -32,8 +32,10 @@ def placing_features(criteria: Criteria) -> list[str]:
 def record_digests(
     chunk: DecodedChunk, without: Collection[str]
 ) -> tuple[Hashes, NDArray[np.bool_]]:
-    """The main image's hash, or else the whole record's; and which records have an image."""
+    """The hash of the image, frames or sound, or else of the whole record; and which have one."""
     has_image = np.zeros(chunk.parsed.count, bool)
+    if chunk.sounds and not chunk.roles.image:
+        return _sound_digests(chunk, without)
     images = chunk.column(chunk.roles.image, "bytes")
     if images is None:
         return _whole_records(chunk, without), has_image
@@ -44,12 +46,27 @@ def record_digests(
     return digests, has_image
 
 
+def _sound_digests(
+    chunk: DecodedChunk, without: Collection[str]
+) -> tuple[Hashes, NDArray[np.bool_]]:
+    """Of all a record's sounds together, since one clean clip may go with many noisy ones."""
+    by_row: dict[int, list[tuple[str, int]]] = {}
+    for name, sounds in chunk.sounds.items():
+        for sound in sounds:
+            by_row.setdefault(sound.row, []).append((name, sound.digest))
+    has_sound = np.isin(np.arange(len(chunk)), list(by_row))
+    digests = np.zeros(len(chunk), np.uint64) if has_sound.all() else _whole_records(chunk, without)
+    for row, each in by_row.items():
+        digests[row] = xxhash.xxh3_64_intdigest(ascii(each).encode())
+    return digests, has_sound
+
+
 def origin_digests(chunk: DecodedChunk) -> tuple[Hashes, Hashes]:
     """Of the file that each record names, or 0; and of all that it holds beside its image."""
     paths = chunk.column(chunk.roles.path, "bytes")
-    if paths is None or not chunk.roles.image:
+    if paths is None or not chunk.roles.main:
         return (np.zeros(chunk.parsed.count, np.uint64),) * 2
-    return _lists(paths, b"path"), _whole_records(chunk, without=[chunk.roles.image])
+    return _lists(paths, b"path"), _whole_records(chunk, without=[chunk.roles.main])
 
 
 def label_digests(chunk: DecodedChunk) -> NDArray[np.int64]:

@@ -58,7 +58,7 @@ def write_fingerprints(
     # Images are divided only once their sets are known.
     count = 1 if criteria.roles.image else _partition_count(criteria, size)
     parts = _by_partition(_with_names(exact, chunk) if named else exact, count, 0)
-    if chunk.pictures:
+    if chunk.pictures and not criteria.roles.is_video:
         digests, distinct = np.unique(exact["key"], return_index=True)
         near = _near_rows(chunk, digests, chunk_rows[distinct].tolist())
         parts |= _by_partition(
@@ -70,7 +70,7 @@ def write_fingerprints(
 
 
 def _partition_count(criteria: Criteria, bytes_per_record: int) -> int:
-    usual = _USUAL_IMAGE_BYTES if criteria.roles.image else _USUAL_ROW_BYTES
+    usual = _USUAL_IMAGE_BYTES if criteria.roles.main else _USUAL_ROW_BYTES
     records = criteria.manifest.records if criteria.manifest else criteria.stored_bytes // usual
     # With room to spare, as a partition that is just over a piece is read twice.
     return min(MOST_PARTITIONS, 1 + int(1.2 * records * bytes_per_record / spill.PIECE_BYTES))

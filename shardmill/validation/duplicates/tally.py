@@ -27,7 +27,7 @@ _MESSAGES = {
     "keep one of each.",
     "leakage": "{records} the same {content}{or_near} as one in another split, so scores will "
     "look better than they are. Remove the copies, or keep each set of them in one split.",
-    "label_conflict": "{records} the same image as an earlier one, or nearly, under another "
+    "label_conflict": "{records} the same {content} as an earlier one{or_near} under another "
     "label. Decide which label is right, and remove the other record.",
 }
 
@@ -46,14 +46,15 @@ class Duplicates(Accumulator):
         """Reads the working files, so it comes before they are deleted."""
         near = NearSets.read(criteria.scratch, sorted(self.links))
         total = tally_sets(self.waiting, near, criteria).merge(self)
+        roles = criteria.roles
         aside = listed(map(repr, placing_features(criteria)))
         values = f"values, apart from {aside}," if aside else "values"
         for code, message in _MESSAGES.items():
             if evidence := total.evidence.get(code):
                 text = message.format(
                     records=counted(evidence.count, "record has", "records have"),
-                    content="image" if criteria.roles.image else values,
-                    or_near=", or nearly," if criteria.roles.image else "",
+                    content=roles.noun if roles.main else values,
+                    or_near=", or nearly," if roles.image and not roles.is_video else "",
                 )
                 flags = tuple(sorted(total.flags.get(code, ())))
                 yield Finding(code, evidence.count, text, tuple(evidence.examples), flags=flags)
@@ -81,7 +82,7 @@ def _evidence(members: Members, match: Match, is_counted: Mask) -> Evidence:
 
     def locate(row: int) -> Example:
         found = rows[row]
-        feature = members.criteria.roles.image if found["image"] else None
+        feature = members.criteria.roles.main if found["image"] else None
         place = names[found["shard"]], int(found["number"]), int(found["offset"])
         return Example(*place, feature=feature)
 

@@ -59,6 +59,7 @@ def _card(name: str, figures: BySplit) -> Card:
     found = [f for f in figures if f]
     images = [f.get("image") if f else None for f in figures]
     types = "image" if any(images) else " or ".join(sorted({f["type"] for f in found}))
+    types = "audio" if any("audio" in f for f in found) else types
     if not any(images) and (constant := _only_value(found)) is not None:
         lines = [line for line in figure_lines(figures) if line.title in _OF_PRESENCE]
         is_plain = [set(line.cells) for line in lines] == [{"100%"}]

@@ -79,7 +79,7 @@ class Gallery:
 
 
 def _choice(chunk: DecodedChunk, row: int) -> _Choice:
-    example = chunk.example(row, feature=chunk.roles.image)
+    example = chunk.example(row, feature=chunk.roles.main)
     size = chunk.records[row].as_buffer().size
     return _Choice(example.record or 0, example.shard, size, example)
 
@@ -87,10 +87,11 @@ def _choice(chunk: DecodedChunk, row: int) -> _Choice:
 def _grouped_rows(chunk: DecodedChunk, criteria: Criteria) -> Iterator[tuple[int, Group]]:
     """Each row that has a sound image, with its class."""
     roles, labels = chunk.roles, criteria.labels
-    images = chunk.column(roles.image, "bytes")
+    images = chunk.column(roles.main, "bytes")
     if images is None:
         return
-    broken = {p.row for p in chunk.pictures.get(roles.image or "", ()) if p.problem}
+    broken = {p.row for p in chunk.pictures.get(roles.main or "", ()) if p.problem}
+    broken |= {s.row for s in chunk.sounds.get(roles.main or "", ()) if s.problem}
     ids = _first_values(chunk.column(roles.label, "int64"))
     names = _first_values(chunk.column(roles.class_name, "bytes"))
     for row in np.flatnonzero(images.value_lengths().fill_null(0).to_numpy()).tolist():

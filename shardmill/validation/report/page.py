@@ -81,6 +81,7 @@ def _environment() -> jinja2.Environment:
     for phrase in (
         *(messages.byte_size, messages.counted, wording.channel_values, wording.number),
         *(wording.percent, wording.shortened, wording.spread, wording.tally, wording.headline),
+        wording.duration,
     ):
         environment.filters[phrase.__name__] = phrase
     return environment

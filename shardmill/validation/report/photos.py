@@ -13,7 +13,7 @@ from shardmill.validation.report.thumbnails import thumbnail
 from shardmill.validation.samples import Samples
 from shardmill.workers import helpers
 
-_SIDE, _ANNOTATED_SIDE = 128, 280
+_SIDE, _ANNOTATED_SIDE, _FRAME_SIDE = 128, 280, 180
 
 
 class Photo(NamedTuple):
@@ -51,7 +51,9 @@ def photo_of(
 def _photo(
     chunk: DecodedChunk, row: int, feature: str | None, manifest: Manifest | None, side: int
 ) -> Photo | None:
-    is_annotated = feature == chunk.roles.image and chunk.is_annotated(row)
+    is_strip = feature == chunk.roles.image and chunk.roles.is_video
+    is_annotated = feature == chunk.roles.image and not is_strip and chunk.is_annotated(row)
+    side = min(side, _FRAME_SIDE) if is_strip else side
     side = max(side, _ANNOTATED_SIDE) if is_annotated else side
     image = thumbnail(chunk, row, feature, side, manifest)
     if not image:

@@ -52,7 +52,7 @@ def review_of(report: Report, dataset: Dataset, criteria: Criteria) -> dict[str,
             {"index": index, "code": finding.code, "rows": rows, "total": total, "lacks": lacks}
         )
         feature = next((example.feature for example in finding.examples), None)
-        wanted.append([_places(flag, feature or criteria.roles.image) for flag in flags])
+        wanted.append([_places(flag, feature or criteria.roles.main) for flag in flags])
     # What was chosen for another report must not come back in this one.
     key = hashlib.sha256(json.dumps([report.location, findings, [*records]]).encode()).hexdigest()
 

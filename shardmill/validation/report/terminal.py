@@ -18,6 +18,7 @@ _MOST_EXAMPLES = 3
 _MOST_FINDINGS_PER_CODE = 5
 _MOST_SPLITS = 8
 _MOST_IMAGE_FEATURES = 3
+_MOST_SIZES = 5
 _MOST_CLASSES = 8
 _LONGEST_TEXT = 300
 
@@ -47,6 +48,9 @@ def _lines(report: Report, report_folder: str | None) -> Iterator[str]:
     if found := list(_annotations(report)):
         yield ""
         yield from found
+    if clips := list(_clips(report)):
+        yield ""
+        yield from clips
     if channels := list(_channels(report)):
         yield ""
         yield from channels
@@ -129,6 +133,30 @@ def _annotations(report: Report) -> Iterator[str]:
         every = sum(pixels.values())
         shares = (f"{label} ({wording.percent(n / every)})" for label, n in pixels.items())
         yield f"Mask ids, with their share of the pixels: {listed(shares, 3 * _MOST_CLASSES)}."
+
+
+def _clips(report: Report) -> Iterator[str]:
+    lines: dict[str, list[str]] = {}
+    for split, figures in list(report.splits.items())[:_MOST_SPLITS]:
+        for name, feature in figures["features"].items():
+            if audio := feature.get("audio"):
+                rates = listed((f"{int(rate):,}" for rate in audio["sample_rates"]), _MOST_SIZES)
+                channels = listed(audio["channels"], _MOST_SIZES)
+                lines.setdefault(f"Audio in {name!r}:", []).append(
+                    f"  {split}: {counted(audio['count'], 'clip')} of "
+                    f"{wording.spread(audio['seconds'])} s, "
+                    f"{wording.duration(audio['total_seconds'])} in all; {rates} Hz; "
+                    f"{channels} channel{'s' * (channels != '1')}"
+                )
+            elif "image" in feature and "steps" in feature:
+                image = feature["image"]
+                lines.setdefault(f"Video in {name!r}:", []).append(
+                    f"  {split}: {counted(feature['present'], 'clip')} of "
+                    f"{wording.spread(feature['steps'])} frames; "
+                    f"{wording.spread(image['width'])} wide, {wording.spread(image['height'])} high"
+                )
+    for title in list(lines)[:_MOST_IMAGE_FEATURES]:
+        yield from (title, *lines[title])
 
 
 def _channels(report: Report) -> Iterator[str]:

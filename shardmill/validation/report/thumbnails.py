@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
@@ -13,8 +14,10 @@ from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.numbers import read_tensor
 from shardmill.validation.decoded import DecodedChunk
+from shardmill.validation.report.spectrogram import spectrogram
 from shardmill.validation.shapes import size_of, stated_shapes
 
+STRIP_FRAMES = 4
 _BEHIND_TRANSPARENCY = (221, 221, 221)
 # Without a manifest, a raw image's type is the one of these that fits its length.
 _USUAL_TYPES = ("uint8", "uint16", "float32", "float64")
@@ -28,16 +31,43 @@ def thumbnail(
     side: int,
     manifest: Manifest | None = None,
 ) -> Image.Image | None:
-    """A feature's first image in RGB, shrunk to fit a square. None if there is nothing to see."""
+    """A feature's first image in RGB, shrunk to fit a square. None if there is nothing to see.
+
+    Of a sound it is the spectrogram, and of a video a strip of several such images.
+    """
+    if chunk.roles.is_video and feature == chunk.roles.image:
+        return _strip(chunk.column(feature, "bytes"), row, side)
     data = chunk.first_value(feature, "bytes", row)
     if not data:
         return None
+    if feature in chunk.roles.sounds:
+        return spectrogram(data, side)
     if feature == chunk.roles.raw_image:
         image = _from_raw(_raw_samples(data, chunk, row, manifest))
     else:
         image = _from_encoded(data, side)
-    if image is None:
+    return image and _flattened(image, side)
+
+
+def _strip(column: pa.Array | None, row: int, side: int) -> Image.Image | None:
+    """Frames at even steps from the first to the last. One that doesn't decode leaves a gap."""
+    frames = None if column is None else column[row].values
+    if not frames:
         return None
+    chosen = np.linspace(0, len(frames) - 1, min(len(frames), STRIP_FRAMES)).round().astype(int)
+    images = (_from_encoded(frames[at].as_py(), side) for at in chosen.tolist())
+    shown = {at: _flattened(image, side) for at, image in enumerate(images) if image}
+    if not shown:
+        return None
+    first = next(iter(shown.values()))
+    width, height = (length * side // max(first.size) for length in first.size)
+    strip = Image.new("RGB", (STRIP_FRAMES * (width + 2) - 2, height), _BEHIND_TRANSPARENCY)
+    for at, image in shown.items():
+        strip.paste(image.resize((width, height)), (at * (width + 2), 0))
+    return strip
+
+
+def _flattened(image: Image.Image, side: int) -> Image.Image:
     image.thumbnail((side, side), Image.Resampling.LANCZOS)
     # A new image also drops the source's profile and comments, which would be saved with it.
     flat = Image.new("RGB", image.size, _BEHIND_TRANSPARENCY)

@@ -48,6 +48,11 @@ def spread(values: Spread) -> str:
     return low if low == high else f"{low}–{high}"
 
 
+def duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 60 else (1, "s")
+    return f"{seconds / size:,.1f} {unit}"
+
+
 def percent(share: float) -> str:
     """Never rounds some to none, or most to all."""
     if 0 < share < 0.001:

@@ -81,7 +81,7 @@ def _is_known(class_id: int, criteria: Criteria) -> bool:
 
 def _look_like_classes(ids: Collection[int], criteria: Criteria) -> bool:
     """Class ids are few, and count up from 0 or 1. An age or a price doesn't."""
-    if criteria.roles.image:
+    if criteria.roles.main:
         return max(ids) < max(2 * len(ids), 1024)
     return len(ids) <= _MOST_UNNAMED and -1 <= min(ids) <= 1 and max(ids) < 2 * len(ids) + 8
 

@@ -11,6 +11,7 @@ from shardmill.validation.accumulator import Accumulator
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import FeatureFigures
+from shardmill.validation.statistics.audio_figures import Audio
 from shardmill.validation.statistics.extent import Extent
 from shardmill.validation.statistics.image_figures import Images
 from shardmill.validation.statistics.numbers import Numbers
@@ -34,6 +35,7 @@ class FeatureStatistics(Accumulator):
     steps: Extent = field(default_factory=Extent)
     step_lengths: Extent = field(default_factory=Extent)
     images: Images | None = None
+    audio: Audio | None = None
 
     @classmethod
     def of(cls, name: str, chunk: DecodedChunk, criteria: Criteria) -> "FeatureStatistics":
@@ -44,6 +46,8 @@ class FeatureStatistics(Accumulator):
             found.step_lengths = Extent.of(chunk.parsed.step_lengths[name].flatten().to_numpy())
         if name in chunk.pictures:
             found.images = Images.of(chunk.pictures[name])
+        if name in chunk.sounds:
+            found.audio = Audio.of(chunk.sounds[name])
         return found
 
     @property
@@ -78,6 +82,8 @@ class FeatureStatistics(Accumulator):
             found |= usual.numbers.figures(edges)
         elif usual.strings:
             found |= usual.strings.figures()
+        if self.audio and self.audio.frames:
+            found["audio"] = self.audio.figures()
         if self.images and self.images.heights.count:
             found["image"] = self.images.figures()
             if self.images.sizes.sketches:
@@ -95,7 +101,8 @@ def _measure(name: str, kind: WireType, chunk: DecodedChunk, criteria: Criteria)
         return found
     values = column.flatten()
     found.sizes = Extent.of(pc.binary_length(values).to_numpy())
-    if name in (*criteria.roles.images, *criteria.roles.masks, criteria.roles.raw_image):
+    roles = criteria.roles
+    if name in (*roles.images, *roles.masks, roles.raw_image, *roles.sounds):
         return found
     # That falls back on the records of another type, which are not the ones meant here.
     unpacked = chunk.number_lists(name, criteria.features)
