@@ -25,8 +25,8 @@ class BuildExamples(RejectingTransform):
 
     Args:
         schema: Types for some or all of the keys, such as `{"price": "float64"}`: int, float,
-            float64, text, bytes, list[…] of one of them, image or skip. Other keys take their
-            type from their Python values.
+            float64, text, bytes, list[…] or list[list[…]] of one of them, image or skip. Other
+            keys take their type from their Python values.
         classes: The class names in the order of their ids, or a file of them. Without it, a pass
             over the records finds the names that a step of yours may have made up.
     """

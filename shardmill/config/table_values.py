@@ -28,15 +28,17 @@ def column_types(value: Any) -> dict[str, Declared]:
 
 def column_type(value: Any) -> Declared:
     written = str(value).strip().lower()
-    inside = re.fullmatch(r"list\[\s*(\w+)\s*\]", written)
-    kind: Any = inside[1] if inside else written
+    kind: Any = written
+    depth = 0
+    while depth < 2 and (inside := re.fullmatch(r"list\[(.*)\]", kind)):
+        kind, depth = inside[1].strip(), depth + 1
     kinds = get_args(Kind)
-    if kind not in kinds or (inside and kind == "skip"):
+    if kind not in kinds or (depth and kind == "skip"):
         raise ValueError(
             f"{value!r} isn't a type.{did_you_mean(kind, kinds)} "
-            f"The types are {', '.join(kinds)}, and list[…] of one of them."
+            f"The types are {', '.join(kinds)}, and list[…] or list[list[…]] of one of them."
         )
-    return Declared(kind, is_list=bool(inside))
+    return Declared(kind, is_list=depth > 0, has_steps=depth > 1)
 
 
 def encoding(value: Any) -> str:

@@ -13,9 +13,11 @@ class Declared:
 
     kind: Kind
     is_list: bool = False
+    has_steps: bool = False  # Each cell is a list of such lists.
 
     def __str__(self) -> str:
-        return f"list[{self.kind}]" if self.is_list else self.kind
+        depth = self.is_list + self.has_steps
+        return f"{'list[' * depth}{self.kind}{']' * depth}"
 
 
 @dataclass(frozen=True)

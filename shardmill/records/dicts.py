@@ -7,16 +7,18 @@ runner, and must not change the result.
 import datetime as dt
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
+from functools import partial, reduce
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardmill.errors import DataError, UsageError
 from shardmill.records import tensors
@@ -41,21 +43,25 @@ _IMAGE = Feature("bytes", "image")
 _TYPES = {"int": INT, "float": FLOAT, "float64": FLOAT64, "text": TEXT, "bytes": BYTES}
 _ARROW = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary()}
 _KINDS = {int: INT, bool: INT, float: FLOAT, str: TEXT, bytes: BYTES}
+_LISTS = {list, tuple, np.ndarray}
 _EPOCH, _SECOND = dt.datetime(1970, 1, 1, tzinfo=dt.UTC), dt.timedelta(seconds=1)
 
 
 def parse_schema(schema: Mapping[str, str]) -> Declared:
     declared: dict[str, Feature | None] = {}
     for name, written in schema.items():
-        item = str(written).removeprefix("list[").removesuffix("]")
+        item = str(written).replace("list[", "").rstrip("]")
+        forms = [item, f"list[{item}]", f"list[list[{item}]]"]
         if written in ("skip", "image"):
             declared[name] = _IMAGE if written == "image" else None
-        elif item in _TYPES and written in (item, f"list[{item}]"):
-            declared[name] = replace(_TYPES[item], is_list=item != written)
+        elif item in _TYPES and written in forms:
+            depth = forms.index(written)
+            declared[name] = replace(_TYPES[item], is_list=depth > 0, has_steps=depth > 1)
         else:
             raise UsageError(
                 f"schema: {name!r} has the type {written!r}. "
-                f"The types are {', '.join(_TYPES)}, list[…] of one of them, image and skip."
+                f"The types are {', '.join(_TYPES)}, list[…] or list[list[…]] of one of them, "
+                "image and skip."
             )
     return declared
 
@@ -75,8 +81,13 @@ class Gatherer:
     def __init__(self, declared: Declared, remembered: Mapping[str, Feature] | None = None) -> None:
         self.count = 0
         self.size = 0
-        self._declared = declared
         self._remembered = remembered or {}
+        # A type that is declared for a feature list is that of its steps.
+        lists = Schema(self._remembered).feature_lists
+        self._declared = declared = {
+            name: replace(f, has_steps=True) if f and f != _IMAGE and name in lists else f
+            for name, f in declared.items()
+        }
         self._skipped = {name for name, feature in declared.items() if feature is None}
         self._features = {name: f for name, f in declared.items() if f and f != _IMAGE}
         self._columns: dict[str, dict[int, list[Any]]] = {name: {} for name in self._features}
@@ -97,8 +108,9 @@ class Gatherer:
         for name, (feature, values) in encoded.items():
             self._columns.setdefault(name, {})[self.count] = values
             self._features[name] = merge_features(name, self._features.get(name, feature), feature)
-            self.size += sum(map(len, values)) if feature.type == "bytes" else 0
-            self.size += 32 * len(values)
+            for step in values if feature.has_steps else [values]:
+                self.size += sum(map(len, step)) if feature.type == "bytes" else 0
+                self.size += 32 * max(len(step), 1)
         self.count += 1
         self.size += 32
 
@@ -106,12 +118,12 @@ class Gatherer:
         fields = {}
         for name, feature in self._features.items():
             rows = [self._columns[name].get(row) for row in range(self.count)]
-            fields[name] = pa.array(rows, pa.large_list(_ARROW[feature.type]))
+            fields[name] = pa.array(rows, _column_type(feature, _ARROW[feature.type]))
             if feature.type == "float":
-                numbers = fields[name].flatten().to_numpy()
+                numbers = pc.list_flatten(fields[name], recursive=True).to_numpy()
                 if name not in self._declared and loses_digits(numbers).any():
                     self._warn(float32_warning(name, f"schema={{{name!r}: 'float64'}}"))
-                fields[name] = fields[name].cast(pa.large_list(pa.float32()))
+                fields[name] = fields[name].cast(_column_type(feature, pa.float32()))
         origin = origins(self.count, split="train")
         return Batch(origin, fields, Schema(self._features), notes=self._notes)
 
@@ -121,6 +133,57 @@ class Gatherer:
     def _encode(self, name: str, value: Any, record: Any) -> tuple[Feature, list[Any]] | None:
         """A value's feature and its wire values, unless the value is absent."""
         declared, before = self._declared.get(name), self._remembered.get(name)
+        known = declared or before
+        if known and known.step and isinstance(value, np.ndarray):
+            value = list(value) if known.is_array else value.tolist()
+        if isinstance(value, list | tuple) and declared != _IMAGE:
+            is_nested = not declared and not _LISTS.isdisjoint(map(type, value))
+            if is_nested or (known and known.step):
+                return self._encode_steps(name, value, declared, before and before.step, record)
+        if declared and declared.has_steps and value is not None:
+            raise DataError(f"{name!r} is a list of steps, but holds {_shown(value)}.")
+        if before and before.step:
+            before = None
+        return self._encode_value(name, value, declared, before, record)
+
+    def _encode_steps(
+        self,
+        name: str,
+        steps: Sequence[Any],
+        declared: Feature | None,
+        before: Feature | None,
+        record: Any,
+    ) -> tuple[Feature, list[Any]] | None:
+        """An absent step stays, with no values."""
+        if not (before and before.is_array):
+            steps = [s.tolist() if isinstance(s, np.ndarray) else s for s in steps]
+
+        def each(own: Feature | None) -> list[tuple[Feature, list[Any]] | None]:
+            return [self._encode_value(name, step, own, before, record) for step in steps]
+
+        found = each(declared and declared.step)
+        kinds = {step[0] for step in found if step}
+        if {kind.type for kind in kinds} == {"int64", "float"}:
+            found = each(replace(FLOAT, is_list=any(kind.is_list for kind in kinds)))
+            kinds = {step[0] for step in found if step}
+        if not steps:
+            return None
+        if not kinds and not (declared or before):
+            raise DataError(
+                f"{name!r} has only empty steps, which don't show its type. "
+                "Give it as None, or name the type with schema=."
+            )
+        feature = reduce(partial(merge_features, name), kinds or filter(None, [declared or before]))
+        has_gaps = None in found
+        shape = None if has_gaps and feature.length else feature.shape
+        feature = replace(
+            feature, has_steps=True, shape=shape, optional=has_gaps and not feature.is_list
+        )
+        return feature, [step[1] if step else [] for step in found]
+
+    def _encode_value(
+        self, name: str, value: Any, declared: Feature | None, before: Feature | None, record: Any
+    ) -> tuple[Feature, list[Any]] | None:
         if value is None:
             return None
         if declared == _IMAGE:
@@ -185,6 +248,10 @@ class Gatherer:
         return span // _SECOND
 
 
+def _column_type(feature: Feature, item: pa.DataType) -> pa.DataType:
+    return pa.large_list(pa.large_list(item) if feature.has_steps else item)
+
+
 def _since_epoch(day: dt.date) -> dt.timedelta:
     """A time that names no zone is taken as UTC."""
     moment = day if isinstance(day, dt.datetime) else dt.datetime.combine(day, dt.time())
@@ -242,7 +309,7 @@ def _type_of(name: str, item: Any) -> Feature:
         return BYTES
     raise DataError(
         f"{name!r} holds {_shown(item)}, which an Example can't store. "
-        "Use numbers, text, bytes, dates, flat lists of them, or a NumPy array. "
+        "Use numbers, text, bytes, dates, lists of them up to two levels deep, or a NumPy array. "
         f"To leave it out, use schema={{{name!r}: 'skip'}}."
     )
 

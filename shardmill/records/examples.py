@@ -28,7 +28,10 @@ def serialize(fields: Mapping[str, pa.Array], count: int, lists: Collection[str]
     """Columns of int64, float32, bytes or text, or lists of them. An empty list is left out.
 
     `lists` names the feature lists. Each of those has a list of steps, which are such values.
+    A column of lists of lists is one without being named.
     """
+    nested = (n for n, c in fields.items() if is_list(c.type) and is_list(c.type.value_type))
+    lists = {*lists, *nested}
     context = [p for n in sorted(fields.keys() - lists) for p in map_entries(n, fields[n])]
     return binary.join(_delimited(1, context, count) + feature_lists(fields, count, lists))
 
@@ -38,7 +41,11 @@ def feature_lists(
 ) -> list[pa.Array]:
     """All that follows the context, as pieces to be joined."""
     entries = [p for name in sorted(lists) for p in feature_list_entries(name, fields[name])]
-    return _delimited(2, entries, count) if lists else []
+    if not entries:
+        return []
+    # A record with no steps has the same bytes, whichever others share its batch.
+    sizes = sum(map(binary.sizes_of, entries), np.zeros(count, np.int64))
+    return [binary.by_size(sizes, lambda n: binary.delimiter(2, n) if n else b""), *entries]
 
 
 def _delimited(tag: int, pieces: list[pa.Array], count: int) -> list[pa.Array]:
@@ -48,6 +55,8 @@ def _delimited(tag: int, pieces: list[pa.Array], count: int) -> list[pa.Array]:
 
 def feature_list_entries(name: str, column: pa.Array) -> list[pa.Array]:
     """As `map_entries`. An absent value is an empty step, so that the lists stay in step."""
+    if not count_present(column):
+        return []
     steps = column.flatten()
     if not is_list(steps.type):
         ends = np.cumsum(np.asarray(steps.is_valid()))

@@ -77,6 +77,10 @@ class Schema:
     features: Mapping[str, Feature] = dataclasses.field(default_factory=dict)
     labels: Labels = ()
 
+    @property
+    def feature_lists(self) -> list[str]:
+        return [name for name, feature in self.features.items() if feature.step]
+
     def with_features(self, features: Mapping[str, Feature]) -> "Schema":
         return replace(self, features={**self.features, **features})
 
@@ -119,6 +123,11 @@ class Schema:
 def merge_features(name: str, first: Feature, second: Feature) -> Feature:
     if first == second:
         return first
+    if bool(first.step) != bool(second.step):
+        raise DataError(
+            f"{name!r} is a list of steps in some records, and not in others. "
+            "Give each a list of lists, or name the type with schema=."
+        )
     dtype = first.dtype
     # A decoder rescales 8 bits to 16, which would turn a mask's ids into others.
     if first.encoding == second.encoding == "image" and first.field != "mask":
@@ -136,6 +145,7 @@ def merge_features(name: str, first: Feature, second: Feature) -> Feature:
         dtype=dtype,
         shape=merge_shapes(first.shape, second.shape),
         is_list=first.is_list or second.is_list,
+        optional=first.optional or (first.has_steps and second.optional),
     )
 
 

@@ -79,7 +79,7 @@ class LabelColumn:
                 raise UsageError("--stratify needs classes. Name their column with --label-column.")
             return None
         feature = types.schema.features.get(name)
-        if feature is None:
+        if feature is None or feature.has_steps:
             raise UsageError(f"--label-column {name} is absent, skipped or nested.")
         are_ids = feature.is_list and values.texts and all(map(_PLAIN_ID.fullmatch, values.texts))
         usual = (options.usual_columns or {}).get(name)

@@ -27,8 +27,8 @@ class Column:
     # where the value is of another. `values` then only approximates them.
     parts: tuple["Column", ...] = ()
     single: NDArray[np.bool_] | None = None  # Among lists, the rows that held a lone value.
-    nested_row: int | None = None  # The first row with a list of lists, which `values` lacks.
-    nested: Sequence[Any] = ()  # Where there is such a row, all the cells as they were given.
+    # Where a row has a list of lists, which `values` lacks: all the cells as they were given.
+    nested: Sequence[Any] = ()
     class_names: Sequence[str] = ()  # By id, where the file names the classes of these ids.
     is_field: bool = False  # Its lists hold one field of each object in a list.
     length: int | None = None  # Of every list, where the file's type fixes it.

@@ -75,7 +75,7 @@ class SqlProfile:
             if name not in profiles:  # Only a table that is merged with this one has it.
                 types[name] = pa.null()
                 continue
-            if Trait.NESTED in profiles[name].typed_as:
+            if profiles[name].typed_as & {Trait.NESTED, Trait.STEPS}:
                 raise UsageError(f"SQL can't use {name!r}, which holds lists of lists or maps.")
             kind = declared(name, _unskipped(options), profiles[name])
             read[name] = columns.choose_type(name, profiles[name], kind, options.table)

@@ -167,7 +167,9 @@ class TableTypes:
     ) -> Iterator[tuple[str, Column]]:
         """A key that all the objects of a row's list leave out is a gap in each, like a null."""
         wanted = [
-            n for n, chosen in self.columns.items() if chosen.is_list and chosen.gaps != "close"
+            name
+            for name, chosen in self.columns.items()
+            if chosen.has_steps or (chosen.is_list and chosen.gaps != "close")
         ]
         counts: dict[str, Indices] = {}
         for name, column in rows.columns.items() if wanted else ():

@@ -37,11 +37,12 @@ class ColumnType:
     gaps: Gaps = "close"
     first_gap: Cell | None = None
     loss: tuple[Cell, Kind] | None = None  # A cell that float32 changes, and a type that doesn't.
+    has_steps: bool = False  # Each cell is a list of such lists, and becomes a feature list.
 
     @property
     def feature(self) -> Feature:
         shape = (self.length,) if self.length else None
-        return replace(_FEATURES[self.kind], is_list=self.is_list, shape=shape)
+        return replace(_FEATURES[self.kind], is_list=self.is_list, shape=shape, has_steps=self.has_steps)
 
 
 @dataclass(frozen=True)
@@ -50,31 +51,40 @@ class _Named:
 
     name: str
     is_list: bool
+    has_steps: bool = False
 
     def __str__(self) -> str:
         return repr(self.name)
 
     def flag(self, kind: Kind) -> str:
-        declared = Declared(kind, self.is_list and kind != "skip")
+        declared = Declared(kind) if kind == "skip" else Declared(kind, self.is_list, self.has_steps)
         return f"--column {shlex.quote(f'{self.name}:{declared}')}"
 
 
 def choose_type(
     name: str, profile: ColumnProfile, declared: Declared | None, settings: TableSettings
 ) -> ColumnType:
-    splits_text = bool(declared and declared.is_list)
+    has_steps = Trait.STEPS in profile.typed_as or bool(declared and declared.has_steps)
+    splits_text = bool(declared and declared.is_list) and not has_steps
     # A type declared for a column of lists alone can only be meant for their items.
     has_lone_values = profile.count(Trait.VALUE) > profile.count(Trait.IN_LIST)
     has_lists = Trait.LIST in profile.typed_as and not (declared and has_lone_values)
-    column = _Named(name, splits_text or has_lists)
+    column = _Named(name, splits_text or has_lists or has_steps, has_steps)
     if Trait.NESTED in profile.typed_as:
         cell = profile.first(Trait.NESTED)
         raise UsageError(
-            f"{f'{cell.place}: ' if cell else ''}{column} holds a list of lists, a map or another "
-            f"nested value, which an Example can't store. Leave it out with {column.flag('skip')}."
+            f"{f'{cell.place}: ' if cell else ''}{column} holds a map, or lists three or more "
+            f"levels deep, which a record can't store. Leave it out with {column.flag('skip')}."
         )
     kind, warnings = (declared.kind, []) if declared else _infer(column, profile, settings)
-    chosen = ColumnType(kind, column.is_list, splits_text)
+    chosen = ColumnType(kind, column.is_list, splits_text, has_steps=has_steps)
+    is_uneven = has_steps and profile.count(Trait.VALUE) > profile.count(Trait.IN_STEP)
+    if is_uneven and not (declared and declared.has_steps):
+        cell = profile.first(Trait.STEPS)
+        raise UsageError(
+            f"{column} holds lists of lists{f' ({cell.place})' if cell else ''}, and also values "
+            f"that are in no inner list. To make each of those a step, pass {column.flag(kind)}."
+        )
     if cell := profile.first(Trait.UNSPLIT):
         message = f"{column} is a list, but nothing says what separates the items of {cell}."
         if kind not in ("text", "bytes"):
@@ -243,17 +253,21 @@ def _with_list_form(
     chosen: ColumnType, profile: ColumnProfile, settings: TableSettings
 ) -> ColumnType:
     is_text = chosen.kind in ("text", "bytes")
-    gap = profile.first(Trait.GAP) if is_text else profile.first(Trait.GAP, Trait.NA, Trait.EMPTY)
+    null = Trait.STEP_GAP if chosen.has_steps else Trait.GAP
+    gap = profile.first(null) if is_text else profile.first(null, Trait.NA, Trait.EMPTY)
     gaps = settings.list_gaps or "close"
     is_fixed = len(profile.lengths) == 1 and not (gap and gaps == "close")
-    length = next(iter(profile.lengths)) if is_fixed else None
+    length = next(iter(profile.lengths)) if is_fixed and not chosen.has_steps else None
     return replace(chosen, length=length, gaps=gaps, first_gap=gap)
 
 
 def shared_warnings(types: Mapping[str, ColumnType], settings: TableSettings) -> Iterator[str]:
     """About all the columns that are stored. Raises where lists could fall out of step."""
     if lossy := {name: chosen.loss for name, chosen in types.items() if chosen.loss}:
-        flags = (_Named(n, types[n].is_list).flag(kind) for n, (_, kind) in lossy.items())
+        flags = (
+            _Named(name, types[name].is_list, types[name].has_steps).flag(kind)
+            for name, (_, kind) in lossy.items()
+        )
         cell, verb = next(iter(lossy.values()))[0], "lose" if len(lossy) > 1 else "loses"
         yield (
             f"{listed(map(repr, lossy), 8)} {verb} digits as float32, as {cell} does. "

@@ -1,5 +1,7 @@
 """A column's cells, converted to the type that was chosen for it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +20,7 @@ from shardmill.records.kernels import (
 from shardmill.sources.tables.columns import dates, numerals
 from shardmill.sources.tables.columns.choice import ColumnType
 from shardmill.sources.tables.columns.items import Items, items_of
+from shardmill.sources.tables.columns.steps import Steps, steps_of
 from shardmill.sources.tables.columns.texts import PADDING, cleaned, is_like_na, shown
 from shardmill.sources.tables.rows import Column
 
@@ -36,6 +39,8 @@ _FILLERS = {"int": -1, "date": -1, "float": np.nan, "float64": np.nan, "text": "
 def convert_column(
     name: str, column: Column, column_type: ColumnType, settings: TableSettings
 ) -> tuple[pa.Array, Problems]:
+    if column_type.has_steps:
+        return _convert_steps(name, steps_of(column, settings), column_type, settings)
     items = items_of(column, column_type.splits_text, settings)
     values, causes = convert_items(items, column_type, settings)
     if column_type.is_list and column_type.gaps != "close":
@@ -52,6 +57,16 @@ def convert_column(
     else:
         values = items.lone_values(values, present(column.values))
     return values, {row: ("bad_value", f"{name!r} holds {cause}") for row, cause in causes.items()}
+
+
+def _convert_steps(
+    name: str, steps: Steps, column_type: ColumnType, settings: TableSettings
+) -> tuple[pa.Array, Problems]:
+    of_step, rows = replace(column_type, has_steps=False), steps.rows
+    values, by_step = convert_column(name, steps.column, of_step, settings)
+    problems = {int(rows[step]): by_step[step] for step in sorted(by_step, reverse=True)}
+    problems |= {row: ("bad_value", f"{name!r} holds {c}") for row, c in steps.problems.items()}
+    return lists_of(values, steps.counts, steps.is_there), problems
 
 
 def convert_items(

@@ -115,17 +115,15 @@ def column_from_values(values: Iterable[Any]) -> Column:
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     rows = np.repeat(np.arange(len(lists)), lengths)
     items = list(chain.from_iterable(lists))
-    kinds, nested_row = set(map(type, items)), None
-    if any(issubclass(kind, _LISTS) for kind in kinds):
-        nested_row = int(rows[[isinstance(item, _LISTS) for item in items].index(True)])
+    kinds = set(map(type, items))
+    if is_nested := any(issubclass(kind, _LISTS) for kind in kinds):
         items = [None if isinstance(item, _LISTS) else item for item in items]
     flat = _scalars(items, kinds)
     return replace(
         flat,
         values=lists_of(flat.values, lengths, np.array([cell is not None for cell in cells])),
         single=single if single.any() else None,
-        nested_row=nested_row,
-        nested=() if nested_row is None else cells,
+        nested=cells if is_nested else (),
         is_field=any(type(cell) is _Fields for cell in cells),
         problems={int(rows[item]): cause for item, cause in reversed(list(flat.problems.items()))},
     )

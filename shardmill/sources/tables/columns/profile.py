@@ -12,6 +12,7 @@ from shardmill.records.arrow_types import as_texts, is_temporal
 from shardmill.records.kernels import Indices, matches, often_repeats, present
 from shardmill.sources.tables.columns import dates
 from shardmill.sources.tables.columns.items import is_nested, items_of
+from shardmill.sources.tables.columns.steps import Steps, holds_steps, is_list, steps_of
 from shardmill.sources.tables.columns.texts import cleaned, is_like_na, shown
 from shardmill.sources.tables.columns.traits import (
     Found,
@@ -22,6 +23,12 @@ from shardmill.sources.tables.columns.traits import (
     traits_of,
 )
 from shardmill.sources.tables.rows import Column
+
+_IN_STEPS = {
+    (Trait.LIST, ""): Trait.STEPS,
+    (Trait.IN_LIST, ""): Trait.IN_STEP,
+    (Trait.GAP, ""): Trait.STEP_GAP,
+}
 
 
 class Cell(NamedTuple):
@@ -82,18 +89,36 @@ class ColumnProfile:
 def profile_column(
     column: Column, lines: Indices, file: str, declared: Declared | None, settings: TableSettings
 ) -> ColumnProfile:
+    if holds_steps(column) or (declared and declared.has_steps):
+        return _profile_steps(steps_of(column, settings), lines, file, declared, settings)
+    return _profile_cells(column, lines, file, declared, settings)
+
+
+def _profile_steps(
+    steps: Steps, lines: Indices, file: str, declared: Declared | None, settings: TableSettings
+) -> ColumnProfile:
+    of_items = declared and Declared(declared.kind)
+    profile = _profile_cells(steps.column, lines[steps.rows], file, of_items, settings)
+    for (trait, mark), inner in _IN_STEPS.items():
+        if found := profile.seen.pop((trait, mark), None):
+            profile.seen[inner, mark] = found
+    profile.typed_as.add(Trait.STEPS)
+    return profile
+
+
+def _profile_cells(
+    column: Column, lines: Indices, file: str, declared: Declared | None, settings: TableSettings
+) -> ColumnProfile:
     profile = ColumnProfile(lengths={column.length})
 
     def note(trait: Trait, rows: Indices) -> None:
         if len(rows):
             profile.add((trait, ""), len(rows), Cell(file, int(lines[rows[0]])))
 
-    if is_nested(column.values.type) or column.nested_row is not None:
+    if is_nested(column.values.type) or column.nested:
         profile.typed_as.add(Trait.NESTED)
-        row = column.nested_row
-        note(
-            Trait.NESTED, np.flatnonzero(present(column.values)) if row is None else np.array([row])
-        )
+        is_deep = [is_list(cell) and any(map(is_list, cell)) for cell in column.nested]
+        note(Trait.NESTED, np.flatnonzero(is_deep or present(column.values)))
         return profile
     items = items_of(column, bool(declared and declared.is_list), settings)
     item_lines = lines if items.rows is None else lines[items.rows]

@@ -49,7 +49,10 @@ class Trait(Enum):
     VALUE = auto()  # Any that isn't absent.
     IN_LIST = auto()
     LIST = auto()
-    NESTED = auto()
+    STEPS = auto()  # A list of lists.
+    IN_STEP = auto()
+    STEP_GAP = auto()  # A null in one of its inner lists.
+    NESTED = auto()  # More than that, or a map.
     GAP = auto()  # A null in a list.
     UNSPLIT = auto()  # A declared list's cell that seems to hold a separator.
     FORMATTED = auto()  # Text that takes more than Arrow's cast to read as a number.
