@@ -21,6 +21,7 @@ from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import Schema
+from shardmill.shards.containers import container
 from shardmill.sources import changes, digests, file_rows, listing
 from shardmill.sources.arrays.source import Arrays
 from shardmill.sources.base import Source, Survey, Unit
@@ -151,6 +152,8 @@ def _conclude(
     """The survey's last word. A table's images are yet to be looked up, so its plan stays open."""
     earlier = destination.earlier_labels
     plan = reshaped(destination.options, earlier, plan, fixes)
+    if not (destination.options.map or destination.options.features):  # Those may drop a feature.
+        container(destination.options.container).check(plan.schema)
     plan = replace(plan, digest=plan.digest + checks)  # Other checks must see the data again.
     is_open = destination.options.dry_run or source.names_many_images
     return plan if is_open else state.settle(plan, destination)

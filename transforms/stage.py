@@ -14,6 +14,7 @@ from shardmill.output.destination import Destination
 from shardmill.output.parts import PartBuffer
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
+from shardmill.shards.containers import container
 from shardmill.transforms.steps import Merge
 from shardmill.workers import monitor
 
@@ -46,6 +47,7 @@ class _Stage(beam.DoFn):
         with self._monitor.working():
             if not isinstance(batch, Batch):
                 raise TypeError("WriteShards takes the output of BuildExamples.")
+            container(self._destination.options.container).check(batch.schema)
             self._buffer.add(batch)
         self._monitor.progress.advance(len(batch) + len(batch.rejections))
         # For a runner's dashboard only. Retries inflate metrics, so no decision rests on them.

@@ -9,8 +9,10 @@ import pyarrow as pa
 from shardmill.errors import DataError
 from shardmill.records.batch import Batch, origins
 from shardmill.records.examples import serialize
-from shardmill.records.schema import STEPS, Feature, Schema
+from shardmill.records.schema import Feature, Schema
+from shardmill.shards.list_names import list_key
 from shardmill.shards.parse import parse_examples
+from shardmill.shards.step_columns import step_column
 from shardmill.sources.shards.contents import Contents
 
 
@@ -55,14 +57,19 @@ def infer_schema(found: Contents, built: Schema) -> Schema:
     features = dict(inferred.features)
     for name, now in inferred.features.items():
         before = built.features.get(name)
-        if before and _fits(before, now, found.profile.values[name, now.type].longest):
+        values = found.profile.values.get((name, now.type))
+        if before and before.has_steps and now.step:
+            is_single = not values or values.count <= found.profile.steps[name]
+            if (not values or before.type == now.type) and (is_single or before.is_list):
+                features[name] = before
+        elif before and values and _fits(before, now, values.longest):
             is_image = before.encoding == "image"
             features[name] = replace(now, field=before.field) if is_image else before
     return Schema(features, built.labels or inferred.labels)
 
 
 def _fits(before: Feature, now: Feature, longest: int) -> bool:
-    if before.type != now.type or now.encoding == STEPS:
+    if before.type != now.type or before.step or now.step:
         return False
     if before.encoding in ("image", "tensor") and not before.is_list:
         return now.encoding == before.encoding and now.dtype == before.dtype
@@ -71,14 +78,24 @@ def _fits(before: Feature, now: Feature, longest: int) -> bool:
 
 def with_columns(batch: Batch, schema: Schema) -> Batch:
     """Parses the Examples, which stay as they are."""
-    parsed = parse_examples(batch.examples).features
+    parsed = parse_examples(batch.examples)
     absent = pa.nulls(len(batch))
-    fields = {n: parsed.get(n, {}).get(f.type, absent) for n, f in schema.features.items()}
+    fields = {n: parsed.features.get(n, {}).get(f.type, absent) for n, f in schema.features.items()}
+    for name in schema.feature_lists:
+        try:
+            fields[name] = step_column(parsed, name, schema.features[name].type)
+        except ValueError as error:
+            raise DataError(f"{error}. Give its steps one type.") from None
     return replace(batch, fields=fields, schema=schema)
 
 
 def serialized_again(batch: Batch) -> Batch:
     """After a change to its columns."""
-    if any(feature.encoding == STEPS for feature in batch.schema.features.values()):
-        raise DataError("SequenceExamples are copied as they are, so their labels can't be set.")
-    return replace(batch, examples=serialize(batch.fields, len(batch)))
+    lists = batch.schema.feature_lists
+    for name in lists:
+        if (key := list_key(name, batch.schema.features[name])) != name:
+            raise DataError(
+                f"{key!r} is both in the context and a feature list, so these records can only "
+                "be copied as they are."
+            )
+    return replace(batch, examples=serialize(batch.fields, len(batch), lists))

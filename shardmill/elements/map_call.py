@@ -281,7 +281,7 @@ def _stored_image(batch: Batch) -> str | None:
     """The feature that holds the main image, in records that are copied from shards."""
     name = batch.schema.name_of("image")
     feature = batch.schema.features.get(name or "", Feature("bytes"))
-    return name if feature.encoding == "image" and not feature.is_list else None
+    return name if feature.encoding == "image" and not (feature.is_list or feature.step) else None
 
 
 def _source_id(parent: Mapping[str, Any], number: int) -> str:

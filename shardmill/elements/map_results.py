@@ -15,7 +15,7 @@ import xxhash
 from shardmill import storage
 from shardmill.elements.map_call import RAISED, Answer, Problem, Task, map_rows, reworded
 from shardmill.elements.records import with_real_columns
-from shardmill.errors import DataError, SurroundingsError, UsageError
+from shardmill.errors import DataError, SurroundingsError
 from shardmill.messages import as_text
 from shardmill.output.reuse.results import CHILD, INDEXED, KEY, Index, Results
 from shardmill.records.annotations import BOXES, MASK
@@ -23,7 +23,7 @@ from shardmill.records.batch import ADDED, FILTERED, SOURCE_SIZES, Batch
 from shardmill.records.columns import as_texts, items_of, values_of
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, reseed
-from shardmill.records.schema import IMAGE_FILE, STEPS, WORKING, Labels
+from shardmill.records.schema import IMAGE_FILE, WORKING, Labels, Schema
 from shardmill.steps import versions
 from shardmill.steps.media import MAY_PASS, REUSED
 from shardmill.workers import helpers
@@ -83,9 +83,8 @@ def _results(batch: Batch, task: Task, index: Index, allowed: int) -> Iterator[M
 def _as_shown(batch: Batch, labels: Labels) -> Batch:
     """Without ids that follow from names, since the function may change those."""
     features = batch.schema.features
-    if any(feature.encoding == STEPS for feature in features.values()):
-        raise UsageError("SequenceExamples are copied as they are, so leave --map out.")
-    batch = Batch(batch.origin, batch.fields, replace(batch.schema, labels=()))
+    lists = {name: replace(f.step, has_steps=True) for name, f in features.items() if f.step}
+    batch = Batch(batch.origin, batch.fields, Schema({**features, **lists}))
     if not {"label", "class_name"} <= features.keys():
         return batch
     ids, names = (items_of(values_of(batch, name)) for name in ("label", "class_name"))
@@ -120,7 +119,8 @@ def _keys(batch: Batch, task: Task) -> Hashes:
             paths = [os.fsdecode(mask["path"] or b"") for mask in cells]
             beside.append(list(storage.overlapped(paths[0], _stamp, paths)))
     keys, seen = [], Counter[int]()
-    for example, *rest in zip(serialize(fields, len(batch)).to_pylist(), *beside, strict=True):
+    examples = serialize(fields, len(batch), fields.keys() & batch.schema.feature_lists)
+    for example, *rest in zip(examples.to_pylist(), *beside, strict=True):
         key = xxhash.xxh3_64_intdigest(example, xxhash.xxh3_64_intdigest(b"%a" % rest, seed))
         keys.append((key + seen[key]) % 2**64)  # Equal rows each get a call of their own.
         seen[key] += 1

@@ -1,11 +1,12 @@
 """A batch's columns as the Python values that they stand for."""
 
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from shardmill.records.batch import Batch, origins
-from shardmill.records.columns import values_of
+from shardmill.records.columns import rows_of_items, values_of
 from shardmill.records.examples import is_list
 from shardmill.records.schema import Feature, Schema
 from shardmill.shards.dicts import restore
@@ -18,6 +19,9 @@ def plain_dicts(batch: Batch, names: list[str]) -> list[dict[str, Any]]:
     columns = {}
     for name in names:
         feature = features[name]
+        if feature.step:
+            columns[name] = _steps(batch, name, feature.step)
+            continue
         if feature.encoding in (None, "text") and not feature.dtype:
             columns[name] = values_of(batch, name).to_pylist()
             continue
@@ -35,6 +39,20 @@ def plain_dicts(batch: Batch, names: list[str]) -> list[dict[str, Any]]:
 def plain_values(feature: Feature, column: pa.Array) -> list[Any]:
     alone = Batch(origins(len(column)), {"value": column}, Schema({"value": feature}))
     return [record["value"] for record in plain_dicts(alone, ["value"])]
+
+
+def _steps(batch: Batch, name: str, step: Feature) -> list[Any]:
+    """None for a step with no value, as it is read back."""
+    column = batch.fields[name]
+    if column.null_count == len(batch):
+        return [None] * len(batch)
+    rows, flat = rows_of_items(column), column.flatten()
+    fields = {size: batch.fields[size].take(rows) for size in step.shape_from} | {name: flat}
+    steps = Batch(origins(len(flat)), fields, batch.schema.with_features({name: step}))
+    found = (each[name] for each in plain_dicts(steps, [name]))
+    values = (None if isinstance(value, list) and not value else value for value in found)
+    counts = column.value_lengths().to_pylist()
+    return [None if count is None else list(islice(values, count)) for count in counts]
 
 
 def _wire_values(column: pa.Array) -> list[Any]:

@@ -102,8 +102,9 @@ def _column_types(schema: Schema, earlier: Mapping[str, Any]) -> dict[str, Decla
     for media, own in OWN_FIELDS.items():
         for name in own if earlier.get(f"{media}_column") else ():
             fields.pop(name, None)
+    is_by_row = not earlier.get("sequence_by")  # Otherwise a cell is one step.
     return {
-        name: Declared(_KINDS[feature.describe()], feature.is_list)
+        name: Declared(_KINDS[feature.describe()], feature.is_list, feature.has_steps and is_by_row)
         for name, feature in fields.items()
         if feature.describe() in _KINDS and not feature.is_array
     }

@@ -18,7 +18,9 @@ def note_formats(batch: Batch) -> Counter[tuple[str, str]]:
         feature = batch.schema.features.get(name)
         if not feature or feature.encoding != "image":
             continue
-        images = column.flatten() if pa.types.is_nested(column.type) else column
+        images = (
+            pc.list_flatten(column, recursive=True) if pa.types.is_nested(column.type) else column
+        )
         if pa.types.is_large_binary(images.type) or pa.types.is_binary(images.type):
             for start in pc.unique(pc.binary_slice(images, 0, 2)).drop_null().to_pylist():
                 notes[_TOPIC + _SIGNATURES.get(start, "other"), name] += 1

@@ -52,8 +52,10 @@ class Like:
                 yield f"{name!r} has the shape {before} in {self.folder}, but not always here."
 
     def _conformed(self, name: str, before: Feature, now: Feature) -> Feature:
-        if _kind(before) != _kind(now):
-            raise self._refusal(f"has {name!r} as {_kind(before)}, and here it is {_kind(now)}")
+        if before.describe_whole() != now.describe_whole():
+            raise self._refusal(
+                f"has {name!r} as {before.describe_whole()}, and here it is {now.describe_whole()}"
+            )
         shape = merge_shapes(before.shape, now.shape)
         # A file's size, or the length of a list that no type fixes, is only what was seen.
         is_fixed = before.encoding != "image" and not before.shape_from
@@ -68,10 +70,6 @@ class Like:
             f"--like {self.folder} {difference}. Mend the source, or leave out --like. "
             "Nothing was published."
         )
-
-
-def _kind(feature: Feature) -> str:
-    return f"a list of {feature.describe()}" if feature.is_list else feature.describe()
 
 
 def joined_labels(first: Labels, second: Labels) -> Labels:

@@ -157,6 +157,9 @@ class Tally:
             partly = any(0 < present < records for present, records in counts)
             never = not any(present for present, _ in counts)
             feature = self.schema.features[name]
+            if feature.has_steps:  # What it says is of its steps, which aren't counted here.
+                features[name] = feature
+                continue
             if feature.length and any(present < records for present, records in counts):
                 feature = replace(feature, shape=None)
             features[name] = replace(feature, optional=(partly or never) and not feature.is_list)

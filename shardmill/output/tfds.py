@@ -17,7 +17,8 @@ def tfds_files(manifest: Manifest, formats: Mapping[str, Collection[str]]) -> di
     # TFDS reads no compressed shard, and takes the split name `all` to mean every split.
     if manifest.compression != "none" or "all" in manifest.splits:
         return {}
-    if manifest.container not in ("tfrecord", "arrayrecord"):
+    # It parses Examples only, and would pass over the feature lists.
+    if manifest.container not in ("tfrecord", "arrayrecord") or manifest.schema.feature_lists:
         return {}
     schema, files, features = manifest.schema, {}, {}
     lacking = {name for split in manifest.splits.values() for name in split.lacks}

@@ -26,6 +26,13 @@ def with_items(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.A
     return pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), change(column.flatten()))
 
 
+def with_leaves(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """As `with_items`, however deep its lists are."""
+    if not is_list(column.type):
+        return change(column)
+    return with_items(column, lambda items: with_leaves(items, change))
+
+
 def rows_of_items(column: pa.Array) -> NDArray[np.int64]:
     """The row of each of `items_of`."""
     lengths = pc.list_value_length(column).fill_null(0).to_numpy() if is_list(column.type) else 1

@@ -8,6 +8,7 @@ import datetime as dt
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
@@ -81,7 +82,11 @@ class Gatherer:
     def __init__(self, declared: Declared, remembered: Mapping[str, Feature] | None = None) -> None:
         self.count = 0
         self.size = 0
-        self._remembered = remembered or {}
+        # Plain copies: a feature list that was renamed to fit in a dict keeps its new name.
+        self._remembered = {
+            name: Feature(*(getattr(f, part.name) for part in dataclass_fields(Feature)))
+            for name, f in (remembered or {}).items()
+        }
         # A type that is declared for a feature list is that of its steps.
         lists = Schema(self._remembered).feature_lists
         self._declared = declared = {

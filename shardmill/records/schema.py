@@ -54,6 +54,11 @@ class Feature:
         plain = self.encoding if self.encoding in ("text", "float64") else self.type
         return " ".join(filter(None, (self.dtype, self.encoding))) if self.dtype else str(plain)
 
+    def describe_whole(self, item: str | None = None) -> str:
+        """With the lists around its values, for which `item` may be another word."""
+        one = f"{'a list of ' * self.is_list}{item or self.describe()}"
+        return f"a feature list whose steps are {one}" if self.has_steps else one
+
     def to_json(self) -> dict[str, Any]:
         return {
             name: list(value) if isinstance(value, tuple) else value

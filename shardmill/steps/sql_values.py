@@ -60,6 +60,8 @@ def offered(schema: Schema, has_boxes: bool) -> dict[str, str | None]:
 def column_type(name: str, feature: Feature | None) -> pa.DataType:
     if feature is None:
         return pa.string() if name == "split" else pa.list_(pa.string())
+    if feature.has_steps:
+        raise UsageError(f"SQL can't use {name!r}, which is a feature list. --map can.")
     if feature.is_array:
         kind = array_type(name, feature.dtype or "", feature.shape)
     elif feature.dtype == "bool":

@@ -46,6 +46,10 @@ class Container(ABC):
     def write(self, framed: Iterable[pa.Array], target: Target) -> Iterator[bytes | memoryview]:
         """The file's bytes. Records come a few MB at a time, in TFRecord's frames."""
 
+    def check(self, schema: Schema) -> None:
+        """Raise for features that it can't hold, before their records are staged."""
+        return
+
     def side_files(self, manifest: Manifest) -> dict[str, bytes]:
         """By name: what this container's own tools want beside the shards."""
         return {}

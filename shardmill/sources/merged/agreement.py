@@ -53,7 +53,7 @@ def join_features(schemas: Schemas, are_tables: bool) -> tuple[dict[str, Feature
 
 def _join(name: str, one: Feature, other: Feature) -> Feature | None:
     """A column of whole numbers in one source may have fractions in another."""
-    if one.is_list != other.is_list:
+    if (one.is_list, one.has_steps) != (other.is_list, other.has_steps):
         return None
     if {_plain(one), _plain(other)} == {INT, FLOAT} and name not in _OF_CLASSES:
         one, other = replace(one, type="float"), replace(other, type="float")
@@ -64,12 +64,11 @@ def _join(name: str, one: Feature, other: Feature) -> Feature | None:
 
 
 def _plain(feature: Feature) -> Feature:
-    return replace(feature, is_list=False, shape=None)
+    return replace(feature, is_list=False, has_steps=False, optional=False, shape=None)
 
 
 def _describe(feature: Feature) -> str:
-    kind = _OF_IMAGES.get(feature.encoding or "") or feature.describe()
-    return f"a list of {kind}" if feature.is_list else kind
+    return feature.describe_whole(_OF_IMAGES.get(feature.encoding or ""))
 
 
 def _advice(name: str, one: Feature, other: Feature) -> str:
@@ -79,6 +78,8 @@ def _advice(name: str, one: Feature, other: Feature) -> str:
     kind = "float64" if kinds <= {INT, FLOAT, FLOAT64} else "text"
     kind = "int" if kinds == {INT} else kind
     kind = f"list[{kind}]" if one.is_list or other.is_list else kind
+    if any(each.has_steps and each.is_list for each in (one, other)):
+        kind = f"list[{kind}]"
     return f"Give it one type, as with --column {shlex.quote(f'{name}:{kind}')}."
 
 

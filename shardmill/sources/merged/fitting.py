@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shardmill.errors import UsageError
 from shardmill.messages import as_text
 from shardmill.records.batch import Batch
-from shardmill.records.columns import with_items
+from shardmill.records.columns import with_leaves
 from shardmill.records.hashing import reseed
 from shardmill.records.plan import position_step
 from shardmill.records.schema import IMAGE_DATA, Feature
@@ -43,7 +43,7 @@ class Fit:
             if name not in own:
                 fields[name] = pa.nulls(len(batch))
             elif own[name].type != feature.type and name in fields:
-                fields[name] = with_items(fields[name], partial(_as_floats, name))
+                fields[name] = with_leaves(fields[name], partial(_as_floats, name))
         # A source that names its images may hold a copy of some.
         held = {"image": IMAGE_DATA} if own.get("image") == IMAGE_DATA else {}
         schema = batch.schema.with_features({**self.features, **held})

@@ -42,6 +42,7 @@ class NamedIds:
             name: sorted(lists.items(), key=lambda each: (-len(each[0]), each[1]))
             for name, lists in self.columns.items()
             if name in schema.features and schema.features[name].type == "int64"
+            if not schema.features[name].has_steps
         }
         usual = {name: lists[0][0] for name, lists in columns.items()}
         if label is None or label not in columns:

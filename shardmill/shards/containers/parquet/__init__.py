@@ -50,16 +50,15 @@ class Parquet(Container):
         size = min(max(_GROUP_BYTES, _COLUMN_BYTES * len(layout)), _MOST_GROUP_BYTES)
         with pq.ParquetWriter(sink, layout, write_page_checksum=True, **_codecs(layout)) as writer:
             for records in _in_groups(framed, size):
-                try:
+                with _refusing():
                     columns = values.to_columns(records, target.schema)
-                except values.Unfit as error:
-                    raise UsageError(
-                        f"Parquet can't hold this data set, since {error}. "
-                        "Use --container tfrecord or --container arrayrecord."
-                    ) from None
                 writer.write_table(pa.table(columns).cast(layout), len(records))
                 yield from sink.drain()
         yield from sink.drain()
+
+    def check(self, schema: Schema) -> None:
+        with _refusing():
+            values.check_steps(schema)
 
     def side_files(self, manifest: Manifest) -> dict[str, bytes]:
         return {names.CARD: hugging_face.data_card(manifest)}
@@ -109,6 +108,17 @@ class Parquet(Container):
                         next(file.reader.batches(0, _BATCH_ROWS, _BATCH_BYTES))
                     )
         return []
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except values.Unfit as error:
+        raise UsageError(
+            f"Parquet can't hold this data set, since {error}. "
+            "Use --container tfrecord or --container arrayrecord."
+        ) from None
 
 
 def _layout(schema: Schema) -> pa.Schema:

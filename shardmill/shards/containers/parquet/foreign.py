@@ -14,8 +14,8 @@ from shardmill.errors import DataError
 from shardmill.messages import listed
 from shardmill.records import examples
 from shardmill.records.arrow_types import as_texts, is_temporal, leaves, ticks_of
-from shardmill.records.columns import items_of, rows_of_items, widened, with_items
-from shardmill.records.kernels import filled, lengths_of, only, present
+from shardmill.records.columns import items_of, rows_of_items, widened, with_items, with_leaves
+from shardmill.records.kernels import Indices, filled, lengths_of, only, present
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, Feature, Schema
 from shardmill.shards.containers.parquet import hugging_face
 from shardmill.shards.wire import as_lists
@@ -36,17 +36,19 @@ class ForeignColumns:
         for name, column in self._leaves(empty):
             if name in features:
                 raise DataError(f"{path}: two columns are named {name!r}. Rename one of them.")
-            feature = _feature_of(items_of(column).type)
+            feature = _feature_of(_values(column).type)
             if feature is None:
-                raise self._refusal(name, "a list of lists, a map or another nested value")
+                raise self._refusal(name, "a map, or lists three or more levels deep")
             feature = _IMAGE if name in self._images.values() and feature == BYTES else feature
-            features[name] = replace(feature, is_list=examples.is_list(column.type))
+            is_list, has_steps = (examples.is_list(c.type) for c in (column, items_of(column)))
+            features[name] = replace(feature, is_list=is_list, has_steps=has_steps)
 
         # A data set has one list of classes. Any other column's names are stored beside its ids.
         self._named = {
             name: names
             for name, names in hugging_face.class_names(note).items()
             if names and name in features and features[name].type == "int64"
+            if not features[name].has_steps
         }
         is_lone = len(self._named) == 1 and "label" not in features
         self._label = next(iter(self._named)) if is_lone else "label"
@@ -58,11 +60,11 @@ class ForeignColumns:
         self.schema = Schema(features, labels)
 
     def to_examples(self, batch: pa.RecordBatch, first_record: int) -> pa.Array:
-        fields = {}
+        fields, records = {}, first_record + np.arange(len(batch))
         for name, column in self._leaves(batch):
             convert = partial(_stored, feature=self.schema.features[name])
             try:
-                fields[name] = with_items(self._whole(name, column, first_record), convert)
+                fields[name] = with_leaves(self._whole(name, column, records), convert)
             except pa.ArrowInvalid:
                 raise self._refusal(name, "a number too large for int64 or float32") from None
         if self.schema.labels and not self.schema.features[self._label].is_list:
@@ -75,7 +77,7 @@ class ForeignColumns:
         lossy = [
             name
             for name, column in self._leaves(sample)
-            if self.schema.features[name].type == "float" and _loses_digits(items_of(column))
+            if self.schema.features[name].type == "float" and _loses_digits(_values(column))
         ]
         if not lossy:
             return []
@@ -90,13 +92,16 @@ class ForeignColumns:
             for name, column in leaves(top, array):
                 yield self._images.get(name, name), column
 
-    def _whole(self, name: str, column: pa.Array, first_record: int) -> pa.Array:
+    def _whole(self, name: str, column: pa.Array, records: Indices) -> pa.Array:
         """A list of nothing but nulls is absent. Closing any other gap would move its items."""
+        if examples.is_list(items_of(column).type):
+            of_steps = records[rows_of_items(column)]
+            return with_items(column, lambda steps: self._whole(name, steps, of_steps))
         if not examples.is_list(column.type) or not (items := column.flatten()).null_count:
             return column
         counts = np.bincount(rows_of_items(column)[present(items)], minlength=len(column))
         for row in np.flatnonzero((counts > 0) & (counts < lengths_of(column))):
-            what = f"a list with an absent item, in record {first_record + row:,}"
+            what = f"a list with an absent item, in record {records[row]:,}"
             raise self._refusal(name, what, "Choose what becomes of it, with --list-gaps")
         return as_lists(items.drop_null(), counts)
 
@@ -106,6 +111,10 @@ class ForeignColumns:
             f"{self._path}: {name!r} holds {what}, which a feature can't. {advice}, in "
             "`shardmill convert`, and open the result."
         )
+
+
+def _values(column: pa.Array) -> pa.Array:
+    return items_of(items_of(column))
 
 
 def _feature_of(kind: pa.DataType) -> Feature | None:

@@ -10,17 +10,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardmill.records import binary, examples, tensors
-from shardmill.records.columns import items_of, with_items
+from shardmill.records.columns import items_of, with_leaves
 from shardmill.records.kernels import lengths_of, spread
 from shardmill.records.schema import STEPS, Feature, Schema
+from shardmill.shards.list_names import list_key
 from shardmill.shards.numbers import common_header_size, read_tensor
 from shardmill.shards.parse import parse_examples
+from shardmill.shards.step_columns import WIRE_TYPES, step_column
 from shardmill.shards.wire import as_lists
 
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _FILES = ("image", "audio")  # Hugging Face has that struct for both.
 
-_WIRE = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
 # Parquet's text must be UTF-8, so any other byte becomes a private-use character, from U+10FF80.
 _STAND_INS = {0xDC00 + byte: 0x10FF00 + byte for byte in range(0x80, 0x100)}
 _STAND_IN = re.compile(rb"\xf4\x8f[\xbe\xbf][\x80-\xbf]")
@@ -45,14 +46,24 @@ def column_types(schema: Schema) -> dict[str, pa.DataType]:
     return types
 
 
+def check_steps(schema: Schema) -> None:
+    for name in schema.feature_lists:
+        feature = schema.features[name]
+        if _is_array(feature):
+            raise Unfit(f"the steps of {name!r} are arrays")
+        if (key := list_key(name, feature)) != name:
+            raise Unfit(f"{key!r} is both in the context and a feature list")
+
+
 def to_columns(records: pa.Array, schema: Schema) -> dict[str, pa.Array]:
-    parsed = parse_examples(records)
-    if parsed.steps or any(feature.encoding == STEPS for feature in schema.features.values()):
-        raise Unfit("its records are SequenceExamples")
+    check_steps(schema)
+    parsed, lists = parse_examples(records), schema.feature_lists
+    for name in sorted(parsed.steps.keys() - lists):
+        raise Unfit(f"{name!r} is a feature list in only some records")
     if len(parsed.not_examples) or not schema.features:
         raise Unfit("some of its records have no features")
     stored = {
-        name: pa.nulls(len(records), pa.large_list(_WIRE[feature.type]))
+        name: pa.nulls(len(records), pa.large_list(WIRE_TYPES[feature.type]))
         for name, feature in schema.features.items()
     }
     for name, kinds in parsed.features.items():
@@ -62,7 +73,11 @@ def to_columns(records: pa.Array, schema: Schema) -> dict[str, pa.Array]:
     columns: dict[str, pa.Array] = {}
     for name, feature in schema.features.items():
         try:
-            if _is_array(feature):
+            if feature.step:
+                steps = step_column(parsed, name, feature.type)
+                shown = _plain_column(steps.flatten(), feature.step)
+                columns[name] = as_lists(shown, lengths_of(steps))
+            elif _is_array(feature):
                 columns |= _array_columns(name, schema, stored)
             else:
                 columns[name] = _plain_column(stored[name], feature)
@@ -80,8 +95,8 @@ def to_examples(batch: pa.RecordBatch, schema: Schema) -> pa.Array:
             items, counts = _flattened(batch[name])
             fields[name] = as_lists(_stored_items(items, feature), counts)
         else:
-            fields[name] = with_items(batch[name], partial(_stored_items, feature=feature))
-    return examples.serialize(fields, len(batch))
+            fields[name] = with_leaves(batch[name], partial(_stored_items, feature=feature))
+    return examples.serialize(fields, len(batch), schema.feature_lists)
 
 
 def _is_array(feature: Feature) -> bool:
@@ -101,7 +116,7 @@ def _has_axes(feature: Feature) -> bool:
 def _depth(feature: Feature) -> int:
     """A complex number is a list of its two parts."""
     if not _is_array(feature):
-        return int(feature.is_list)
+        return feature.is_list + bool(feature.step)
     return len(feature.shape or ()) + _is_complex(feature) if _has_axes(feature) else 1
 
 
@@ -164,7 +179,7 @@ def _stored_items(items: pa.Array, feature: Feature) -> pa.Array:
         return _from_text(items)
     if feature.encoding == "float64":
         items = items.view(pa.binary(8))
-    return items.cast(_WIRE[feature.type])
+    return items.cast(WIRE_TYPES[feature.type])
 
 
 def _has_stand_ins(texts: pa.Array) -> bool:

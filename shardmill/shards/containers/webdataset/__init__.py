@@ -12,6 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardmill import storage
+from shardmill.errors import UsageError
+from shardmill.messages import listed
 from shardmill.records import framing
 from shardmill.records.schema import Schema
 from shardmill.shards.containers.base import Container, Cut, Index, ReadBytes, Target, chunk_of
@@ -84,6 +86,13 @@ class _SampleIndex:
 
 
 class WebDataset(Container):
+    def check(self, schema: Schema) -> None:
+        if lists := schema.feature_lists:
+            raise UsageError(
+                f"WebDataset can't hold the feature lists of SequenceExamples ({listed(lists)}). "
+                "Use --container tfrecord, arrayrecord or parquet."
+            )
+
     def write(self, framed: Iterable[pa.Array], target: Target) -> Iterator[bytes | memoryview]:
         layout, bounds = ours.Layout(target.schema), [0]
         prefix = target.name.rpartition("-of-")[0]

@@ -42,7 +42,9 @@ class ColumnType:
     @property
     def feature(self) -> Feature:
         shape = (self.length,) if self.length else None
-        return replace(_FEATURES[self.kind], is_list=self.is_list, shape=shape, has_steps=self.has_steps)
+        return replace(
+            _FEATURES[self.kind], is_list=self.is_list, shape=shape, has_steps=self.has_steps
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class _Named:
         return repr(self.name)
 
     def flag(self, kind: Kind) -> str:
-        declared = Declared(kind) if kind == "skip" else Declared(kind, self.is_list, self.has_steps)
+        declared = (
+            Declared(kind) if kind == "skip" else Declared(kind, self.is_list, self.has_steps)
+        )
         return f"--column {shlex.quote(f'{self.name}:{declared}')}"
 
 
