@@ -47,7 +47,7 @@ def test_skip_covers_all_that_a_key_holds():
         ([{"x": 1.5}], {"x": "int"}, "'x' is int64, but holds 1.5"),
         ([{"x": [1]}], {"x": "int"}, "holds a list"),
         ([{"x": 2**63}], None, "doesn't fit in int64"),
-        ([{"x": [[1]]}], None, "can't store"),
+        ([{"x": [[[1]]]}], None, "can't store"),
         ([{"a/b": 1, "a": {"b": 2}}], None, "both a key"),
         ([(1, 2)], None, "Expected a dict"),
     ],

@@ -145,7 +145,7 @@ def test_arrays_are_nested_lists_of_their_dtype(tmp_path, encoding, shapes):
         (replace(INT, dtype="uint8"), pa.array([256]), "out of its range"),
         (FLOAT64, pa.array([b"short"]), "'x' isn't float64"),
         (Feature("bytes", "raw", "uint8", (2, 2)), pa.array([b"abc"]), "doesn't fill its shape"),
-        (Feature("int64", "steps", is_list=True), pa.array([[1]]), "SequenceExamples"),
+        (Feature("int64", "steps", is_list=True), pa.array([[1]]), "isn't a feature list"),
     ],
 )
 def test_records_that_no_column_holds_are_refused(feature, values, cause):
@@ -289,7 +289,7 @@ def test_ours_is_anyones_once_another_program_has_changed_its_columns(tmp_path):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ([[[1]]], "a list of lists.*--column x:skip"),
+        ([[[[1]]]], "three or more levels.*--column x:skip"),
         (pa.array([{"k": 1}], pa.map_(pa.string(), pa.int8())), "a map"),
         ([[1], [2, None]], "an absent item, in record 1.*--list-gaps"),
         (pa.array([2**63], pa.uint64()), "too large"),

@@ -133,8 +133,8 @@ def test_fractions_of_a_second():
 @pytest.mark.parametrize(
     "column",
     [
-        column_from_values([None, [[1]]]),
-        from_arrow(pa.array([None, [[1]]])),
+        column_from_values([None, [[[1]]]]),
+        from_arrow(pa.array([None, [[[1]]]])),
         from_arrow(pa.array([None, [("a", 1)]], pa.map_(pa.string(), pa.int8()))),
     ],
 )

@@ -34,7 +34,7 @@ CASES = [
     (f"y,v\n{MANY}", "--label-column y --column v:list[int]", "--list-separator '|' --column 'y:list[text]'", "label", [[0], [1], [0, 1], [1, 0]]),
     ("my x,my x\n1,2\n", "", "--column 'my x_2:skip'", "my x", [1]),
     ("1,2\n3,4\n", "", "--header none", "column_1", [1, 3]),
-    ('{"x": [[1]], "n": 1}\n', "", "--column x:skip", "n", [1]),
+    ('{"x": [[[1]]], "n": 1}\n', "", "--column x:skip", "n", [1]),
     ('{"x": [1, null], "y": [1, 2]}\n', "", "--list-gaps fill", "x", [[1, -1]]),
     ('{"x": ["a", null, "b"]}\n', "", "--list-gaps fill", "x", [["a", "", "b"]]),
 ]  # fmt: skip
