@@ -262,9 +262,9 @@ class ConvertOptions(RunOptions):
                 "to store the column as it is.",
             ),
             (
-                self.sequence_by and self.container in ("webdataset", "parquet"),
-                f"--container {self.container} can't hold the SequenceExamples that --sequence-by "
-                "makes. Use tfrecord or arrayrecord.",
+                self.sequence_by and self.container == "webdataset",
+                "--container webdataset can't hold the SequenceExamples that --sequence-by "
+                "makes. Use tfrecord, arrayrecord or parquet.",
             ),
             (self.color_map and not self.masks, "--color-map needs --masks."),
             (self.schema and not self.validate, "--schema needs --validate."),

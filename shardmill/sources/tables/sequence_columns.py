@@ -1,5 +1,6 @@
 """Each row's key and place in its sequence, for --sequence-by and --order-by."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.option import flag_for
+from shardmill.config.tables import Declared
 from shardmill.errors import UsageError
 from shardmill.records.arrow_types import is_temporal
 from shardmill.records.batch import Batch
@@ -16,17 +18,36 @@ from shardmill.records.kernels import mask, only, present
 from shardmill.records.sequence_keys import KEY, ORDER
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import numerals
+from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems, TableTypes, texts_of
+from shardmill.sources.tables.table_columns import Problems, TableProfile, TableTypes, texts_of
 
 _WHOLE, _FRACTION, _TEXT = ORDER
 _HIGHEST = 2.0**62
 
 
-def check_columns(types: TableTypes) -> None:
+def planned(types: TableTypes, profile: TableProfile) -> TableTypes:
+    """Dates are stored as text unless they are declared, but 2/1/2025 must follow 13/1/2024."""
+    options, name = types.options, types.options.order_by
+    if not (options.sequence_by and types.schema.features):
+        return types
+    _check_columns(types)
+    if not name or types.columns[name].kind != "text" or name in (options.column or ()):
+        return types
+    cells = profile.columns[name]
+    if profile.order_dates.count(Trait.DATE) * 2 > cells.count(Trait.WORD, Trait.NUMBER):
+        dates = columns.choose_type(name, profile.order_dates, Declared("date"), options.table)
+        return replace(types, order_dates=dates)
+    warning = (
+        f"{name!r} is text, so --order-by puts 10 before 9, and April before January. If that is "
+        f"right, pass --column {shlex.quote(f'{name}:text')}. If not, give its type with --column "
+        "or --date-format."
+    )
+    return replace(types, warnings=[*types.warnings, warning])
+
+
+def _check_columns(types: TableTypes) -> None:
     options, features = types.options, types.schema.features
-    if not (options.sequence_by and features):
-        return
     for option in ("sequence_by", "order_by"):
         name = getattr(options, option)
         if name and (name not in types.columns or features[name].is_list or features[name].step):
@@ -51,10 +72,16 @@ def with_keys(
     added = {KEY: keys}
     if name := options.order_by:
         values = _exact(name, rows, stored, types)
-        problems |= _absent(values, "no_order", f"{name!r} has no value, and --order-by needs one")
+        if types.order_dates and name in rows.columns:
+            values, problems = columns.convert_column(
+                name, rows.columns[name], types.order_dates, options.table
+            )
+        message = f"{name!r} has no value, and --order-by needs one"
+        problems = _absent(values, "no_order", message) | problems
         added |= _as_order(values)
         is_moment = name in rows.columns and is_temporal(rows.columns[name].values.type)
-        if values.type == pa.int64() and (is_moment or types.columns[name].kind == "date"):
+        is_date = (types.order_dates or types.columns[name]).kind == "date"
+        if values.type == pa.int64() and (is_moment or is_date):
             added[_FRACTION] = _within_second(texts_of(rows, name, options))
     message = f"{options.sequence_by!r} has no value, and --sequence-by needs one"
     problems |= _absent(keys, "no_key", message)

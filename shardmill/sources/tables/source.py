@@ -273,7 +273,7 @@ class Table(Source):
         types = profile.with_derived(derived).choose_types(
             options, OBJECTS if self.objects else None
         )
-        sequence_columns.check_columns(types)
+        types = sequence_columns.planned(types, profile.with_derived(derived))
         as_written = profile.types(options) if derived.names and options.splits else types
         values = kept = found.get("kept labels", found.get("labels", LabelValues()))
         if chosen_by(options) and options.label_column not in derived.names:

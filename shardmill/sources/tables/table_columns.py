@@ -20,6 +20,7 @@ from shardmill.records.schema import Schema
 from shardmill.sources.groups import check_rule, is_pattern
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import ColumnProfile, ColumnType
+from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Column, Rows
 from shardmill.sources.tables.usual_types import note_dates, usual_type
 
@@ -42,6 +43,9 @@ class TableProfile:
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
     arrays: dict[str, ArrayProfile] = field(default_factory=dict)
     warnings: set[str] = field(default_factory=set)
+    order_dates: ColumnProfile = field(
+        default_factory=ColumnProfile
+    )  # --order-by's words, as such.
 
     @classmethod
     def of(cls, rows: Rows, file: str, options: ConvertOptions) -> "TableProfile":
@@ -52,6 +56,10 @@ class TableProfile:
                     column, rows.lines, file, declared(name, options), options.table
                 )
                 note_dates(name, column, profile.columns[name], options)
+                if name == options.order_by and profile.columns[name].count(Trait.WORD):
+                    profile.order_dates = columns.profile_column(
+                        column, rows.lines, file, Declared("date"), options.table
+                    )
         for name, arrays in rows.arrays.items():
             if not _is_skipped(name, options):
                 profile.arrays[name] = ArrayProfile.of(arrays)
@@ -60,6 +68,7 @@ class TableProfile:
     def merge(self, other: "TableProfile") -> "TableProfile":
         self.names |= other.names
         self.warnings |= other.warnings
+        self.order_dates.merge(other.order_dates)
         for name, column in other.columns.items():
             self.columns[name] = (
                 self.columns[name].merge(column) if name in self.columns else column
@@ -75,6 +84,7 @@ class TableProfile:
             {n: c for n, c in self.columns.items() if n not in derived.names} | derived.columns,
             {name: array for name, array in self.arrays.items() if name not in derived.names},
             self.warnings,
+            self.order_dates if derived.order_dates.is_empty else derived.order_dates,
         )
 
     def choose_types(self, options: ConvertOptions, per_box: str | None = None) -> "TableTypes":
@@ -134,6 +144,7 @@ class TableTypes:
     schema: Schema
     warnings: list[str]
     options: ConvertOptions
+    order_dates: ColumnType | None = None  # Where --order-by's column is text, and holds dates.
 
     def unfilled(self) -> "TableTypes":
         types = {name: replace(chosen, gaps="close") for name, chosen in self.columns.items()}

@@ -41,6 +41,7 @@ class Trait(Enum):
     QUOTED_COMMA = auto()  # "1,2" in a file of commas, which may be a list.
     SPACED = auto()  # 147 616, which may be a list too.
     # More about a date.
+    DATE = auto()  # Text that can be read as one. Only looked for where a date is wanted.
     SUBSECOND = auto()
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
@@ -232,10 +233,13 @@ def _lossy(numbers: NDArray[Any], among: Mask | bool = True) -> Mask:
 
 def date_traits(texts: pa.Array, date_format: str | None) -> Found:
     if date_format:
-        yield (Trait.SUBSECOND, ""), dates.formatted_moments(texts, date_format).has_fraction
+        found = dates.formatted_moments(texts, date_format)
+        yield (Trait.DATE, ""), present(found.seconds)
+        yield (Trait.SUBSECOND, ""), found.has_fraction
         return
     one, other = dates.written_moments(texts, True), dates.written_moments(texts, False)
     by_day, by_month = present(one.seconds), present(other.seconds)
+    yield (Trait.DATE, ""), by_day | by_month
     yield (Trait.DAY_FIRST, ""), by_day & ~by_month
     yield (Trait.MONTH_FIRST, ""), by_month & ~by_day
     yield (Trait.EITHER_FIRST, ""), mask(pc.not_equal(one.seconds, other.seconds))
