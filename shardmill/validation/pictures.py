@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from shardmill.imaging.decode import open_image
@@ -63,6 +63,8 @@ def decode_pictures(
         )
         for name in criteria.roles.images
     }
+    for name in pictures.keys() & parsed.steps.keys():
+        pictures[name] = list(_with_frame_numbers(pictures[name]))
     if name := criteria.roles.raw_image:
         pictures[name] = _measured(
             _Decoded(raw.row, "raw", add_rows(raw.pixels), sample(raw.pixels))
@@ -70,6 +72,12 @@ def decode_pictures(
             if raw.pixels is not None
         )
     return pictures
+
+
+def _with_frame_numbers(frames: list[Picture]) -> Iterator[Picture]:
+    for _, clip in itertools.groupby(frames, lambda frame: frame.row):
+        for number, each in enumerate(clip):
+            yield replace(each, problem=f"frame {number}: {each.problem}") if each.problem else each
 
 
 def decode_picture(row: int, data: bytes) -> _Decoded | Picture:

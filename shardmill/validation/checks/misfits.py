@@ -54,9 +54,9 @@ def _against_stated_sizes(chunk: DecodedChunk, criteria: Criteria) -> Iterator[M
 
 
 def _frames(chunk: DecodedChunk) -> Iterator[Misfit]:
-    """Frames of two sizes can't be stacked."""
-    name, first = chunk.roles.image or "", dict[int, tuple[int, int]]()
-    for frame in chunk.pictures.get(name, ()) if chunk.roles.is_video else ():
+    """Frames of two sizes can't be stacked. Under another name, they may be any photos."""
+    name, first = "image/encoded", dict[int, tuple[int, int]]()
+    for frame in chunk.pictures.get(name, ()) if name in chunk.parsed.steps else ():
         size = frame.height, frame.width
         if not frame.problem and (usual := first.setdefault(frame.row, size)) != size:
             yield name, frame.row, f"has frames of {spelled(usual)} and of {spelled(size)}"

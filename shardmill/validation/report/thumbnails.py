@@ -60,8 +60,8 @@ def _strip(column: pa.Array | None, row: int, side: int) -> Image.Image | None:
     if not shown:
         return None
     first = next(iter(shown.values()))
-    width, height = (length * side // max(first.size) for length in first.size)
-    strip = Image.new("RGB", (STRIP_FRAMES * (width + 2) - 2, height), _BEHIND_TRANSPARENCY)
+    width, height = (max(length * side // max(first.size), 1) for length in first.size)
+    strip = Image.new("RGB", (len(chosen) * (width + 2) - 2, height), _BEHIND_TRANSPARENCY)
     for at, image in shown.items():
         strip.paste(image.resize((width, height)), (at * (width + 2), 0))
     return strip
