@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import (
+    audio,
     chart,
     coco,
     containers,
@@ -47,6 +48,7 @@ _OTHERS = [
         images,
         containers,
         coco,
+        audio,
         reruns,
         tables,
         validation,
