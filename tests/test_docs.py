@@ -26,6 +26,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import soundfile
 from PIL import Image
 from support import manifest, save_images
 
@@ -115,10 +116,25 @@ def make_coco(folder):
         (folder / f"annotations/instances_{split}2017.json").write_text(json.dumps(content))
 
 
+def make_sounds(folder):
+    for name, number in PETS:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        tone = np.sin(np.arange(4000 + number) * {"cat": 0.4, "dog": 0.1}[name]) / 2
+        soundfile.write(folder / f"{name}/{number}.wav", tone, 22_050)
+
+
+def make_speech(folder):
+    folder.mkdir()
+    soundfile.write(folder / "a.flac", np.zeros(800), 8000)
+    (folder / "metadata.csv").write_text("file_name,speaker,text\na.flac,ann,Good morning\n")
+
+
 # What the examples may read, by path. Each is made for the pages that mention it.
 SAMPLES = {
     "photos": make_photos,
     "scans": make_scans,
+    "sounds": make_sounds,
+    "speech": make_speech,
     "trips.csv": make_trips,
     "sales.csv": make_sales,
     "people.csv": lambda path: path.write_text("id,emails\n1,a@example.com;b@example.com\n"),

@@ -13,7 +13,7 @@ from shardmill.elements.map_results import map_batch
 from shardmill.output.reuse.results import Index, earlier_files
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
-from shardmill.steps.base import steps_for
+from shardmill.steps.base import codec_step, steps_for
 from shardmill.steps.small_boxes import DropSmallBoxes
 from shardmill.transforms.downloads import Download
 from shardmill.transforms.images import SpreadImages
@@ -37,7 +37,9 @@ class MapRecords(beam.PTransform[Any, Any]):
         task = Task(
             options.map, None, (DropSmallBoxes(options.min_box),) if options.min_box else ()
         )
-        if run.source.has_images:
+        if opener := codec_step(options, run.source.media):
+            task = replace(task, opener=opener)
+        elif run.source.has_images:
             task = Task(options.map, options.images, tuple(steps_for(options, layout)[1:]))
 
         def find_earlier(plan: Plan) -> Index:

@@ -30,9 +30,10 @@ from shardmill.sources.merged.opening import open_merged
 from shardmill.sources.opening import open_source
 from shardmill.sources.second_survey import SecondSurvey
 from shardmill.steps import class_choice
-from shardmill.steps.base import apply_steps
+from shardmill.steps.base import apply_steps, codec_step
 from shardmill.steps.fixes import MATCHED, Fixes, fixes_in, without_fixes
 from shardmill.steps.image_dicts import open_images
+from shardmill.steps.media import CodecStep
 from shardmill.steps.reshaping import reshaped
 from shardmill.transforms.after_check import AfterCheck
 from shardmill.transforms.downloads import Download
@@ -47,7 +48,7 @@ from shardmill.transforms.steps import Merge, flat_map, map_each, one_of
 from shardmill.transforms.views import Conversion, Stream, mark, view
 from shardmill.workers import monitor
 
-_GROUPS = ("source", "labels", "tables", "arrays", "annotations")
+_GROUPS = ("source", "labels", "audio", "video", "tables", "arrays", "annotations")
 _OPTIONS = (
     *(
         name
@@ -94,11 +95,14 @@ class ReadSource(RejectingTransform):
         if self._options.download:
             batches = batches | SpreadImages() | Download(self._options.download, None)
         # Files are otherwise opened late, by the next transform or for the step that looks at them.
-        opens_now = self._keeps_rejects and source.has_images
+        if opener := codec_step(self._options, source.media):
+            batches = batches | "Decode" >> flat_map(apply_steps, [opener], gives=Batch)
+            history = replace(history, has_images=False, has_classes=history.names_classes)
+        opens_now = self._keeps_rejects and history.has_images
         if opens_now:
             batches = batches | "Open" >> flat_map(open_images, gives=Batch)
         batches = batches | "Parse" >> map_each(records.with_real_columns, gives=Batch)
-        schema = plan | "Schema" >> map_each(_announce, gives=Schema)
+        schema = plan | "Schema" >> map_each(_announce, opener, gives=Schema)
         stream = Stream(history, schema, rejects.remove(batches))
         dicts = view(stream, partial(records.as_dicts, history), dict[str, Any])
         return rejects.beside(mark(dicts, replace(stream, batches=None)) if opens_now else dicts)
@@ -174,10 +178,10 @@ def _history(source: Source, options: ConvertOptions) -> History:
     )
 
 
-def _announce(plan: Plan) -> Schema:
+def _announce(plan: Plan, opener: CodecStep | None) -> Schema:
     for warning in plan.warnings:
         warn(warning)
-    return plan.schema
+    return opener.schema_after(plan.schema) if opener else plan.schema
 
 
 class _WarnOfMismatches(beam.PTransform[Any, Any]):

@@ -29,6 +29,7 @@ from shardmill.records.schema import IMAGE_FILE, WORKING, Feature
 from shardmill.steps import image_dicts
 from shardmill.steps.base import Step, apply_steps
 from shardmill.steps.images import ResizeStep
+from shardmill.steps.media import CodecStep
 from shardmill.workers import helpers, stalls
 
 Problem = tuple[str, str]  # A reason and a message.
@@ -48,6 +49,7 @@ class Task:
     settings: ImageSettings | None  # None where the source's images don't pass the image steps.
     annotation_steps: tuple[Step, ...] = ()
     has_source_ids: bool = False  # Whether `source_id` is ours, and not a table's column.
+    opener: CodecStep | None = None  # For a source of audio or video.
 
 
 @dataclass
@@ -89,6 +91,9 @@ def map_rows(task: Task, batch: Batch) -> Answer:
                     answer.problems[row] = problem
             except DataError as error:  # Which of two types is the wrong one, nobody can tell.
                 raise DataError(f"--map {task.function}: {reworded(str(error))}") from None
+            if task.opener and results.size >= _ANSWER_BYTES:  # Before the next file is decoded.
+                answer.done = row + 1
+                break
         for finished in results.to_batches():
             answer.hear(finished)
             working = [n for n, f in finished.schema.features.items() if f.encoding == "working"]
@@ -108,6 +113,13 @@ def reworded(message: str) -> str:
 
 
 def _records(task: Task, batch: Batch, answer: Answer) -> Iterator[tuple[int, dict[str, Any]]]:
+    if task.opener:  # A row at a time, since the answer may be full after any of them.
+        for row in range(len(batch)):
+            (piece,) = task.opener(batch.take([row]).with_origin(source=b"%d" % row))
+            answer.hear(piece)
+            opened = _records(replace(task, opener=None), piece, answer) if len(piece) else ()
+            yield from ((row, record) for _, record in opened)
+        return
     if task.settings is None:
         splits = batch.origin["split"].to_pylist()
         for row, record in enumerate(plain_dicts(batch, list(batch.schema.features))):
@@ -134,7 +146,8 @@ def _records(task: Task, batch: Batch, answer: Answer) -> Iterator[tuple[int, di
 
 class _Results:
     def __init__(self, task: Task, given: Batch) -> None:
-        self._task, self._given, self._features = task, given, given.schema.features
+        schema = task.opener.schema_after(given.schema) if task.opener else given.schema
+        self._task, self._given, self._features = task, given, schema.features
         self._columns = Gatherer({}, self._features)
         self._results: list[tuple[int, int, _Result]] = []
         self._image_bytes = 0
@@ -196,8 +209,10 @@ class _Results:
             split = record.pop("split", before["split"])
             if not isinstance(split, str) or split != before["split"]:
                 raise DataError("a record stays in its split, so leave 'split' as it is")
-        if self._task.settings and "path" in before:
+        if (self._task.settings or self._task.opener) and "path" in before:
             record.setdefault("path", before["path"])
+        if "audio" in record and self._features.get("audio", WORKING).encoding == "audio":
+            record.setdefault("sample_rate", before.get("sample_rate"))
         needs_id = self._task.has_source_ids and not record.keys().isdisjoint(_WITH_ID)
         if needs_id and record.get("source_id") in (None, before["source_id"]):
             record["source_id"] = _source_id(before, number)

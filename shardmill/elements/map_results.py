@@ -63,7 +63,7 @@ def _results(batch: Batch, task: Task, index: Index, allowed: int) -> Iterator[M
         mapped.rest.notes[REUSED] = sum(map(len, results.batches))
         yield mapped
     waiting, crashes = list(rows.values()), 0
-    at_once = most = INDEXED if task.settings else _ROWS_PER_CALL
+    at_once = most = INDEXED if task.settings or task.opener else _ROWS_PER_CALL
     while waiting:
         answer = _answer(task, batch.take(waiting[:at_once]))
         if answer is None:
@@ -106,6 +106,7 @@ def _keys(batch: Batch, task: Task) -> Hashes:
     """A hash of all that decides a record's results. An image file is known by its stamp."""
     features, fields = batch.schema.features, dict(batch.fields)
     steps = [step.fingerprint for step in task.annotation_steps]
+    steps += [task.opener.fingerprint] if task.opener else []
     salt = [versions.READER_VERSION, task.function.fingerprint, task.settings, steps]
     seed = xxhash.xxh3_64_intdigest(versions.fingerprint([salt, sorted(features.items())]))
     if features.get("image") == IMAGE_FILE:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardmill.records import wav
 from shardmill.records.batch import Batch, origins
 from shardmill.records.columns import rows_of_items, values_of
 from shardmill.records.examples import is_list
@@ -33,6 +34,8 @@ def plain_dicts(batch: Batch, names: list[str]) -> list[dict[str, Any]]:
             )
             for row in range(len(batch))
         ]
+        if feature.encoding == "audio":
+            columns[name] = [clip and wav.decode(clip) for clip in columns[name]]
     return [{name: column[row] for name, column in columns.items()} for row in range(len(batch))]
 
 

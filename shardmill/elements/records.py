@@ -4,14 +4,18 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from shardmill.elements import classes, examples
 from shardmill.elements.history import History
 from shardmill.elements.placing import split_named
 from shardmill.elements.plain import plain_dicts, plain_values
 from shardmill.errors import DataError
+from shardmill.records import wav
 from shardmill.records.batch import Batch
+from shardmill.records.columns import values_of
 from shardmill.records.dicts import Declared, Encoded, Gatherer, as_mapping
-from shardmill.records.schema import WORKING, Schema
+from shardmill.records.schema import INT, WORKING, Schema
 from shardmill.steps import image_dicts
 from shardmill.steps.carried import field_of
 from shardmill.steps.layouts import PRESETS, build_in_layout
@@ -122,4 +126,15 @@ def build_with_added_keys(batch: Batch, layout: str, stored: Mapping[str, str] |
         stored = {n: f for n, f in preset.items() if f in features or f in _MADE_BY_LAYOUTS}
         others = features.keys() - {*preset.values(), *_MADE_BY_STEPS}
         stored |= {n: n for n in sorted(others) if features[n].encoding != WORKING.encoding}
-    return build_in_layout(batch, layout, stored)
+    return build_in_layout(_with_audio_sizes(batch), layout, stored)
+
+
+def _with_audio_sizes(batch: Batch) -> Batch:
+    """A step that cuts a clip or mixes its channels need not say so."""
+    features = batch.schema.features
+    if batch.examples is not None or features.get("audio", WORKING).encoding != "audio":
+        return batch
+    clips = values_of(batch, "audio").to_pylist()
+    sizes = [wav.sizes_of(clip) if clip else (None,) * 3 for clip in clips]
+    columns = zip(wav.SIZES, zip(*sizes, strict=True), strict=False)
+    return batch.with_fields({name: (INT, pa.array(each, pa.int64())) for name, each in columns})

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from shardmill import limits
 from shardmill.errors import DataError
 from shardmill.imaging.errors import BadImage
 from shardmill.imaging.settings import ImageSettings
-from shardmill.records import tensors
+from shardmill.records import tensors, wav
 from shardmill.records.schema import Feature
 
 Stored = tuple[Feature, list[Any]]
+_MOST_CHANNELS = 8
 
 
 def as_remembered(feature: Feature, value: Any, record: Mapping[str, Any]) -> Stored | None:
@@ -23,6 +25,8 @@ def as_remembered(feature: Feature, value: Any, record: Mapping[str, Any]) -> St
     if feature.encoding == "image" and not feature.is_list:
         found = _image_feature(value) if isinstance(value, bytes) else None
         return (replace(found, field=feature.field), [value]) if found else None
+    if feature.encoding == "audio":
+        return _audio(feature, value, record)
     if feature.is_array and not feature.is_list:
         return _array(feature, value, record) if isinstance(value, np.ndarray) else None
     if feature.is_list != isinstance(value, list):
@@ -65,6 +69,29 @@ def _image_feature(data: bytes) -> Feature | None:
         return None
     shape = (image.size.height, image.size.width, image.tensorflow_channels)
     return Feature("bytes", "image", "uint16" if image.bits == 16 else "uint8", shape)
+
+
+def _audio(feature: Feature, value: Any, record: Mapping[str, Any]) -> Stored | None:
+    """An array that can't be samples × channels, such as a spectrogram, is no longer audio."""
+    if isinstance(value, np.ndarray) and (value.dtype.kind == "f" or value.dtype == np.int16):
+        samples = value[:, None] if value.ndim == 1 else value
+        if samples.ndim != 2 or not (
+            0 < samples.shape[1] <= _MOST_CHANNELS or samples.shape[1] == record.get("channels")
+        ):
+            return None
+        rate = record.get("sample_rate")
+        if not (isinstance(rate, int | np.integer) and 0 < rate <= limits.SAMPLE_RATE):
+            raise DataError(f"audio needs its 'sample_rate' in Hz beside it, not {rate!r}.")
+        try:
+            is_whole = samples.dtype == np.int16
+            samples = samples if is_whole else wav.quantize(samples.astype(np.float32))[0]
+        except ValueError as error:
+            raise DataError(f"audio: {error}.") from None
+        value = wav.encode([samples], int(rate))
+    try:
+        return replace(feature, shape=wav.sizes_of(value)[1:]), [value]
+    except (ValueError, TypeError):
+        return None
 
 
 def _array(feature: Feature, array: Any, record: Mapping[str, Any]) -> Stored | None:

@@ -28,10 +28,14 @@ class Step(Protocol):
 
 def steps_for(options: ConvertOptions, layout: str = "default", media: str = "image") -> list[Step]:
     """In the order in which they run. The first is the media step."""
-    if media in CODECS:
-        codec = codec_named(media)
-        return [CodecStep(codec.of(options), tuple(codec.versions()))]
+    if step := codec_step(options, media):
+        return [step]
     return image_steps(options.images, wanted_fields(layout, options.features), options.min_box)
+
+
+def codec_step(options: ConvertOptions, media: str) -> CodecStep | None:
+    codec = codec_named(media) if media in CODECS else None
+    return CodecStep(codec.of(options), tuple(codec.versions())) if codec else None
 
 
 def image_steps(

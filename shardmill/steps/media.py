@@ -17,7 +17,7 @@ from shardmill.media.base import Codec, Stored
 from shardmill.media.files import prepare_files
 from shardmill.messages import as_text
 from shardmill.records.batch import Batch
-from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, Feature
+from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, Feature, Schema
 from shardmill.steps import versions
 from shardmill.steps.cache import Prepared, remember
 from shardmill.workers import suspects
@@ -107,6 +107,12 @@ class CodecStep(MediaStep):
         return suspects.call_on_files(
             prepare_files, files, lambda _: (self.codec,), unnamed=unnamed
         )
+
+    def schema_after(self, schema: Schema) -> Schema:
+        """All but the shapes, which only the files can tell."""
+        kept = {name: feature for name, feature in schema.features.items() if name != "image"}
+        added = {name: feature for name, (feature, _) in self.codec.fields([]).items()}
+        return replace(schema, features=kept | added)
 
     def restore(self, data: bytes, details: list[Any]) -> tuple[Any, str]:
         return Stored(data, *details), ""

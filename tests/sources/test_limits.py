@@ -72,6 +72,9 @@ def test_the_page_states_every_limit():
     places = {
         "IMAGE_PIXELS": ("an image", f"{limits.IMAGE_PIXELS // 10**6} million pixels"),
         "IMAGE_FILE_BYTES": ("an image file", f"{limits.IMAGE_FILE_BYTES // MB:,} MB"),
+        "AUDIO_SAMPLES": ("an audio clip", f"{limits.AUDIO_SAMPLES // 10**6} million samples"),
+        "AUDIO_FILE_BYTES": ("an audio file", f"{limits.AUDIO_FILE_BYTES // MB:,} MB"),
+        "SAMPLE_RATE": ("an audio file", f"{limits.SAMPLE_RATE // 10**6} MHz"),
         "DOWNLOAD_BYTES": ("a downloaded image", f"{limits.DOWNLOAD_BYTES // MB} MB"),
         "KEYPOINTS": ("a box's keypoints", f"{limits.KEYPOINTS:,}"),
         "MASK_ID": ("a mask's id", f"{limits.MASK_ID:,}"),
