@@ -1,0 +1,1 @@
+"""Decoding one video file, and turning it into the frames that are stored."""
