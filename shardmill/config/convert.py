@@ -66,6 +66,11 @@ class ConvertOptions(RunOptions):
         None, values.whole_number(1_000, 768_000), "audio",
         "resample to this, such as 16000 (default: the files' own, which must agree)", "HZ")
 
+    fps: float | None = option(
+        None, values.frame_rate, "video", "frames for each second (default: every frame)", "N")
+    max_frames: int | None = option(
+        None, values.whole_number(1), "video", "keep each clip's first frames, up to this", "N")
+
     column: Mapping[str, Declared] | None = option(
         None, table_values.column_types, "tables",
         "int, float, float64, text, bytes, date, list[…] or skip (default: from the whole input)",

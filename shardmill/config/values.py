@@ -1,5 +1,6 @@
 """Parsers for option values. Each takes a flag's text or a Python value."""
 
+import contextlib
 import math
 import operator
 import os
@@ -7,6 +8,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from shardmill.errors import did_you_mean
@@ -45,6 +47,13 @@ def addresses(value: Any) -> str | None:
         return "public" if switch(value) else None
     except ValueError:
         raise ValueError(f"expected private, or no value, not {value!r}.") from None
+
+
+def frame_rate(value: Any) -> float:
+    with contextlib.suppress(ValueError, ZeroDivisionError):
+        if 0.001 <= (rate := Fraction(str(value))) <= 1000:
+            return float(rate)
+    raise ValueError(f"expected a number from 0.001 to 1000, such as 10 or 0.5, not {value!r}.")
 
 
 def whole_number(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:

@@ -7,7 +7,7 @@ from shardmill.media.base import Codec
 from shardmill.records.schema import Feature, Schema
 
 # By the name of the format, and of the field that holds the stored value.
-CODECS = {"audio": "shardmill.media.audio:Audio"}
+CODECS = {"audio": "shardmill.media.audio:Audio", "video": "shardmill.media.video:Video"}
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import importlib.metadata
 import importlib.util
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
@@ -34,6 +34,7 @@ class Codec(ABC):
     noun: ClassVar[str]  # What messages call one file.
     extensions: ClassVar[frozenset[str]]  # With the dot, in small letters.
     libraries: ClassVar[tuple[str, ...]]  # Its extra's, each installed and imported by this name.
+    stored_names: ClassVar[Mapping[str, str]] = {}  # By field, where other tools expect another.
 
     @classmethod
     @abstractmethod

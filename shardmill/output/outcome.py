@@ -9,6 +9,7 @@ from typing import Any
 from shardmill import storage, typed_json
 from shardmill.config.convert import ConvertOptions, options_in
 from shardmill.media import codec_of, media_in
+from shardmill.media.video import SHORTENED
 from shardmill.messages import counted, listed
 from shardmill.output.leakage import shared_groups
 from shardmill.output.missing_classes import missing_classes
@@ -81,6 +82,8 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
             f"Skipped the {' and '.join(kinds)} files in SOURCE. To read an archive, name it as "
             "SOURCE, or with --add or --from."
         )
+    if shortened := tally.notes[SHORTENED]:
+        warnings.append(f"--max-frames shortened {counted(shortened, 'clip')}.")
     if fixes := fixes_in(plan):
         warnings += fixes.mismatches(tally.noted(MATCHED))
     if made := [n for n, split in splits.items() if split.records == tally.notes[MOVED, n]]:

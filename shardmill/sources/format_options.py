@@ -15,6 +15,7 @@ def options_not_taken(format: Format, options: ConvertOptions) -> list[str]:
     given += [option for option in options.given("arrays") if option != "array_encoding"]
     given += [] if options.image_column and not options.audio_column else options.given("images")
     given += [] if options.audio_column else options.given("audio")
+    given += options.given("video")
     given += [n for n in ("label_from", "instance_masks", "masks") if getattr(options, n)]
     if options.image_root and not (options.image_column and format.takes_option("image_column")):
         given.append("image_root")

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.errors import UsageError
-from shardmill.media import media_in
+from shardmill.media import CODECS, codec_of, media_in
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch
 from shardmill.records.examples import feature_list_entries, feature_lists, map_entries, serialize
-from shardmill.records.schema import TEXT, WORKING
+from shardmill.records.schema import TEXT, WORKING, Schema
 from shardmill.steps.catalog import marked
 
 _IMAGE = {
@@ -110,6 +110,8 @@ def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Bat
     features = batch.schema.features
     if working := [name for name in features if features[name].encoding == WORKING.encoding]:
         batch = batch.without(working)
+    if stored is None:
+        stored = _codec_names(batch.schema)
     if stored is not None:
         fields = {name: batch.fields.get(field) for name, field in stored.items()}
         batch = replace(batch, schema=batch.schema.select(stored), fields=fields)
@@ -117,6 +119,13 @@ def build_examples(batch: Batch, stored: Mapping[str, str] | None = None) -> Bat
         batch = batch.with_origin(cache_entry=_marked_cache_entries(batch))
     lists = [name for name in batch.fields if batch.schema.features[name].has_steps]
     return replace(batch, examples=serialize(batch.fields, len(batch), lists))
+
+
+def _codec_names(schema: Schema) -> dict[str, str] | None:
+    for name in CODECS.keys() & schema.features.keys():
+        if (codec := codec_of(schema.features[name])) and codec.stored_names:
+            return {codec.stored_names.get(field, field): field for field in schema.features}
+    return None
 
 
 def _marked_cache_entries(batch: Batch) -> list[bytes] | None:

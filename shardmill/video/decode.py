@@ -17,7 +17,7 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoR
 from shardmill.imaging.errors import MAX_PIXELS, BadImage, check_pixel_count, corrupt, unsupported
 from shardmill.imaging.settings import Size
 from shardmill.imaging.source import Pixels, SourceImage
-from shardmill.video.layout import demuxer_for
+from shardmill.video.structure import demuxer_for
 from shardmill.workers import stalls
 
 _NOTHING_ELSE = {"protocol_whitelist": "none"}  # No file or URL that this one names is opened.

@@ -11,4 +11,11 @@ FORMATS = (
         has_strays=True,
         takes=(*options_in("audio"), "label_from"),
     ),
+    Format(
+        "video",
+        f"{__name__}.source:VideoFolder",
+        rank=51,
+        has_strays=True,
+        takes=(*options_in("images", "video"), "label_from"),
+    ),
 )

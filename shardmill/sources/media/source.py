@@ -9,6 +9,8 @@ from shardmill.sources.images.branches import is_of_kind
 from shardmill.sources.images.source import ImageFolder
 from shardmill.storage.tree import File, Tree
 
+_TO_ONE_PHOTO = 10  # With more videos than that, the photos are the strays.
+
 
 class MediaFolder(ImageFolder):
     @classmethod
@@ -38,7 +40,9 @@ class MediaFolder(ImageFolder):
 
     @classmethod
     def complete(cls, tree: Tree, options: ConvertOptions) -> ConvertOptions:
-        codec_named(cls.media).versions()  # A missing extra is refused before any work.
+        codec = codec_named(cls.media)  # A missing extra or a wrong option is refused at once.
+        codec.versions()
+        codec.of(options)
         return options
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
@@ -47,3 +51,19 @@ class MediaFolder(ImageFolder):
 
 class AudioFolder(MediaFolder):
     media = "audio"
+
+
+class VideoFolder(MediaFolder):
+    media = "video"
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """A camera's folder may have more videos than photos, and is still one of photos."""
+        own = found.get(cls.media, [])
+        others = {name: files for name, files in found.items() if name != cls.media}
+        if own and options.given("video"):
+            return {cls.media: own}
+        has_folders = any("/" in file.key for file in own)
+        photos = [file for file in others.get("images", []) if "/" in file.key or not has_folders]
+        most = max([_TO_ONE_PHOTO * len(photos), *map(len, others.values())])
+        return (others or found) if len(own) <= most or options.given("tables") else {"video": own}
