@@ -63,8 +63,8 @@ def decode_pictures(
         )
         for name in criteria.roles.images
     }
-    for name in pictures.keys() & parsed.steps.keys():
-        pictures[name] = list(_with_frame_numbers(pictures[name]))
+    for video in pictures.keys() & parsed.steps.keys():
+        pictures[video] = list(_with_frame_numbers(pictures[video]))
     if name := criteria.roles.raw_image:
         pictures[name] = _measured(
             _Decoded(raw.row, "raw", add_rows(raw.pixels), sample(raw.pixels))

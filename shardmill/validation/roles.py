@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
 from shardmill.records.schema import STEPS, Schema, WireType
@@ -223,7 +223,7 @@ def _image_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles
     has_mask = CLASS_MASK in images or ("image/encoded" in names and CLASS_MASK not in names)
     images = [name for name in images if name not in (CLASS_MASK, INSTANCE_MASKS)]
     images.sort(key=lambda name: name.lower() not in USUAL_IMAGES)
-    found = {role: first_of(*usual) for role, usual in USUAL_NAMES.items()}
+    found: dict[str, Any] = {role: first_of(*usual) for role, usual in USUAL_NAMES.items()}
     has_size = found["height"] and found["width"]
     raw_image = first_of("bytes", USUAL_IMAGES) if has_size and not images else None
     mask = CLASS_MASK if has_mask else None
@@ -232,7 +232,7 @@ def _image_roles(sample: Collection[Parsed], manifest: Manifest | None) -> Roles
 
 def _from_manifest(manifest: Manifest, unseen_images: list[str]) -> Roles:
     schema = manifest.schema
-    found = {role: schema.name_of(role) for role in USUAL_NAMES}
+    found: dict[str, Any] = {role: schema.name_of(role) for role in USUAL_NAMES}
     for role, name in found.items():  # A table may have a column of that name, and any type.
         if name and (
             schema.features[name].type != USUAL_NAMES[role][0] or schema.features[name].is_array

@@ -46,9 +46,9 @@ class Wav(NamedTuple):
             wide = np.zeros((*stored.shape, 4), np.uint8)
             wide[..., 1:] = np.ascontiguousarray(stored)[..., None].view(np.uint8)
             stored = wide.view("<i4")[..., 0]
-        samples = stored.astype(np.float32)
+        samples: NDArray[np.float32] = stored.astype(np.float32)
         if stored.dtype.kind == "f":
-            return np.nan_to_num(samples.clip(-1e6, 1e6))
+            samples = np.nan_to_num(samples.clip(-1e6, 1e6))
         samples -= self.zero
         samples /= self.full_scale
         return samples

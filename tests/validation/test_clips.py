@@ -107,6 +107,16 @@ def test_fixes_drop_a_damaged_clip_and_only_score_the_notices(sounds):
         assert rows[code]["action"] != "drop" and 0.5 < float(rows[code]["score"]) < 1
 
 
+def test_dedupe_keeps_one_of_a_wav_and_its_flac(tmp_path):
+    (source := tmp_path / "clips").mkdir()
+    (source / "a.wav").write_bytes(wav(tone(300)))
+    (source / "b.wav").write_bytes(wav(tone(400)))
+    soundfile.write(source / "a copy.flac", *soundfile.read(source / "a.wav", dtype="int16"))
+    shardmill.convert(str(source), str(tmp_path / "out"), dedupe=True)
+    (left_out,) = map(json.loads, (tmp_path / "out/left_out.jsonl").read_text().splitlines())
+    assert (left_out["id"], left_out["same_as"]) == ("a copy.flac", "a.wav")
+
+
 def test_durations_rates_and_channels_are_given_for_each_split(sounds):
     train, test = (sounds[1][split]["features"]["speech"]["audio"] for split in ("train", "test"))
     assert train["sample_rates"] == {"8000": 7, "16000": 1}
