@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +16,7 @@ from shardmill.elements.examples import serialized_again
 from shardmill.errors import UsageError, did_you_mean
 from shardmill.output.tally import Tally
 from shardmill.records.batch import Batch
-from shardmill.records.columns import as_texts, items_of, values_of, warned, with_items
+from shardmill.records.columns import as_texts, leaves_of, values_of, warned, with_leaves
 from shardmill.records.examples import is_list
 from shardmill.records.schema import INT, TEXT, Labels, Schema
 from shardmill.shards.compare import new_ids
@@ -64,7 +65,7 @@ def extended(labels: Labels, names: Collection[str | None]) -> Labels:
 
 
 def names_in(batch: Batch) -> set[str]:
-    found = (items_of(names).unique().drop_null().to_pylist() for _, names in _names(batch))
+    found = (leaves_of(names).unique().drop_null().to_pylist() for _, names in _names(batch))
     return {name for names in found for name in names}
 
 
@@ -78,17 +79,20 @@ def numbered(batch: Batch, labels: Labels) -> Batch:
                 f"classes lacks {name!r}.{did_you_mean(name, filter(None, labels))}",
             )
             for _, names in _names(batch)
-            for row, cell in enumerate(names.to_pylist())
-            for name in unknown.intersection(cell if isinstance(cell, list) else [cell])
+            for row in range(len(names))
+            for name in unknown.intersection(leaves_of(names[row : row + 1]).to_pylist())
         }
         batch = batch.reject(problems)
     for key, names in _names(batch):
-        ids = with_items(names, lambda items: pc.index_in(items, known).cast(pa.int64()))
-        many = is_list(names.type)
+        ids = with_leaves(names, lambda items: pc.index_in(items, known).cast(pa.int64()))
+        own = batch.schema.features[key]
+        form: dict[str, Any] = {"is_list": is_list(names.type)}
+        if own.step:
+            form = {"is_list": own.is_list, "optional": own.optional, "has_steps": True}
         batch = batch.with_fields(
             {
-                key: (replace(TEXT, is_list=many), names),
-                _IDS[key]: (replace(INT, is_list=many), ids),
+                key: (replace(TEXT, **form), names),
+                _IDS[key]: (replace(INT, **form), ids),
             }
         )
     return batch
@@ -99,7 +103,7 @@ def _names(batch: Batch) -> Iterator[tuple[str, pa.Array]]:
     features = batch.schema.features if len(batch) else {}
     for key in _IDS:
         if key in features and not (key == "class_name" and "label" in features):
-            yield key, with_items(values_of(batch, key), _normalized)
+            yield key, with_leaves(values_of(batch, key), _normalized)
 
 
 def _normalized(names: pa.Array) -> pa.Array:
@@ -114,7 +118,7 @@ def renumbered(batch: Batch, before: Labels, after: Labels) -> Batch:
         return batch
     schema = batch.schema
     if names := schema.name_of("box_class_name"):  # The tally counts these as text.
-        texts = with_items(batch.fields[names], as_texts)
+        texts = with_leaves(batch.fields[names], as_texts)
         batch = replace(batch, fields={**batch.fields, names: texts})
     if not before:
         return batch
@@ -131,10 +135,10 @@ def renumbered(batch: Batch, before: Labels, after: Labels) -> Batch:
 
 def _agrees(batch: Batch, labels: Labels) -> bool:
     for name_field, id_field in _IDS.items():
-        ids = items_of(values_of(batch, batch.schema.name_of(id_field))).to_pylist()
+        ids = leaves_of(values_of(batch, batch.schema.name_of(id_field))).to_pylist()
         if not all(n is None or (type(n) is int and 0 <= n < len(labels)) for n in ids):
             return False
-        names = as_texts(items_of(values_of(batch, batch.schema.name_of(name_field))))
+        names = as_texts(leaves_of(values_of(batch, batch.schema.name_of(name_field))))
         for number, name in set(zip(ids, names.to_pylist(), strict=False)):
             # An id that is its own name says nothing about a column called class_name.
             if None not in (number, name) and labels[number] not in (name, str(number)):
@@ -156,7 +160,7 @@ class LabelSurvey:
 
     @classmethod
     def of(cls, batch: Batch, name: str) -> "LabelSurvey":
-        cells = items_of(values_of(batch, name))
+        cells = leaves_of(values_of(batch, name))
         is_float64 = batch.schema.features.get(name, INT).encoding == "float64"
         texts = () if is_float64 else as_texts(cells).unique().drop_null().to_pylist()
         return cls(LabelValues(set(texts), cells.null_count), Schema(batch.schema.features))
@@ -173,6 +177,8 @@ def plan_label(found: LabelSurvey, options: ConvertOptions, earlier: Labels) -> 
         raise UsageError(
             f"label_column: there is no feature {name!r}.{did_you_mean(name, schema.features)}"
         )
+    if feature and feature.step:
+        raise UsageError(f"label_column: {name!r} is a feature list. Name one of the context.")
     kinds = {}
     if feature and feature.type != "bytes":
         kinds[name] = ColumnType("int" if feature.type == "int64" else "float", feature.is_list)

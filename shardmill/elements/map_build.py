@@ -15,7 +15,7 @@ from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.output.destination import Destination
 from shardmill.output.reuse import results
 from shardmill.records.batch import Batch
-from shardmill.records.columns import as_texts, items_of, values_of, with_items
+from shardmill.records.columns import as_texts, leaves_of, values_of, with_leaves
 from shardmill.records.schema import INT, TEXT, WORKING, Feature, Labels, Schema
 from shardmill.steps.class_choice import Choice, renamed_in_place
 from shardmill.steps.layouts import wanted_fields
@@ -70,7 +70,7 @@ def set_aside(mapped: Mapped, destination: Destination, source: Schema) -> tuple
         names = classes.names_in(batch) if _names_classes(source) else set()
         found.merge(Found(batch.schema, absent, names))
         if label := batch.schema.name_of("label"):
-            ids = items_of(values_of(batch, label)).unique().drop_null().to_pylist()
+            ids = leaves_of(values_of(batch, label)).unique().drop_null().to_pylist()
             known = {n for n, name in enumerate(source.labels) if name and mapped.shows_ids}
             found.has_other_ids |= not known.issuperset(ids)
     path = results.write(destination, mapped.results) if mapped.results.keys else None
@@ -178,7 +178,7 @@ def _numbered(batch: Batch, decided: Decided) -> Batch:
     if decided.numbers_names:
         batch = classes.numbered(batch, labels)
     if names := batch.schema.name_of("box_class_name"):  # The tally counts these as text.
-        texts = with_items(batch.fields[names], as_texts)
+        texts = with_leaves(batch.fields[names], as_texts)
         batch = replace(batch, fields={**batch.fields, names: texts})
     label = values_of(batch, batch.schema.name_of("label"))
     if not labels or label.type != pa.int64():

@@ -20,7 +20,7 @@ from shardmill.messages import as_text
 from shardmill.output.reuse.results import CHILD, INDEXED, KEY, Index, Results
 from shardmill.records.annotations import BOXES, MASK
 from shardmill.records.batch import ADDED, FILTERED, SOURCE_SIZES, Batch
-from shardmill.records.columns import as_texts, items_of, values_of
+from shardmill.records.columns import as_texts, leaves_of, values_of
 from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, reseed
 from shardmill.records.schema import IMAGE_FILE, WORKING, Labels, Schema
@@ -87,7 +87,7 @@ def _as_shown(batch: Batch, labels: Labels) -> Batch:
     batch = Batch(batch.origin, batch.fields, Schema({**features, **lists}))
     if not {"label", "class_name"} <= features.keys():
         return batch
-    ids, names = (items_of(values_of(batch, name)) for name in ("label", "class_name"))
+    ids, names = (leaves_of(values_of(batch, name)) for name in ("label", "class_name"))
     with contextlib.suppress(pa.ArrowException):  # A column of the user's own may hold anything.
         ids = ids.cast(pa.int64())
         if labels and pa.array(labels, pa.string()).take(ids).equals(as_texts(names)):
@@ -96,7 +96,7 @@ def _as_shown(batch: Batch, labels: Labels) -> Batch:
 
 
 def _class_names(batch: Batch) -> set[str]:
-    columns = [as_texts(items_of(values_of(batch, "class_name")))]
+    columns = [as_texts(leaves_of(values_of(batch, "class_name")))]
     if BOXES in batch.fields:
         columns.append(batch.fields[BOXES].flatten().field("box_class_name"))
     return {name for column in columns for name in column.unique().drop_null().to_pylist()}

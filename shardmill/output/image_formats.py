@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.records.batch import Batch
+from shardmill.records.columns import leaves_of
 
 _TOPIC = "holds the format "
 _SIGNATURES = {b"\xff\xd8": "jpeg", b"\x89P": "png", b"BM": "bmp"}
@@ -18,9 +19,7 @@ def note_formats(batch: Batch) -> Counter[tuple[str, str]]:
         feature = batch.schema.features.get(name)
         if not feature or feature.encoding != "image":
             continue
-        images = (
-            pc.list_flatten(column, recursive=True) if pa.types.is_nested(column.type) else column
-        )
+        images = leaves_of(column)
         if pa.types.is_large_binary(images.type) or pa.types.is_binary(images.type):
             for start in pc.unique(pc.binary_slice(images, 0, 2)).drop_null().to_pylist():
                 notes[_TOPIC + _SIGNATURES.get(start, "other"), name] += 1

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shardmill.messages import as_text
 from shardmill.records.batch import Batch
 from shardmill.records.examples import is_list
+from shardmill.records.schema import Feature
 
 
 def items_of(column: pa.Array) -> pa.Array:
@@ -24,6 +25,11 @@ def with_items(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.A
         return change(column)
     ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
     return pa.LargeListArray.from_arrays(np.concatenate([[0], ends]), change(column.flatten()))
+
+
+def leaves_of(column: pa.Array) -> pa.Array:
+    """As `items_of`, however deep its lists are."""
+    return leaves_of(column.flatten()) if is_list(column.type) else column
 
 
 def with_leaves(column: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -65,7 +71,12 @@ def values_of(batch: Batch, name: str | None) -> pa.Array:
     """A feature as a table's reader gives it: text as text, and a list only where it is one."""
     if name is None or name not in batch.schema.features:
         return pa.nulls(len(batch))
-    feature, column = batch.schema.features[name], batch.fields[name]
+    return _as_read(batch.schema.features[name], batch.fields[name])
+
+
+def _as_read(feature: Feature, column: pa.Array) -> pa.Array:
+    if step := feature.step:
+        return with_items(column, lambda steps: _as_read(step, steps))
     if is_list(column.type) and not (feature.is_list or feature.encoding == "list"):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         column = column.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))

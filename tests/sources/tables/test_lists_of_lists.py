@@ -152,6 +152,13 @@ def test_map_into_parquet(folder):
     assert [[step.tolist() for step in record["x"]] for record in found] == X
 
 
+def test_a_class_for_each_step_keeps_its_step(tmp_path):
+    (tmp_path / "t.csv").write_text("user,y\na,up\na,\na,down\n")
+    options = {"sequence_by": "user", "label_column": "y", "map": lambda record: record}
+    shardmill.convert(tmp_path / "t.csv", tmp_path / "out", **options)
+    assert steps(stored(tmp_path / "out"), "label", tf.int64) == [[[1], [], [0]]]
+
+
 def test_anyones_parquet(tmp_path):
     pq.write_table(pa.table({"x": [row["x"] for row in ROWS]}), tmp_path / "t.parquet")
     found = shardmill.read(tmp_path / "t.parquet")

@@ -14,7 +14,14 @@ from shardmill.errors import DataError
 from shardmill.messages import listed
 from shardmill.records import examples
 from shardmill.records.arrow_types import as_texts, is_temporal, leaves, ticks_of
-from shardmill.records.columns import items_of, rows_of_items, widened, with_items, with_leaves
+from shardmill.records.columns import (
+    items_of,
+    leaves_of,
+    rows_of_items,
+    widened,
+    with_items,
+    with_leaves,
+)
 from shardmill.records.kernels import Indices, filled, lengths_of, only, present
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, Feature, Schema
 from shardmill.shards.containers.parquet import hugging_face
@@ -36,7 +43,7 @@ class ForeignColumns:
         for name, column in self._leaves(empty):
             if name in features:
                 raise DataError(f"{path}: two columns are named {name!r}. Rename one of them.")
-            feature = _feature_of(_values(column).type)
+            feature = _feature_of(items_of(items_of(column)).type)
             if feature is None:
                 raise self._refusal(name, "a map, or lists three or more levels deep")
             feature = _IMAGE if name in self._images.values() and feature == BYTES else feature
@@ -77,7 +84,7 @@ class ForeignColumns:
         lossy = [
             name
             for name, column in self._leaves(sample)
-            if self.schema.features[name].type == "float" and _loses_digits(_values(column))
+            if self.schema.features[name].type == "float" and _loses_digits(leaves_of(column))
         ]
         if not lossy:
             return []
@@ -111,10 +118,6 @@ class ForeignColumns:
             f"{self._path}: {name!r} holds {what}, which a feature can't. {advice}, in "
             "`shardmill convert`, and open the result."
         )
-
-
-def _values(column: pa.Array) -> pa.Array:
-    return items_of(items_of(column))
 
 
 def _feature_of(kind: pa.DataType) -> Feature | None:
