@@ -46,7 +46,7 @@ def decide(census: Census, plan: Plan, destination: Destination) -> Layout:
             )
         lists |= earlier & schema.features.keys()
     lists -= {*own}
-    if options.label_column and "label" in lists:
+    if (options.label_column or schema.labels) and "label" in lists:
         _check_needs_no_class(plan, destination)
     features = dict(schema.features)
     for name in lists:
