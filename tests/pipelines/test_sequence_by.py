@@ -24,7 +24,7 @@ def visits(count=600):
     return pd.DataFrame(
         {
             "user": users,
-            # With ties, and all the same as float32.
+            # With ties. As float32 they are all the same, and so context.
             "time": 1.7e9 + random.integers(0, 20, count) / 4,
             "row": np.arange(count),
             "page": random.choice(np.array(["home", "basket", None]), count),
@@ -65,7 +65,7 @@ def test_steps_are_in_order_and_in_step(grouped):
 
 def test_constant_columns_are_the_context(grouped):
     features = manifest(grouped / "out")["features"]
-    assert {name for name, f in features.items() if f.get("has_steps")} == {"time", "row", "page"}
+    assert {name for name, f in features.items() if f.get("has_steps")} == {"row", "page"}
     assert {name for name, f in features.items() if f.get("optional")} == {"page"}
 
 
