@@ -11,6 +11,7 @@ AUDIO_FILE_BYTES = 1024 * MB
 SAMPLE_RATE = 10_000_000  # Far above an ultrasound recorder's.
 DOWNLOAD_BYTES = 64 * MB  # Many are in memory at once.
 CLIP_BYTES = 128 * MB  # Of the stored frames of one video, which are one record.
+CLIP_ARRAY_BYTES = 1024 * MB  # Of those frames decoded, for --map.
 CLASS_ID = 999_999  # Every id below the highest takes a line in the manifest and in TFDS's files.
 MASK_ID = 65_535  # The most that a PNG holds.
 KEYPOINTS = 2_000  # Of one box, since every box is stored with as many. Holds a face mesh.

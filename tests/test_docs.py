@@ -29,6 +29,7 @@ import pytest
 import soundfile
 from PIL import Image
 from support import manifest, save_images
+from video_files import save_video
 
 import shardmill
 from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
@@ -123,6 +124,11 @@ def make_sounds(folder):
         soundfile.write(folder / f"{name}/{number}.wav", tone, 22_050)
 
 
+def make_moves(folder):
+    for name, number in PETS[::4]:
+        save_video(folder / f"{name}/{number}.mp4", range(0, 400 + 40 * number, 40))
+
+
 def make_speech(folder):
     folder.mkdir()
     soundfile.write(folder / "a.flac", np.zeros(800), 8000)
@@ -134,6 +140,7 @@ SAMPLES = {
     "photos": make_photos,
     "scans": make_scans,
     "sounds": make_sounds,
+    "moves/": make_moves,
     "speech": make_speech,
     "trips.csv": make_trips,
     "sales.csv": make_sales,

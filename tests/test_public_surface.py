@@ -64,10 +64,10 @@ PROMISED = {
         --resize --runner --sample --schema --seed --shard-size --shards --split-column
         --order-by --sequence-by
         --split-seed --splits --stratify --validate --where --workers --worksheet -h
-        --audio-column --audio-root --sample-rate
+        --audio-column --audio-root --sample-rate --fps --max-frames
         --container --download""",
     "convert keys": """
-        audio_column audio_root sample_rate
+        audio_column audio_root sample_rate fps max_frames
         add array_encoding baseline beam_args classes color color_map column compression
         date_format decimal dedupe delimiter derive drop_classes dry_run encoding exclude
         box_format

@@ -37,6 +37,7 @@ class MapRecords(beam.PTransform[Any, Any]):
         task = Task(
             options.map, None, (DropSmallBoxes(options.min_box),) if options.min_box else ()
         )
+        task = replace(task, quality=options.quality)
         if opener := codec_step(options, run.source.media):
             task = replace(task, opener=opener)
         elif run.source.has_images:

@@ -14,6 +14,7 @@ import xxhash
 from PIL import Image
 
 from shardmill.config.function import UserFunction
+from shardmill.elements.map_frames import OpenClip
 from shardmill.elements.plain import plain_dicts, plain_values
 from shardmill.errors import DataError
 from shardmill.imaging.editing import OpenImage
@@ -21,6 +22,7 @@ from shardmill.imaging.errors import BadImage
 from shardmill.imaging.files import read_files
 from shardmill.imaging.prepare import StoredImage, prepare_image
 from shardmill.imaging.settings import ImageSettings
+from shardmill.media.video import Video
 from shardmill.records.annotations import BOXES, MASK
 from shardmill.records.batch import SOURCE_SIZES, Batch, origins
 from shardmill.records.columns import with_items
@@ -50,6 +52,7 @@ class Task:
     annotation_steps: tuple[Step, ...] = ()
     has_source_ids: bool = False  # Whether `source_id` is ours, and not a table's column.
     opener: CodecStep | None = None  # For a source of audio or video.
+    quality: int = 90  # Of the frames that the function changes.
 
 
 @dataclass
@@ -153,6 +156,9 @@ class _Results:
         self._image_bytes = 0
         self._sizes: dict[int, tuple[int, ...]] = {}  # By row, of the image that it came with.
         self._image = "image" if task.settings else _stored_image(given)
+        self._schema = schema
+        self._video = next((n for n, f in schema.features.items() if Video.stores(f)), "")
+        self._clip: OpenClip | None = None
 
     @property
     def size(self) -> int:
@@ -169,6 +175,10 @@ class _Results:
                 record[self._image] = opened.pixels
             elif self._task.settings:
                 prepare_image(b"", self._task.settings)  # Which says what is wrong.
+            self._clip = None
+            if (frames := record.get(self._video)) and all(frames):
+                self._clip = OpenClip(frames, self._task.quality)
+                record[self._video] = self._clip.pixels
         except BadImage as error:
             return error.reason, error.message
         results: list[_Result] = []
@@ -213,6 +223,8 @@ class _Results:
             record.setdefault("path", before["path"])
         if "audio" in record and self._features.get("audio", WORKING).encoding == "audio":
             record.setdefault("sample_rate", before.get("sample_rate"))
+        if self._clip and record.get(self._video) is not None:
+            record |= self._clip.stored(self._video, record, self._schema)
         needs_id = self._task.has_source_ids and not record.keys().isdisjoint(_WITH_ID)
         if needs_id and record.get("source_id") in (None, before["source_id"]):
             record["source_id"] = _source_id(before, number)

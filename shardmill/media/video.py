@@ -83,7 +83,8 @@ class Video(Codec):
 
     def fields(self, stored: Sequence[Stored]) -> Fields:
         shapes: list[Any] = [tuple(each.details[size] for size in _SIZES) for each in stored]
-        frames = Feature("bytes", "image", "uint8", reduce(merge_shapes, shapes), has_steps=True)
+        shape = reduce(merge_shapes, shapes) if shapes else None
+        frames = Feature("bytes", "image", "uint8", shape, has_steps=True)
         return {"video": (frames, list(map(_frames_in, stored)))} | {
             name: (feature, [each.details[name] for each in stored])
             for name, feature in _BESIDE.items()
