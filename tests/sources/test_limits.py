@@ -75,6 +75,8 @@ def test_the_page_states_every_limit():
         "AUDIO_SAMPLES": ("an audio clip", f"{limits.AUDIO_SAMPLES // 10**6} million samples"),
         "AUDIO_FILE_BYTES": ("an audio file", f"{limits.AUDIO_FILE_BYTES // MB:,} MB"),
         "SAMPLE_RATE": ("an audio file", f"{limits.SAMPLE_RATE // 10**6} MHz"),
+        "CLIP_BYTES": ("a video's frames", f"{limits.CLIP_BYTES // MB} MB"),
+        "CLIP_ARRAY_BYTES": ("a video's frames", f"{limits.CLIP_ARRAY_BYTES // MB:,} MB"),
         "DOWNLOAD_BYTES": ("a downloaded image", f"{limits.DOWNLOAD_BYTES // MB} MB"),
         "KEYPOINTS": ("a box's keypoints", f"{limits.KEYPOINTS:,}"),
         "MASK_ID": ("a mask's id", f"{limits.MASK_ID:,}"),
