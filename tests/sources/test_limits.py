@@ -95,7 +95,7 @@ def test_the_page_states_every_limit():
         "DEPTH": ("YAML", f"{limits.DEPTH} levels"),
         "YAML_VALUES": ("YAML", f"{limits.YAML_VALUES:,} values"),
         "TEXT_FILE_BYTES": (
-            "a config, a class list, or a VOC or YOLO file",
+            "a config, a class list, or a VOC, YOLO or labelme file",
             f"{limits.TEXT_FILE_BYTES // MB} MB",
         ),
     }
