@@ -94,10 +94,10 @@ class ReadSource(RejectingTransform):
             _ = batches | _WarnOfMismatches(plan)
         if self._options.download:
             batches = batches | SpreadImages() | Download(self._options.download, None)
-        # Files are otherwise opened late, by the next transform or for the step that looks at them.
         if opener := codec_step(self._options, source.media):
             batches = batches | "Decode" >> flat_map(apply_steps, [opener], gives=Batch)
             history = replace(history, has_images=False, has_classes=history.names_classes)
+        # Files are otherwise opened late, by the next transform or for the step that looks at them.
         opens_now = self._keeps_rejects and history.has_images
         if opens_now:
             batches = batches | "Open" >> flat_map(open_images, gives=Batch)

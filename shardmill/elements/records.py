@@ -51,7 +51,8 @@ def as_dicts(history: History, batch: Batch) -> Iterator[dict[str, Any]]:
                 logging.getLogger("shardmill").warning("A box was dropped: %s", box)
             yield from image_dicts.to_dicts(piece, plain_values)
         return
-    has_names = "class_name" in features and history.names_classes and batch.schema.labels
+    has_labels = batch.schema.labels or history.media != "image"  # A folder lists them only once.
+    has_names = "class_name" in features and history.names_classes and has_labels
     names = [name for name in features if not (has_names and name == "label")]
     splits = batch.origin["split"].to_pylist()
     for split, record in zip(splits, plain_dicts(batch, names), strict=True):

@@ -97,7 +97,7 @@ def _content(file: str | bytes) -> bytes | Problem:
         return problem_of(error)
 
 
-def problem_of(error: OSError) -> Problem:
+def problem_of(error: Exception) -> Problem:
     if isinstance(error, DamagedFile):
         return "unreadable", error.strerror
     if isinstance(error, FileNotFoundError):

@@ -17,7 +17,7 @@ _TOPIC = "has the sample rate "
 
 def note_rates(batch: Batch) -> Counter[tuple[str, str]]:
     """One record of each rate. They are read from what is stored, which --map may have changed."""
-    name = batch.schema.name_of("audio")
+    name = batch.schema.name_of("audio") or ""
     if name not in batch.fields or batch.schema.features[name].encoding != "audio":
         return Counter()
     found: dict[int, str] = {}

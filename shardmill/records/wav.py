@@ -34,7 +34,9 @@ def sizes_of(data: bytes | memoryview) -> tuple[int, int, int]:
 def decode(data: bytes) -> NDArray[np.float32]:
     """Samples × channels, from -1 to 1."""
     shape = sizes_of(data)[1:]
-    return np.frombuffer(data, "<i2", offset=_HEADER.size).reshape(shape) / FULL_SCALE
+    samples = np.frombuffer(data, "<i2", offset=_HEADER.size).reshape(shape).astype(np.float32)
+    samples /= FULL_SCALE
+    return samples
 
 
 def quantize(samples: NDArray[Any]) -> tuple[NDArray[np.int16], bool]:

@@ -3,6 +3,7 @@
 import io
 import tarfile
 
+import apache_beam as beam
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +13,7 @@ from support import manifest, rejects, save_images
 import shardmill
 from shardmill.config.convert import ConvertOptions
 from shardmill.sources.opening import open_source
+from shardmill.transforms import BuildExamples, ReadSource, WriteShards
 
 NAMES = ["cat/0.wav", "cat/1.flac", "dog/2.wav"]
 
@@ -29,7 +31,7 @@ def sounds(tmp_path):
     return tmp_path / "sounds"
 
 
-def test_a_rerun_decodes_only_what_is_new_and_refuses_another_rate(sounds, tmp_path, cli):
+def test_a_rerun_decodes_only_what_is_new_and_refuses_another_rate(sounds, tmp_path):
     output = tmp_path / "out"
     (sounds / "dog/cut.wav").write_bytes((sounds / "dog/2.wav").read_bytes()[:-2])
     shardmill.convert(sounds, output)
@@ -81,3 +83,15 @@ def test_the_commoner_kind_of_file_decides_the_format(sounds):
     assert detected() == "audio"
     save_images(sounds, "dog/a.jpg", "dog/b.jpg")
     assert detected() == "images"
+
+
+def test_a_step_of_ones_own_gets_samples_and_keeps_every_label(sounds, tmp_path):
+    with beam.Pipeline() as pipeline:
+        clips = pipeline | ReadSource(sounds, sample_rate=4000)
+        halves = clips | beam.Map(lambda clip: clip | {"audio": clip["audio"][:50] / 2})
+        _ = halves | BuildExamples() | WriteShards(tmp_path / "out")
+    found = shardmill.read(tmp_path / "out", "train")
+    assert sorted(int(record["label"]) for record in found) == [0, 0, 1]
+    assert {(r["audio"].shape, r["samples"], r["sample_rate"]) for r in found} == {
+        ((50, 1), 50, 4000)
+    }

@@ -150,7 +150,8 @@ class Table(Source):
 
     def describe(self) -> str:
         kind = "Delta table" if self.lake.deltas else "table"
-        return f"{kind}; images from {self.images.root}" if self.images else kind
+        files = "audio" if self.options.audio_column else "images"
+        return f"{kind}; {files} from {self.images.root}" if self.images else kind
 
     def cut(self, files: Iterator[File]) -> Iterator[Unit]:
         skipped = Counter[str]()
