@@ -102,4 +102,6 @@ def _describe(feature: Feature) -> str:
     words = f"list of {feature.describe()}" if feature.is_list else feature.describe()
     if feature.is_array and feature.shape:
         words += ", " + "×".join("?" if size is None else str(size) for size in feature.shape)
+    if feature.has_steps:
+        return f"feature list of {words}" + ", in some steps" * feature.optional
     return words + ", in some records" * feature.optional
