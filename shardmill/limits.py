@@ -21,7 +21,7 @@ COLUMNS = 65_536  # Four times Excel's. Each takes about 17 KB of memory.
 SPARSE_COLUMNS, SPARSE_CELLS = 5_000, 1_000
 ROW_BYTES = 16 * MB
 XLSX_ROW_BYTES = 64 * MB  # As XML, which is several times its text.
-SEQUENCE_ROWS, SEQUENCE_BYTES = 500_000, 64 * MB  # A group is sorted in memory.
+SEQUENCE_ROWS, SEQUENCE_BYTES = 250_000, 32 * MB  # A group is sorted in memory.
 EMPTY_ROWS = 10_000_000  # Of an array with no values, whose file's size doesn't bound them.
 
 DEPTH = 32  # Of a JSON row, and of YAML.

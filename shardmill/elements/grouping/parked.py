@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -76,7 +77,7 @@ def _arrow_type(feature: Feature) -> pa.DataType:
     return pa.list_(item) if feature.is_list or feature.encoding == "list" else item
 
 
-def _sizes(column: pa.Array) -> np.ndarray | int:
+def _sizes(column: pa.Array) -> Any:
     if is_list(column.type):
         return sum(map(binary.sizes_of, map_entries("", column)), _CELL_BYTES)
     if pa.types.is_primitive(column.type):
