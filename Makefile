@@ -20,6 +20,7 @@ SLOW_TESTS = tests/crashes tests/pipelines/launch/test_dataflow_offline.py tests
 	tests/storage/test_store_commands.py tests/storage/test_store_dialects.py \
 	tests/storage/test_store_lease.py tests/readers/test_python_hosts.py \
 	tests/cli/test_command_line.py tests/cli/test_command_folders.py \
+	tests/media/test_video_runs.py \
 	tests/pipelines/test_sequence_by.py tests/readers/test_load_mirrored.py
 PARALLEL_PYTEST = $(BIN)/python -m pytest -n 2 --dist loadfile
 

@@ -34,7 +34,7 @@ class OpenClip:
         for number, data in enumerate(frames):
             stalls.next_image()
             pixels = open_image(data).read(1)
-            if (pixels.shape, pixels.dtype) != (shape[1:], np.uint8):
+            if pixels.shape != shape[1:] or pixels.dtype != np.uint8:
                 raise BadImage("bad_value", "its frames aren't all of one size, and of 8 bits")
             self.pixels[number] = pixels
             self._known[_key(pixels)] = data
@@ -56,4 +56,4 @@ class OpenClip:
 
 
 def _key(pixels: Any) -> object:
-    return pixels.shape, xxhash.xxh3_128_digest(np.ascontiguousarray(pixels))
+    return pixels.shape, xxhash.xxh3_128_digest(pixels.tobytes())

@@ -145,7 +145,8 @@ def _shown_size(frame: av.VideoFrame, stream: av.VideoStream) -> Size:
 
 def _orientation(frame: av.VideoFrame) -> int:
     # `frame.side_data` makes a cycle, which would keep the frame until the next collection.
-    if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is None:
+    side_data = SideDataContainer(frame)  # type: ignore[call-arg]
+    if (matrix := side_data.get("DISPLAYMATRIX")) is None:
         return 1
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
     nearest = (a, 0, 0, d) if abs(a) >= abs(b) else (0, b, c, 0)
