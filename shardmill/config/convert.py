@@ -73,7 +73,7 @@ class ConvertOptions(RunOptions):
 
     column: Mapping[str, Declared] | None = option(
         None, table_values.column_types, "tables",
-        "int, float, float64, text, bytes, date, list[…] or skip (default: from the whole input)",
+        "int, float, float64, text, bytes, date, skip, list[…] or list[list[…]] (default: inferred)",
         "NAME:TYPE", "repeated")
     label_column: str | None = option(
         None, table_values.name, "tables", "class names, class ids or a regression target", "NAME")
