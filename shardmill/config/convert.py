@@ -73,7 +73,8 @@ class ConvertOptions(RunOptions):
 
     column: Mapping[str, Declared] | None = option(
         None, table_values.column_types, "tables",
-        "int, float, float64, text, bytes, date, skip, list[…] or list[list[…]] (default: inferred)",
+        "int, float, float64, text, bytes, date, list[…], list[list[…]] or skip "
+        "(default: from the whole input)",
         "NAME:TYPE", "repeated")
     label_column: str | None = option(
         None, table_values.name, "tables", "class names, class ids or a regression target", "NAME")

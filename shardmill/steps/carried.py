@@ -263,10 +263,11 @@ def _with_masks(
 
 def _check_can_follow(batch: Batch, name: str, wires: Collection[str], form: str) -> None:
     feature = batch.schema.features[name]
-    is_usable = feature.type in wires and feature.encoding in (None, "image")
+    is_usable = feature.type in wires and feature.encoding in (None, "image") and not feature.step
     if not is_usable and any(_cells(batch, name)):
+        kind = "a feature list" if feature.step else feature.describe()
         raise UsageError(
-            f"{name!r} is {feature.describe()}, so it can't follow its image, which is resized or "
+            f"{name!r} is {kind}, so it can't follow its image, which is resized or "
             f"turned upright. Give it as {form}, or leave it out."
         )
 

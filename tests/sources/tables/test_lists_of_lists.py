@@ -15,6 +15,7 @@ from shardmill.config.tables import TableSettings
 from shardmill.errors import DataError, UsageError
 from shardmill.records.dicts import Gatherer, parse_schema
 from shardmill.records.schema import Feature
+from shardmill.shards.containers import container
 from shardmill.sources.tables import columns
 from shardmill.sources.tables.rows import Column
 from shardmill.steps.layouts import build_examples
@@ -159,12 +160,19 @@ def test_a_class_for_each_step_keeps_its_step(tmp_path):
     assert steps(stored(tmp_path / "out"), "label", tf.int64) == [[[1], [], [0]]]
 
 
+def test_a_list_for_each_box_is_refused(tmp_path):
+    objects = {"bbox": [[1, 1, 5, 5]], "category": [0], "outline": [[1, 2]]}
+    (tmp_path / "t.jsonl").write_text(json.dumps({"image": "a.png", "objects": objects}))
+    with pytest.raises(UsageError, match="--column objects/outline:skip"):
+        shardmill.convert(tmp_path / "t.jsonl", tmp_path / "out", image_column="image")
+
+
 def test_anyones_parquet(tmp_path):
     pq.write_table(pa.table({"x": [row["x"] for row in ROWS]}), tmp_path / "t.parquet")
     found = shardmill.read(tmp_path / "t.parquet")
     assert [[step.tolist() for step in record["x"]] for record in found] == X
 
 
-def test_webdataset_refuses_even_a_dry_run(folder):
+def test_webdataset_refuses_by_the_schema_alone():
     with pytest.raises(UsageError, match=r"WebDataset can't hold the feature lists.*words"):
-        shardmill.convert(folder / "t.jsonl", folder / "tar", container="webdataset", dry_run=True)
+        container("webdataset").check(built(ROWS[:1]).schema)

@@ -1,5 +1,6 @@
 """A table's objects as the box columns that every annotation format gives."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -66,6 +67,11 @@ class FoundObjects:
             for name, feature in schema.features.items()
             if name.startswith(f"{OBJECTS}/") and feature.is_list
         }
+        for name in sorted(fields.keys() & schema.feature_lists):
+            raise UsageError(
+                f"{name} holds a list for each box, which can't follow its box. "
+                f"Leave it out with --column {shlex.quote(f'{name}:skip')}."
+            )
         for name in (name for name in fields if schema.features[name].encoding == "float64"):
             raise UsageError(f"{name} has a value for each box, which can't be float64. Use float.")
         for name in sorted(schema.features.keys() & {*_RESERVED, *fields.values()}):
