@@ -75,11 +75,11 @@ class Codec(ABC):
         return feature.encoding == cls.name
 
     @classmethod
-    @abstractmethod
     def decode(cls, value: Any, feature: Feature) -> NDArray[Any]:
-        """For `read`: one record's bytes, or a feature list's bytes for each step."""
+        """For `read`. Only an encoding of the codec's own needs it, and video stores images."""
+        raise NotImplementedError
 
     @classmethod
-    @abstractmethod
     def decode_tensor(cls, tf: Any, value: Any, feature: Feature) -> Any:
         """For `load`: the same, in TensorFlow's operations. `tf` is its module."""
+        raise NotImplementedError

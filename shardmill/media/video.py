@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, BinaryIO, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.settings import ImageSettings
@@ -96,16 +93,6 @@ class Video(Codec):
     @classmethod
     def stores(cls, feature: Feature) -> bool:
         return feature.has_steps and feature.encoding == "image" and not feature.is_list
-
-    @classmethod
-    def decode(cls, value: Any, feature: Feature) -> NDArray[Any]:
-        from shardmill.imaging.decode import open_image
-
-        return np.stack([open_image(frame).read(1) for frame in value])
-
-    @classmethod
-    def decode_tensor(cls, tf: Any, value: Any, feature: Feature) -> Any:
-        return tf.map_fn(tf.io.decode_image, value, fn_output_signature=tf.uint8)
 
 
 def _header(size: int) -> bytes:
