@@ -160,6 +160,14 @@ def test_lines_are_kept_exactly(tmp_path, monkeypatch, name, encoding, end, last
     assert {each["split"] for each in found} == {"test"}
 
 
+@pytest.mark.parametrize("lines", [b"one\nNA\nnan", b"1\n2\n3\n4\n5\nsix", b"007\n1"])
+def test_no_line_draws_a_warning_about_its_type(tmp_path, lines):
+    call = convert_call(save(tmp_path, {"a.txt": lines}), "/no/output", None, {"format": "lines"})
+    source = open_source(call.source, str(call.output), call.options, ())
+    (unit,) = source.cut(source.tree.walk(Folder("")))
+    assert not source.plan(source.survey(unit)).warnings
+
+
 def test_a_split_between_dots_names_the_split_of_lines(tmp_path):
     splits = ["test", "train", "valid"]
     save(tmp_path, {f"ptb.{split}.txt": split.encode() for split in splits})

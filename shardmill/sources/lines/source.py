@@ -1,10 +1,13 @@
 """Lines as a table with the one column `text`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TextIO
 
+from shardmill.config.convert import ConvertOptions
+from shardmill.config.tables import Declared
 from shardmill.sources.base import Unit
+from shardmill.sources.labels import Numbering
 from shardmill.sources.tables import split_column
 from shardmill.sources.tables.formats import batches, text_lines
 from shardmill.sources.tables.formats.json import values
@@ -12,7 +15,7 @@ from shardmill.sources.tables.rows import BadRow, Rows
 from shardmill.sources.tables.source import Table
 from shardmill.sources.unread.kinds import is_note
 from shardmill.storage import text
-from shardmill.storage.tree import File
+from shardmill.storage.tree import File, Tree
 
 
 class _Part(NamedTuple):
@@ -23,6 +26,12 @@ class _Part(NamedTuple):
 
 @dataclass
 class TextLines(Table):
+    @classmethod
+    def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> Table:
+        # A line is text whatever it says, so nothing is inferred, or warned about.
+        column = {"text": Declared("text"), **(options.column or {})}
+        return super().open(tree, replace(options, column=column), numbering)
+
     def describe(self) -> str:
         return "lines"
 
