@@ -104,8 +104,7 @@ def _measure(
         warnings.append(f"{counted(profile.not_examples, 'record')} can't be read as Examples.")
     warnings += [
         f"{name} changes type between records: {', '.join(kinds)}."
-        for name, kinds in profile.types().items()
-        if len(kinds) > 1
+        for name, kinds in profile.mixed_types().items()
     ]
     return sizes, with_stated(profile.schema(), dataset.described)
 

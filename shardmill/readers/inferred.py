@@ -101,8 +101,7 @@ def _mixed_types(profile: Profile) -> list[str]:
             else f"{kind} in {counted(profile.values[name, kind].records, 'record')}"
             for kind in kinds
         )
-        for name, kinds in profile.types().items()
-        if len(kinds) > 1
+        for name, kinds in profile.mixed_types().items()
     ]
 
 

@@ -75,6 +75,7 @@ class Profile:
     values: Mapping[tuple[str, WireType], Values] = field(default_factory=dict)
     sequences: frozenset[str] = frozenset()  # The feature lists.
     steps: Counter[str] = field(default_factory=Counter)  # How many each has in all.
+    uses: frozenset[tuple[str, bool, WireType]] = frozenset()  # As `Parsed.uses` gives them.
 
     @classmethod
     def of(cls, parsed: Parsed) -> "Profile":
@@ -87,7 +88,8 @@ class Profile:
         }
         others = len(parsed.not_examples)
         steps = Counter({name: int(each.clip(0).sum()) for name, each in parsed.steps.items()})
-        return cls(parsed.count - others, others, values, frozenset(parsed.steps), steps)
+        uses = frozenset((name, is_list, kind) for name, is_list, kind, _ in parsed.uses())
+        return cls(parsed.count - others, others, values, frozenset(parsed.steps), steps, uses)
 
     def merge(self, other: "Profile") -> "Profile":
         values = dict(self.values)
@@ -99,6 +101,7 @@ class Profile:
             values,
             self.sequences | other.sequences,
             self.steps + other.steps,
+            self.uses | other.uses,
         )
 
     def types(self) -> dict[str, list[WireType]]:
@@ -107,6 +110,12 @@ class Profile:
         for name, kind in sorted(self.values, key=lambda k: (k[0], -self.values[k].records, k[1])):
             types.setdefault(name, []).append(kind)
         return types
+
+    def mixed_types(self) -> dict[str, list[WireType]]:
+        """The types of those features, and feature lists, that have several."""
+        counts = Counter((name, is_list) for name, is_list, _ in self.uses)
+        mixed = {name for (name, _), count in counts.items() if count > 1}
+        return {name: kinds for name, kinds in self.types().items() if name in mixed}
 
     def schema(self, excused: Mapping[str, int] | None = None) -> Schema:
         """Never fails: a feature whose type changes gets its commonest one.

@@ -4,7 +4,7 @@ Dataset → ShardFile ─ scan → ShardRange ─ read → Chunk ─ parse → P
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -123,3 +123,16 @@ class Parsed:
     not_examples: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))  # Rows.
     # For each feature list: a list of how many values each step has, and null for absent.
     step_lengths: Mapping[str, "pa.Array"] = field(default_factory=dict)
+
+    def uses(self) -> Iterator[tuple[str, bool, WireType, NDArray[np.intp]]]:
+        """A name, whether as a feature list, a type, and the rows that have it so, even if empty.
+
+        A name may be the context's in one record, and a feature list's in the next.
+        """
+        for name, kinds in self.features.items():
+            in_list = self.steps[name] >= 0 if name in self.steps else np.zeros(self.count, bool)
+            for kind, column in kinds.items():
+                has = column.is_valid().to_numpy(zero_copy_only=False)
+                for is_list in (False, True):
+                    if len(rows := np.flatnonzero(has & (in_list == is_list))):
+                        yield name, is_list, kind, rows

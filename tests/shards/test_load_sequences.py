@@ -116,7 +116,7 @@ def test_dicts_have_a_list_of_steps(visits):
 
 def test_a_copy_loads_like_its_source(visits, tmp_path, monkeypatch):
     copy = tmp_path / "copy"
-    shardmill.convert(visits.parent, copy, container="arrayrecord")
+    assert not shardmill.convert(visits.parent, copy, container="arrayrecord").warnings
     assert json.loads((copy / "manifest.json").read_text())["features"]["xy"]["encoding"] == "steps"
     assert sorted(agreed(copy), key=lambda record: record["id"]) == LOADED
     # However large it is, only the records can tell the context's x from the list.
@@ -125,6 +125,13 @@ def test_a_copy_loads_like_its_source(visits, tmp_path, monkeypatch):
     stated = shardmill.info(copy).features
     rows = dicts(copy, {name: Feature(**feature) for name, feature in stated.items()})
     assert sorted(row["feature_lists/x"] for row in rows) == [[], [[-1], [2]], [[3]]]
+
+
+def test_a_list_and_the_context_each_have_their_own_type(tmp_path):
+    records = [*VISITS, sequence({"id": 3}, gap=["seven"])]
+    report = shardmill.validate(write(tmp_path / "a.tfrecord", records))
+    (found,) = (each for each in report.findings if each["code"] == "type_mismatch")
+    assert "'gap'" in found["message"]
 
 
 def test_a_large_copy_has_steps_of_any_length(tmp_path, monkeypatch):

@@ -73,7 +73,7 @@ class Contents:
                 f"{counted(count, 'record is no Example', 'records are no Examples')}. "
                 "They are copied as they are, and `load` can't parse them."
             )
-        if mixed := [name for name, kinds in self.profile.types().items() if len(kinds) > 1]:
+        if mixed := list(self.profile.mixed_types()):
             yield (
                 f"The type of {listed(mixed)} changes between records, which `load` can't parse. "
                 "`shardmill validate` names the records."

@@ -35,37 +35,37 @@ class NotAnExample(Check):
 
 @dataclass
 class TypeMismatch(Check):
-    seen: dict[tuple[str, str], Evidence] = field(default_factory=dict)  # By feature and type.
+    # By feature, whether as a feature list, and type.
+    seen: dict[tuple[str, bool, str], Evidence] = field(default_factory=dict)
 
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
-        stated = criteria.manifest.schema.features if criteria.manifest else {}
-        for name, kinds in chunk.parsed.features.items():
-            for kind, column in kinds.items():
-                if name in stated and stated[name].type == kind:
-                    continue
-                # An empty list counts too: TensorFlow refuses one of the wrong type.
-                rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
+        # An empty list counts too: TensorFlow refuses one of the wrong type.
+        for name, is_list, kind, rows in chunk.parsed.uses():
+            if kind != _stated_type(name, is_list, criteria):
                 evidence = chunk.evidence(rows, f"{name} is {kind}", most=3)
-                merge_evidence(self.seen, {(name, kind): evidence})
+                merge_evidence(self.seen, {(name, is_list, kind): evidence})
 
     def findings(self, splits: Splits, criteria: Criteria) -> Iterator[Finding]:
-        by_name: dict[str, dict[str, Evidence]] = {}
-        for (name, kind), evidence in sorted(self.seen.items()):
-            by_name.setdefault(name, {})[kind] = evidence
-        stated = criteria.manifest.schema.features if criteria.manifest else {}
-        for name, kinds in by_name.items():
-            usual = (
-                stated[name].type if name in stated else max(kinds, key=lambda k: kinds[k].count)
-            )
+        by_use: dict[tuple[str, bool], dict[str, Evidence]] = {}
+        for (name, is_list, kind), evidence in sorted(self.seen.items()):
+            by_use.setdefault((name, is_list), {})[kind] = evidence
+        for (name, is_list), kinds in by_use.items():
+            stated = _stated_type(name, is_list, criteria)
+            usual = stated or max(kinds, key=lambda kind: kinds[kind].count)
             odd = Evidence.total(kinds[kind] for kind in kinds.keys() - {usual})
             if odd.count:
                 others = " or ".join(kind for kind in kinds if kind != usual)
-                where = "the manifest" if name in stated else f"{kinds[usual].count:,} others"
+                where = "the manifest" if stated else f"{kinds[usual].count:,} others"
                 yield odd.finding(
                     "type_mismatch",
                     f"{name!r} is {others} in {counted(odd.count, 'record')}, and {usual} in "
                     f"{where}. No parsing spec fits both: write them again with one type.",
                 )
+
+
+def _stated_type(name: str, is_list: bool, criteria: Criteria) -> str | None:
+    feature = criteria.manifest.schema.features.get(name) if criteria.manifest else None
+    return feature.type if feature and bool(feature.step) == is_list else None
 
 
 @dataclass
