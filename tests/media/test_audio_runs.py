@@ -62,9 +62,10 @@ def test_a_table_names_clips_which_a_function_cuts(sounds, tmp_path):
         "def cut(record):\n    return record | {'audio': record['audio'][:100, 0]}\n"
     )
     output = tmp_path / "out"
-    shardmill.convert(
+    result = shardmill.convert(
         sounds, output, audio_column="file_name", map=f"{code}:cut", container="parquet"
     )
+    assert not result.skipped
     assert [r["reason"] for r in rejects(output)] == ["missing"]
     table = pq.read_table(next(output.glob("data/*.parquet")))
     assert b'"audio": {"_type": "Audio"}' in table.schema.metadata[b"huggingface"]

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
@@ -69,6 +69,10 @@ class ImageFinder:
         for split, folder in _image_folders(root, "", None, media):
             folders.setdefault(split, []).append(folder)
         return cls(options, root, folders, media)
+
+    @property
+    def extensions(self) -> Container[str]:
+        return IMAGE_EXTENSIONS if self.media == "image" else codec_named(self.media).extensions
 
     @property
     def _column(self) -> str:
@@ -239,7 +243,7 @@ class ImageFinder:
             if folder not in self._stems:
                 if len(self._stems) >= _FOLDERS_REMEMBERED:
                     self._stems.clear()
-                self._stems[folder] = _images_by_stem(self._path(folder), self.media)
+                self._stems[folder] = _images_by_stem(self._path(folder), self.extensions)
             return [posixpath.join(folder, name) for name in self._stems[folder].get(stem, ())]
 
     def _path(self, path: str) -> str:
@@ -275,8 +279,7 @@ def _image_folders(
                 yield from _image_folders(root, path, named, media)
 
 
-def _images_by_stem(folder: str, media: str) -> dict[str, list[str]]:
-    extensions = IMAGE_EXTENSIONS if media == "image" else codec_named(media).extensions
+def _images_by_stem(folder: str, extensions: Container[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for file in storage.list_folder(folder)[1] if storage.is_folder(folder) else ():
         stem, extension = posixpath.splitext(file.name)

@@ -13,7 +13,6 @@ import pyarrow as pa
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.table_values import column_types
 from shardmill.errors import UsageError
-from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
 from shardmill.records.examples import serialize
@@ -168,7 +167,7 @@ class Table(Source):
                     self._pieces(file)
                 ):  # A file's size is counted once.
                     yield Unit((replace(file, size=0) if number else file,), piece=piece)
-            elif not (self.images and file.extension in IMAGE_EXTENSIONS):
+            elif not (self.images and file.extension in self.images.extensions):
                 skipped[units.skipped_as(file)] += 1
         if skipped:
             yield Unit((), skipped)
