@@ -46,7 +46,10 @@ def _advice(
     remedies = {remedy(split, name) for split, names in lacking.items() for name in names}
     if "sample" in remedies:
         yield "A larger --sample keeps more classes."
-    if "stratify" in remedies:
+    if "stratify" in remedies and options.stratify:
+        flag = "--overwrite" if is_converted else "overwrite=True"
+        yield f"Rejects take up a share too. Mend or remove any, and pass {flag} to divide anew."
+    elif "stratify" in remedies:
         flags = "--stratify --overwrite" if is_converted else "stratify=True, overwrite=True"
         yield f"Pass {flags} to divide each class between the splits."
     if "add" in remedies:

@@ -115,6 +115,7 @@ def test_missing_classes_are_one_short_warning_with_the_advice_that_fits():
     assert warning(table([1, 2], ["train", "val"], "cat") + unlabelled) is None
     uneven = table(range(4), ["train"] * 3 + ["val"], ["cat", "cat", "dog", "dog"]) + unlabelled
     assert "val lacks 'cat'. Pass --stratify --overwrite" in warning(uneven, splits=HALVES)
+    assert "'cat'. Rejects take up a share" in warning(uneven, splits=HALVES, stratify=True)
     assert "--stratify" not in warning(uneven) + warning(uneven, splits="train=0.9,val=0.1")
     many = table(range(3000), classes=list(map(str, range(3000))))
     found = warning(sample(many, sample=10), sample=10)
