@@ -27,7 +27,7 @@ def _lines(outcome: Outcome, output: str, dry_run: bool) -> Iterator[str]:
     source = f"the source is {byte_size(outcome.source_bytes)}"
     if dry_run:
         yield f"Dry run: up to {records} would go to {output} ({source})."
-        yield "Nothing was written, and no image was decoded."
+        yield "Nothing was written, and no image or clip was decoded."
     else:
         shards = counted(sum(outcome.shards.values()), "shard")
         size = byte_size(outcome.stored_bytes)

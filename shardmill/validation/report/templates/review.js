@@ -236,7 +236,7 @@ function pager(finding) {
       }
       save();
     },
-  }, `${action === "keep" ? "Keep" : "Drop"} ${hasTwins ? "left ones" : "these"}`);
+  }, `${action === "keep" ? "Keep" : "Drop"} ${hasTwins ? "first ones" : "these"}`);
 
   const list = make("ul", {className: hasTwins ? "flagged twins" : "flagged", turn});
   const place = make("span", {className: "position"});
