@@ -21,6 +21,7 @@ from shardmill import storage
 from shardmill.output import lists
 from shardmill.output.destination import Destination
 from shardmill.output.image_formats import note_formats
+from shardmill.output.sample_rates import check_rates
 from shardmill.output.tally import BUCKET_BITS, Tally, buckets_of
 from shardmill.records import binary, framing
 from shardmill.records.batch import Batch, rows_by_value
@@ -84,6 +85,7 @@ class PartBuffer:
 
     def add(self, batch: Batch) -> None:
         self._tally.add(batch, bool(self._destination.options.group_by))
+        check_rates(self._tally.notes)  # Publishing would refuse too, but only after all the work.
         self._unfit += (r.cache_entry for r in batch.rejections if r.cache_entry)
         for name, entries in lists.entries_of(batch).items():
             self._lists.setdefault(name, []).extend(entries)

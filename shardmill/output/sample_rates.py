@@ -40,7 +40,7 @@ def check_rates(notes: Mapping[tuple[str, str], int]) -> None:
     if len(places) > 1:
         low, *_, high = sorted(places)
         raise UsageError(
-            f"The clips have {len(places)} sample rates: {places[low]} has {low} Hz, and "
+            f"The clips' sample rates differ: {places[low]} has {low} Hz, and "
             f"{places[high]} has {high} Hz. To resample them all, pass --sample-rate, such as "
             f"--sample-rate {low}. Nothing was published."
         )
