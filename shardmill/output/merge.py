@@ -80,9 +80,7 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, Window
             offset = slices[number].data_offset + starts[first] - starts[firsts[number]]
             size = starts[last] + sizes[last] - starts[first]
             ranges.append((slices[number].path, int(offset), int(size)))
-        data = bytearray()
-        for run in storage.overlapped(place, lambda where: read_exactly(*where), ranges):
-            data += run
+        data = b"".join(storage.overlapped(place, lambda where: read_exactly(*where), ranges))
         places = np.empty_like(as_stored)
         places[as_stored] = np.arange(len(rows))
         pieces, entries = pieces_of(data, index.take(stored)), index.take(rows)

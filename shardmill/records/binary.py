@@ -21,6 +21,11 @@ def from_sizes(data: Any, sizes: NDArray[Any]) -> pa.Array:
     return from_offsets(data, offsets)
 
 
+def from_values(values: Sequence[bytes]) -> pa.Array:
+    """With one copy. `pa.array` copies large values again each time that its buffer grows."""
+    return from_sizes(b"".join(values), np.fromiter(map(len, values), np.int64, len(values)))
+
+
 def from_rows(array: NDArray[Any]) -> pa.Array:
     """Each row's bytes, little-endian and in C order."""
     plain = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))

@@ -13,6 +13,7 @@ from shardmill import storage
 from shardmill.imaging.files import Prepared, prepare_files
 from shardmill.imaging.prepare import StoredImage
 from shardmill.imaging.settings import ImageSettings, Size
+from shardmill.records import binary
 from shardmill.records.annotations import BOXES, GEOMETRY, GEOMETRY_TYPE, MASK
 from shardmill.records.batch import Batch
 from shardmill.records.schema import (
@@ -65,7 +66,7 @@ def _with_images(
     batch: Batch, images: list[StoredImage], digests: list[str], step: ResizeStep
 ) -> Batch:
     settings, wanted = step.settings, step.wanted
-    contents = pa.array([image.data for image in images], pa.large_binary())
+    contents = binary.from_values([image.data for image in images])
     fields = {
         "image": (_feature(images, settings), contents),
         "height": (INT, pa.array([image.height for image in images])),

@@ -16,6 +16,7 @@ import xxhash
 from shardmill.media.base import Codec, Stored
 from shardmill.media.files import prepare_files
 from shardmill.messages import as_text
+from shardmill.records import binary
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, Feature, Schema
 from shardmill.steps import versions
@@ -119,12 +120,13 @@ class CodecStep(MediaStep):
 
     def with_values(self, batch: Batch, values: list[Any], digests: list[str]) -> Batch:
         fields = self.codec.fields(values)
-        columns = {name: (f, pa.array(cells, _type_of(f))) for name, (f, cells) in fields.items()}
+        columns = {name: (f, _column(f, cells)) for name, (f, cells) in fields.items()}
         batch = batch.without(["image"]).with_fields(columns)
         return replace(batch, notes=batch.notes + self.codec.notes(values))
 
 
-def _type_of(feature: Feature) -> pa.DataType:
+def _column(feature: Feature, cells: list[Any]) -> pa.Array:
     kind = pa.large_string() if feature.encoding == "text" else _TYPES[feature.type]
     kind = pa.large_list(kind) if feature.is_list else kind
-    return pa.large_list(kind) if feature.has_steps else kind
+    kind = pa.large_list(kind) if feature.has_steps else kind
+    return binary.from_values(cells) if kind == pa.large_binary() else pa.array(cells, kind)
