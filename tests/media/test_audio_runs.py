@@ -43,7 +43,7 @@ def test_a_rerun_decodes_only_what_is_new_and_refuses_another_rate(sounds, tmp_p
         assert np.array_equal(np.array(audio) * 2**15, samples_of(path.decode()))
 
     soundfile.write(sounds / "dog/fast.wav", np.zeros(9), 44_100)
-    with pytest.raises(shardmill.UsageError, match=r"cat/0.wav has 8000 Hz, and dog/fast.wav"):
+    with pytest.raises(shardmill.UsageError, match=r"has 8000 Hz, and dog/fast.wav"):
         shardmill.convert(sounds, output)
     assert manifest(output) == before
 

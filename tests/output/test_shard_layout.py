@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -12,12 +13,14 @@ from hypothesis import strategies as st
 from support import records, shard_bytes
 
 from shardmill.config.convert import ConvertOptions
+from shardmill.errors import UsageError
 from shardmill.output import merge, sharding
 from shardmill.output.destination import Destination
 from shardmill.output.parts import PartBuffer
 from shardmill.output.tally import Tally
+from shardmill.records import wav
 from shardmill.records.batch import Batch, origins
-from shardmill.records.schema import INT, Schema
+from shardmill.records.schema import INT, Feature, Schema
 from shardmill.steps.layouts import build_examples
 
 # Ranks that tie, that share a bucket, and that lie anywhere.
@@ -33,7 +36,8 @@ def write(folder, numbered_rows, rows_per_part, options):
         origin = origins(len(rows), position=ranks, split=splits)
         fields = {"n": pa.array(numbers), "padding": pa.array([b"x" * n for n in numbers])}
         buffer = PartBuffer(destination)
-        buffer.add(build_examples(Batch(origin, fields, Schema({"n": INT}))))
+        schema = Schema({"n": INT, "padding": Feature("bytes")})
+        buffer.add(build_examples(Batch(origin, fields, schema)))
         path, counted = buffer.write()
         paths.append(path)
         tally.merge(counted)
@@ -80,3 +84,16 @@ def test_shards_are_even_sorted_and_independent_of_the_staging(
             counts = [shard.records for shard in written if shard.file.startswith(split)]
             assert (len(counts), sum(counts)) == (min(shards, len(expected)), len(expected))
             assert max(1, max(counts) - 1) <= min(counts)
+
+
+def test_a_second_sample_rate_is_refused_as_it_is_staged(tmp_path):
+    def clip(rate):
+        fields = {"audio": pa.array([wav.encode([np.zeros((9, 1), np.int16)], rate)])}
+        origin = origins(1, position=[0], split=["train"], source=[b"%d.wav" % rate])
+        return build_examples(Batch(origin, fields, Schema({"audio": Feature("bytes", "audio")})))
+
+    buffer = PartBuffer(Destination(str(tmp_path), ConvertOptions(shuffle=False), None))
+    buffer.add(clip(8000))
+    buffer.add(clip(8000))
+    with pytest.raises(UsageError, match=r"8000.wav has 8000 Hz, and 16000.wav has 16000 Hz"):
+        buffer.add(clip(16_000))
