@@ -17,7 +17,7 @@ from packaging.version import Version
 
 # In an editable install, the last two lie beside the first.
 _PACKAGES = ("shardmill", "shardmill.pipelines", "shardmill.transforms")
-_EXTRAS = ("aws", "gcp", "sql")
+_EXTRAS = ("arrayrecord", "audio", "aws", "gcp", "sql", "video")
 _NOT_FOR_WORKERS = "tensorflow"
 
 

@@ -45,7 +45,8 @@ def test_the_wheel_pins_every_dependency_but_tensorflow(tmp_path):
     pins = dict(line.split("==") for line in lines)
     assert pins == {name: importlib.metadata.version(name) for name in pins}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needs = [*project["dependencies"], *project["optional-dependencies"]["aws"]]
+    extras = (project["optional-dependencies"][e] for e in ("arrayrecord", "audio", "aws", "video"))
+    needs = [*project["dependencies"], *(need for extra in extras for need in extra)]
     declared = {canonicalize_name(Requirement(need).name) for need in needs}
     assert declared - pins.keys() == {"tensorflow"}
     assert "et-xmlfile" in pins and "keras" not in pins  # Of openpyxl, and of TensorFlow.
