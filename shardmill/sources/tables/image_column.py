@@ -173,7 +173,7 @@ class ImageFinder:
             if not cell:
                 problems[row] = ("missing", f"{self._column} is empty")
             elif not found and rules.is_url(cell):
-                problems[row] = ("missing", f"{rules.shown(cell)} is a URL; pass --download")
+                problems[row] = ("missing", f"{cell} is a URL; pass --download")
             elif not found:
                 folders = dict.fromkeys(chain.from_iterable(self._places(home)[:-1]))
                 looked = listed(map(self._path, folders))
