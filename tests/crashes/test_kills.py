@@ -13,7 +13,7 @@ from support import manifest, records, save_image, save_images, shard_bytes
 
 import shardmill
 from shardmill.errors import SurroundingsError
-from shardmill.output import journal
+from shardmill.output import journal, lease
 
 INTERRUPTED = "was interrupted"
 
@@ -62,8 +62,11 @@ def state_of(cli, folder, copy, old, new):
         ("disk", "webdataset", "parquet"),
     ],
 )
-def test_a_kill_at_any_step_of_publishing(place, before, after, cli, tmp_path, request):
+def test_a_kill_at_any_step_of_publishing(
+    place, before, after, cli, tmp_path, request, monkeypatch
+):
     """TFRecords keep their names and their sizes, so only their content tells old from new."""
+    monkeypatch.setattr(lease, "SECONDS", 1)  # Each rerun on a store waits out the killed one's.
     bucket = request.getfixturevalue("s3_bucket") if place == "s3" else None
     for name, start, container in (("old", 10, before), ("new", 20, after)):
         flags = ["--shards", 2, "--workers", 1, "--container", container]

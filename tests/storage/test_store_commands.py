@@ -48,7 +48,7 @@ def test_every_command_works_on_a_store(bucket, photos, cli, convert, tmp_path, 
         rejects(local),
     )
     private = {key.split("/")[2] for key in bucket.listing("out #1/.")}
-    assert private == {"last-run.json", "reuse"}
+    assert private == {"last-run.json", "origins", "reuse"}
 
     checked = cli("validate", out, "--report", bucket / "report", "--json")
     assert checked.code == 0, checked.err

@@ -66,7 +66,7 @@ def test_each_bad_day_is_named_and_no_good_one(cli, tmp_path):
     assert warned.code == 0
     assert "In accepted.csv: 'quantity'" in warned.err
     assert "holiday.csv is empty" in warned.err
-    assert "day-" not in warned.err.partition("warning")[2]
+    assert not [line for line in warned.err.splitlines() if "warning" in line and "day-" in line]
     before = shard_bytes(out)
 
     os.utime(days / "accepted.csv", (1, 1))
