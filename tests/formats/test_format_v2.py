@@ -1,4 +1,4 @@
-"""The other containers, as they were first written, still open whole and sync."""
+"""Data sets of format version 2, as they were first written, still open whole and sync."""
 
 import shutil
 from pathlib import Path
@@ -36,3 +36,32 @@ def test_it_opens_whole_and_a_sync_keeps_ids_and_splits(cli, tmp_path, container
     assert done.code == 0, done.err
     assert before < placed(folder) and len(placed(folder)) == 18
     assert manifest(folder)["labels"] == ["cat", "dog", "ant"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "feature", "lengths"),
+    [
+        ("audio", "sounds", "audio", [200, 200, 220, 220, 240, 240]),
+        ("video", "moves", "image/encoded", [2, 2, 3, 3, 4, 4]),
+        (
+            "sequences",
+            "visits.csv --sequence-by user --order-by time --label-column plan",
+            "page",
+            [1, 2, 2, 3],
+        ),
+    ],
+)
+def test_clips_and_sequences_open_whole_and_sync(cli, tmp_path, name, words, feature, lengths):
+    def values():
+        splits = {split: shardmill.read(folder, split) for split in ("train", "val")}
+        return [(split, r[feature].tolist()) for split, found in splits.items() for r in found]
+
+    folder = shutil.copytree(HERE / "v2" / name, tmp_path / name)
+    before, labels = values(), manifest(folder)["labels"]
+    assert sorted(len(value) for _, value in before) == lengths
+
+    source, *flags = words.split()
+    flags += ["--splits", "train=0.6,val=0.4", "--shards", "train=2"]
+    done = cli("convert", HERE / "v2/sources" / source, folder, *flags)
+    assert done.code == 0, done.err
+    assert (values(), manifest(folder)["labels"]) == (before, labels)
