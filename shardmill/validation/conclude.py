@@ -52,6 +52,8 @@ def _conclude(task: ValidationTask, summary: Summary, duplicates: Duplicates) ->
     splits = summary.statistics.figures(criteria)
     findings = [*summary.findings(splits, criteria), *duplicates.findings(splits, criteria)]
     findings = [*task.findings, *findings]
+    unlisted = {finding.code for finding in findings}.difference(CODES)
+    assert not unlisted, f"shardmill/config/findings.py doesn't list {sorted(unlisted)}"
     findings.sort(key=lambda finding: CODES.index(finding.code))
     shown = [example for finding in findings for example in finding.examples]
     samples = Samples.fetch(
