@@ -1,7 +1,7 @@
 """Telling Beam's own flags from ours, and from typing mistakes."""
 
 import argparse
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NoReturn
 
 from apache_beam.options import pipeline_options
@@ -9,7 +9,9 @@ from apache_beam.options import pipeline_options
 from shardmill.errors import UsageError, did_you_mean
 
 
-def separate(arguments: Sequence[str], ours: Collection[str]) -> tuple[list[str], list[str]]:
+def separate(
+    arguments: Sequence[str], ours: Collection[str], advice: Callable[[str], str] = lambda flag: ""
+) -> tuple[list[str], list[str]]:
     """Our arguments and Beam's. A flag that neither knows, or a bad value, is an error."""
     parser = _beam_parser()
     beams = {flag: action.nargs != 0 for flag, action in parser._option_string_actions.items()}
@@ -29,7 +31,7 @@ def separate(arguments: Sequence[str], ours: Collection[str]) -> tuple[list[str]
             takes_next = beams[flag] and not equals and waiting and waiting[0][:2] != "--"
             passed += [argument, waiting.pop(0)] if takes_next else [argument]
         else:
-            suggestion = did_you_mean(flag, ours) or did_you_mean(flag, beams)
+            suggestion = advice(flag) or did_you_mean(flag, beams)
             raise UsageError(f"{flag}: no such option.{suggestion}")
     parser.parse_args(passed)  # Left to Beam, a bad value would end the process.
     return kept, passed

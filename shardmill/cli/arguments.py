@@ -4,27 +4,12 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from shardmill.cli import streams
+from shardmill.cli import help_pages, streams
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.inspect import InspectOptions
-from shardmill.config.option import flag_for, options_of
+from shardmill.config.option import Option, flag_for, options_of
 from shardmill.config.validate import ValidateOptions
 from shardmill.errors import UsageError, did_you_mean
-
-_CONVERT_EXAMPLES = """\
-examples:
-  shardmill convert photos/ shards/ --resize 224 --splits train=0.9,val=0.1
-  shardmill convert photos/ shards/ --resize 224 --fit crop --shards train=64
-  shardmill convert trips.csv shards/ --label-column paid --column zip:text
-  shardmill convert labels.csv shards/ --image-column id --label-column breed
-  shardmill convert mnist.npz shards/
-  shardmill convert photos/ shards/ --dry-run
-  shardmill convert photos/ shards/ --validate --fail-on leakage
-  shardmill convert photos/ shards/ --config configs/raw-images.yaml
-
-exit codes:
-  0 done   1 the data failed   2 the call is wrong   3 the surroundings failed
-"""
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,6 +28,38 @@ class Parser(argparse.ArgumentParser):
         else:
             streams.show(self.format_help().rstrip("\n"))
 
+
+class CommandParser(Parser):
+    def __init__(self, help: help_pages.Help, options: type) -> None:
+        super().__init__(prog=f"shardmill {help.command}", add_help=False)
+        self.help = help
+        self.groups: dict[str, list[argparse.Action]] = {}
+        for name, option in sorted(
+            options_of(options).items(), key=lambda o: o[1].group == "running"
+        ):
+            if option.flag != "none":
+                self._add_option(name, option)
+        self._add("running", "--config", metavar="FILE", help="a YAML file of options; flags win")
+        self._add(
+            "running", "--json", action="store_true", help="print the result as one JSON object"
+        )
+        self.add_argument("-h", "--help", nargs="?", action=_ShowHelp, default=argparse.SUPPRESS)
+
+    def _add(self, group: str, flag: str, **keywords: Any) -> None:
+        self.groups.setdefault(group, []).append(self.add_argument(flag, **keywords))
+
+    def _add_option(self, name: str, option: Option) -> None:
+        kinds: dict[str, dict[str, Any]] = {
+            "value": {"metavar": option.metavar},
+            "optional": {"metavar": option.metavar, "nargs": "?", "const": True},
+            "repeated": {"metavar": option.metavar, "action": "append"},
+            "switch": {"action": "store_const", "const": True},
+            "negated": {"action": "store_const", "const": False},
+        }
+        flag = flag_for(f"no_{name}" if option.flag == "negated" else name)
+        text = option.help.replace("%", "%%")
+        self._add(option.group, flag, dest=name, help=text, **kinds[option.flag])
+
     @property
     def flags(self) -> list[str]:
         return list(self._option_string_actions)
@@ -53,7 +70,26 @@ class Parser(argparse.ArgumentParser):
 
     def refuse_unknown_flags(self, words: Sequence[str]) -> None:
         for flag in self.unknown_flags(words):
-            raise UsageError(f"{flag}: no such option.{did_you_mean(flag, self.flags)}")
+            raise UsageError(f"{flag}: no such option.{self.advice(flag)}")
+
+    def advice(self, flag: str) -> str:
+        """For an unknown flag: the commands that have it, or else one of ours that is like it."""
+        parsers = (convert_parser(), validate_parser(), inspect_parser())
+        owners = [parser.help.command for parser in parsers if flag in parser.flags]
+        if not owners:
+            return did_you_mean(flag, self.flags)
+        # Such as --split for --splits. A looser likeness would be chance.
+        alike = [ours for ours in self.flags if ours.startswith(flag) or flag.startswith(ours)]
+        return (
+            f" It is an option of {' and '.join(owners)}, not of {self.help.command}."
+            + did_you_mean(flag, alike)
+        )
+
+
+class _ShowHelp(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, topic: Any, flag: Any = None) -> None:
+        streams.show(parser.help.page(parser.groups, topic))
+        parser.exit()
 
 
 def top_parser() -> Parser:
@@ -67,81 +103,26 @@ def top_parser() -> Parser:
         "  inspect DATASET         look at the records",
         epilog="example:\n"
         "  shardmill convert photos/ shards/ --resize 224 --splits train=0.9,val=0.1\n\n"
-        "`shardmill COMMAND --help` lists a command's options.",
+        "`shardmill COMMAND --help` shows a command's common options.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     return parser
 
 
-def convert_parser() -> Parser:
-    parser = Parser(
-        prog="shardmill convert",
-        usage="shardmill convert SOURCE OUTPUT [options]",
-        description="Convert files into TFRecord shards. Run it again to bring OUTPUT up to date.",
-        epilog=_CONVERT_EXAMPLES,
-    )
-    parser.add_argument(
-        "source",
-        nargs="?",
-        metavar="SOURCE",
-        help="images, annotations, tables, arrays or shards: a folder, a file or a quoted glob",
-    )
-    parser.add_argument("output", nargs="?", metavar="OUTPUT", help="the data set's folder")
-    _add_options(parser, ConvertOptions)
+def convert_parser() -> CommandParser:
+    parser = CommandParser(help_pages.CONVERT, ConvertOptions)
+    parser.add_argument("source", nargs="?", metavar="SOURCE")
+    parser.add_argument("output", nargs="?", metavar="OUTPUT")
     return parser
 
 
-def validate_parser() -> Parser:
-    return _dataset_parser(
-        "validate",
-        "Check every record, and measure every feature. Exits 1 on an error finding.",
-        ValidateOptions,
-        "shards/ --report report/",
-        "'other/train-*' --quick",
-        "today/ --schema report/schema.pbtxt --baseline report/ --fail-on drift,leakage",
-    )
-
-
-def inspect_parser() -> Parser:
-    return _dataset_parser(
-        "inspect",
-        "Print the splits, the features and the first records.",
-        InspectOptions,
-        "shards/ --split val --index 17",
-        "shards/ --sheet sheet.png",
-        "shards/ --extract images/",
-    )
-
-
-def _dataset_parser(command: str, description: str, options: type, *examples: str) -> Parser:
-    parser = Parser(
-        prog=f"shardmill {command}",
-        usage=f"shardmill {command} DATASET... [options]",
-        description=description,
-        epilog="examples:\n" + "".join(f"  shardmill {command} {line}\n" for line in examples),
-    )
-    what = "anyone's folder of shards, a file or a quoted glob; or several outputs of convert"
-    parser.add_argument("dataset", nargs="*", metavar="DATASET", help=what)
-    _add_options(parser, options)
+def validate_parser() -> CommandParser:
+    parser = CommandParser(help_pages.VALIDATE, ValidateOptions)
+    parser.add_argument("dataset", nargs="*", metavar="DATASET")
     return parser
 
 
-def _add_options(parser: Parser, cls: type) -> None:
-    parser.add_argument("--config", metavar="FILE", help="a YAML file of options; flags win")
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    groups: dict[str, Any] = {}
-    for name, option in sorted(options_of(cls).items(), key=lambda o: o[1].group == "running"):
-        if option.flag == "none":
-            continue
-        if option.group not in groups:
-            groups[option.group] = parser.add_argument_group(option.group)
-        kinds: dict[str, dict[str, Any]] = {
-            "value": {"metavar": option.metavar},
-            "optional": {"metavar": option.metavar, "nargs": "?", "const": True},
-            "repeated": {"metavar": option.metavar, "action": "append"},
-            "switch": {"action": "store_const", "const": True},
-            "negated": {"action": "store_const", "const": False},
-        }
-        flag = flag_for(f"no_{name}" if option.flag == "negated" else name)
-        text = option.help.replace("%", "%%")
-        groups[option.group].add_argument(flag, dest=name, help=text, **kinds[option.flag])
+def inspect_parser() -> CommandParser:
+    parser = CommandParser(help_pages.INSPECT, InspectOptions)
+    parser.add_argument("dataset", nargs="*", metavar="DATASET")
+    return parser

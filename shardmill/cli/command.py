@@ -139,12 +139,12 @@ def _inspect(words: Sequence[str]) -> int:
     return 0
 
 
-def _parse(parser: arguments.Parser, words: Sequence[str]) -> dict[str, Any]:
+def _parse(parser: arguments.CommandParser, words: Sequence[str]) -> dict[str, Any]:
     beam_args: list[str] = []
     if parser.unknown_flags(words):
         from shardmill.pipelines.launch import beam_flags
 
-        words, beam_args = beam_flags.separate(words, parser.flags)
+        words, beam_args = beam_flags.separate(words, parser.flags, parser.advice)
     return vars(parser.parse_intermixed_args(words)) | {"beam_args": beam_args}
 
 

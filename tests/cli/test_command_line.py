@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import termios
 import pytest
 from support import save_images
 
+from shardmill.cli import arguments
 from shardmill.jobs import convert
 
 COMMAND = [sys.executable, "-m", "shardmill"]
@@ -32,9 +34,45 @@ def test_help_has_examples_and_imports_nothing_heavy(words):
     assert "shardmill convert photos/" in done.stdout
 
 
+@pytest.fixture
+def help_of(cli, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def page(*words):
+        with pytest.raises(SystemExit, match="0"):
+            cli(*words)
+        return capsys.readouterr().out
+
+    return page
+
+
+@pytest.mark.parametrize("command", ["convert", "validate", "inspect"])
+def test_help_fits_a_screen_and_leads_to_every_flag(help_of, command):
+    def flags_in(page):
+        return set(re.findall(r"^  (--[\w-]+)", page, re.MULTILINE))
+
+    first = help_of(command, "--help")
+    assert len(first.splitlines()) <= 26
+    assert max(map(len, first.splitlines())) <= 80
+    assert help_of(command, "-h", "pets") == help_of(command, "pets", "-h") == first
+
+    flags = set(getattr(arguments, f"{command}_parser")().flags) - {"-h", "--help"}
+    assert flags_in(help_of(command, "--help", "all")) == flags
+    topics = re.findall(r"\w+", first.rpartition(":")[2])
+    by_topic = [flag for topic in topics for flag in flags_in(help_of(command, "--help", topic))]
+    assert sorted(by_topic) == sorted(flags)
+
+
+def test_another_commands_flag_is_not_taken_for_a_typo(cli):
+    error = cli("convert", "pets", "out", "--model", "x", "--json").json["error"]
+    assert error == "--model: no such option. It is an option of validate, not of convert."
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        ("convert pets out --split val", "of inspect, not of convert. Did you mean --splits?"),
+        ("inspect pets --workers=2", "of convert and validate, not of inspect."),
         ("covert pets out", "Did you mean convert?"),
         ("convert pets", "OUTPUT needs a path"),
         ("convert nowhere out", "nowhere: no such file"),
