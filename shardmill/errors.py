@@ -5,6 +5,8 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator
 
+Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
+
 
 class ShardmillError(Exception):
     """An expected failure: the message names the place, the cause and what to do."""

@@ -97,5 +97,5 @@ def _narrowed(split: OpenSplit, whole: ShardRange, own: range) -> ShardRange:
         if record <= own.start:
             found = replace(found, start=offset, first_record=record)
         elif record >= own.stop and offset < shard.size:
-            return replace(found, stop=offset, stop_record=record)
+            return replace(found, stop=offset)
     return found

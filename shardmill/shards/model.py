@@ -87,7 +87,6 @@ class ShardRange:
     first_record: int
     faults: tuple[Fault, ...] = ()  # Found by the scan. Reading hands them on in a Chunk.
     scale: int = 1  # How many times the usual bytes a chunk should have.
-    stop_record: int | None = None  # The next range's first.
 
     @property
     def is_last(self) -> bool:

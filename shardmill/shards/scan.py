@@ -21,7 +21,7 @@ def scan_shard(shard: ShardFile) -> Iterator[ShardRange]:
     if compression == "none" and shard.size > size:
         for end, later in container(shard.container).cuts(shard):
             if start + size <= end < shard.size:
-                yield ShardRange(shard, compression, start, end, number, (), scale, later)
+                yield ShardRange(shard, compression, start, end, number, (), scale)
                 start, number = end, later
             if start + size >= shard.size:
                 break

@@ -9,11 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.errors import UsageError, did_you_mean
+from shardmill.errors import Problems, UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.sql import engine
-
-Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
 _NOT_OF_ONE_ROW = {
     "SUBQUERY": "a subquery",

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardmill.errors import UsageError
-from shardmill.sql.expression import Expression, Problems
+from shardmill.errors import Problems, UsageError
+from shardmill.sql.expression import Expression
 
 
 class Answer(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.imaging.frames import Frame
 from shardmill.imaging.geometry import Box
 from shardmill.imaging.prepare import StoredImage
@@ -28,8 +28,6 @@ from shardmill.records.schema import WORKING, Feature, Schema, Shape, merge_shap
 from shardmill.steps.boxes import CAUSES, FARTHEST, place_box, place_point
 from shardmill.steps.layouts import PRESETS
 from shardmill.steps.masks import moved_masks
-
-Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
 _FIELDS = {name: field for preset in PRESETS.values() for name, field in preset.items()}
 _PER_BOX = {*BOX_TYPES, *POINT_TYPES}

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.records.batch import Batch
 from shardmill.records.plan import Plan
 from shardmill.records.schema import IMAGE_FILE, INT, TEXT, Feature, Labels, Schema
-from shardmill.sql.expression import Problems
 from shardmill.sql.query import Query
 from shardmill.steps import sql_values, stored
 from shardmill.steps.carried import stored_names

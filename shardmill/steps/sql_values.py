@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.records.annotations import BOXES
 from shardmill.records.batch import Batch
 from shardmill.records.columns import as_texts, in_lists, items_of, widened
 from shardmill.records.examples import is_list
 from shardmill.records.schema import BYTES, FLOAT, INT, TEXT, Feature, Schema, Shape
 from shardmill.shards.dicts import restore
-from shardmill.sql.expression import Problems
 from shardmill.steps import stored
 
 _WIRE_TYPES = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.binary()}

@@ -1,6 +1,6 @@
 """Findings, and the bounded evidence that checks gather for them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from shardmill.config.findings import ERRORS, NOTICES
+from shardmill.messages import counted
 from shardmill.validation.figures import SplitFigures
 
 MOST_EXAMPLES = 10
@@ -140,6 +141,16 @@ class Evidence:
 
     def finding(self, code: str, message: str) -> Finding:
         return Finding(code, self.count, message, tuple(self.examples), marks=frozenset(self.marks))
+
+
+def fault_findings(
+    code: str, by_fault: Mapping[str, Evidence], words: Mapping[str, tuple[str, str]]
+) -> Iterator[Finding]:
+    """One for each fault that was found. `words` says what its records have, and what to do."""
+    for fault, (what, advice) in words.items():
+        if (found := by_fault.get(fault)) and found.count:
+            records = counted(found.count, "record has", "records have")
+            yield found.finding(code, f"{records} {what}. {advice}, and write the shards again.")
 
 
 def merge_evidence(mine: dict[Any, Evidence], others: Mapping[Any, Evidence]) -> None:

@@ -142,7 +142,7 @@ def test_a_chart_shows_both_sides_when_one_is_a_million_times_the_other():
 
 def test_the_page_charts_drift_and_keeps_text_as_text():
     old, new = (measured({"<b>": np.full(ROWS, text)}) for text in (b"<u>", b"<s>"))
-    finding = drift_finding(drifted(old, new, CRITERIA), "<q>.csv")
+    finding = drift_finding([replace(c, place="<q>.csv") for c in drifted(old, new, CRITERIA)])
     report = Report("data", 1, new, [finding], frozenset(), False)
     page = render_page(report, Gallery(), Samples({}), CRITERIA)
     section = page.partition('<section id="drift">')[2].partition("</section>")[0]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from shardmill.errors import Problems
 from shardmill.records.batch import Batch
 from shardmill.records.examples import is_list
 from shardmill.records.kernels import filled, lengths_of, lists_of
 from shardmill.records.schema import TEXT, Labels, Schema
 from shardmill.sources.labels import Numbering, class_name
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems
 
 Names = tuple[str, ...]
 _NO_LABEL = -1

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shardmill import storage
 from shardmill.config.convert import ConvertOptions
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.media import codec_named
 from shardmill.messages import as_text, listed
@@ -23,7 +23,7 @@ from shardmill.records.batch import Batch
 from shardmill.records.schema import BYTES, IMAGE_DATA, IMAGE_FILE, TEXT, Schema
 from shardmill.sources.split_names import split_named
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems, TableTypes, texts_of
+from shardmill.sources.tables.table_columns import TableTypes, texts_of
 from shardmill.storage import mounts
 from shardmill.storage.tree import Tree, stamp_of
 from shardmill.storage.web import rules

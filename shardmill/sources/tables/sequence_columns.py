@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from shardmill.config.option import flag_for
 from shardmill.config.tables import Declared
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.records.arrow_types import is_temporal
 from shardmill.records.batch import Batch
 from shardmill.records.hashing import hash_each
@@ -20,7 +20,7 @@ from shardmill.sources.tables import columns
 from shardmill.sources.tables.columns import numerals
 from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems, TableProfile, TableTypes, texts_of
+from shardmill.sources.tables.table_columns import TableProfile, TableTypes, texts_of
 
 _WHOLE, _FRACTION, _TEXT = ORDER
 _HIGHEST = 2.0**62

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.table_values import column_types
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
 from shardmill.records.examples import serialize
@@ -43,7 +43,6 @@ from shardmill.sources.tables.rows import Column, Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
 from shardmill.sources.tables.table_columns import (
-    Problems,
     TableProfile,
     TableTypes,
     groups_by_path,

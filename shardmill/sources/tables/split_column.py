@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.messages import counted, listed
 from shardmill.sources.split_names import check_splits, split_named
 from shardmill.sources.tables import formats
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems, texts_of
+from shardmill.sources.tables.table_columns import texts_of
 from shardmill.storage.tree import File, Tree
 
 _MOST_SPLITS = 100

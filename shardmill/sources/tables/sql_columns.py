@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.tables import Declared
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.records.arrays import ArrayProfile
 from shardmill.records.arrow_types import as_texts
 from shardmill.records.columns import in_lists, items_of
@@ -20,7 +20,7 @@ from shardmill.sources.tables.columns import ColumnType
 from shardmill.sources.tables.columns.natural import Moments, natural_type, natural_values
 from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Column, Rows
-from shardmill.sources.tables.table_columns import Problems, TableProfile, declared
+from shardmill.sources.tables.table_columns import TableProfile, declared
 from shardmill.sql.query import Query
 from shardmill.steps.sql_values import array_type, array_values
 

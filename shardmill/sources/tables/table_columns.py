@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from shardmill.config.convert import ConvertOptions
 from shardmill.config.option import flag_for
 from shardmill.config.tables import Declared
-from shardmill.errors import UsageError, did_you_mean
+from shardmill.errors import Problems, UsageError, did_you_mean
 from shardmill.messages import listed
 from shardmill.records.arrays import ArrayProfile, array_features, encode_arrays, widened
 from shardmill.records.examples import is_list
@@ -23,8 +23,6 @@ from shardmill.sources.tables.columns import ColumnProfile, ColumnType
 from shardmill.sources.tables.columns.traits import Trait
 from shardmill.sources.tables.rows import Column, Rows
 from shardmill.sources.tables.usual_types import note_dates, usual_type
-
-Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
 _NAMING_A_COLUMN = (
     "sequence_by",

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from shardmill.messages import counted, listed
@@ -44,17 +43,16 @@ class Drift(Check):
             )
 
 
-def drift_finding(changes: Sequence[Change], place: str | None = None) -> Finding:
-    """`place` is the source file, if the changes are those of its records alone."""
+def drift_finding(changes: Sequence[Change]) -> Finding:
     return Finding(
         "drift",
         len(changes),
-        f"{counted(len(changes), 'feature')}{f' of {place}' if place else ''} drifted from the "
+        f"{counted(len(changes), 'feature')} drifted from the "
         f"baseline: {listed((f'{change.feature!r} {change.how}' for change in changes), 10)}. "
         # A copy, since the report of a failed --validate is deleted once a run publishes.
         "Find out what changed at the source, or if it is meant, make a copy of this report's "
         "folder the baseline.",
-        changes=tuple(replace(change, place=place) for change in changes),
+        changes=tuple(changes),
     )
 
 

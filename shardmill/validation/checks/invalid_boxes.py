@@ -12,7 +12,7 @@ from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import Evidence, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding, fault_findings, merge_evidence
 from shardmill.validation.roles import EDGES, BoxRoles
 
 # By fault: what the records have, and what to do.
@@ -93,11 +93,7 @@ class InvalidBox(Check):
             if missed := [name for name in names if (split, name) in self.filled]:
                 detail = f"it has boxes, but unlike other records no {' or '.join(missed)}"
                 merge_evidence(by_fault, {"lengths": evidence.with_detail(detail)})
-        for fault, (what, advice) in _WORDS.items():
-            if (found := by_fault.get(fault)) and found.count:
-                records = counted(found.count, "record has", "records have")
-                message = f"{records} {what}. {advice}, and write the shards again."
-                yield found.finding("invalid_box", message)
+        yield from fault_findings("invalid_box", by_fault, _WORDS)
 
 
 def _told(boxes: Boxes, first_boxes: dict[int, int], row: int) -> str:

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from shardmill.messages import counted, listed
+from shardmill.messages import listed
 from shardmill.validation.annotations import Keypoints, list_lengths
 from shardmill.validation.checks.base import Check
 from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.figures import Splits
-from shardmill.validation.findings import Evidence, Finding, merge_evidence
+from shardmill.validation.findings import Evidence, Finding, fault_findings, merge_evidence
 from shardmill.validation.roles import BoxRoles
 
 # By fault: what the records have, and what to do.
@@ -94,11 +94,7 @@ class InvalidKeypoint(Check):
         merge_evidence(by_fault, self.by_fault)
         for width in sorted(self.by_width, key=lambda n: (self.by_width[n].count, n))[:-1]:
             merge_evidence(by_fault, {"widths": self.by_width[width]})
-        for fault, (what, advice) in _WORDS.items():
-            if (found := by_fault.get(fault)) and found.count:
-                records = counted(found.count, "record has", "records have")
-                message = f"{records} {what}. {advice}, and write the shards again."
-                yield found.finding("invalid_keypoint", message)
+        yield from fault_findings("invalid_keypoint", by_fault, _WORDS)
 
 
 def _told(points: Keypoints, first: dict[int, int], row: int) -> str:

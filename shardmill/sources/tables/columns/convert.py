@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.tables import TableSettings
+from shardmill.errors import Problems
 from shardmill.records.arrow_types import as_texts, is_temporal
 from shardmill.records.kernels import (
     Mask,
@@ -23,8 +24,6 @@ from shardmill.sources.tables.columns.items import Items, items_of
 from shardmill.sources.tables.columns.steps import Steps, steps_of
 from shardmill.sources.tables.columns.texts import PADDING, cleaned, is_like_na, shown
 from shardmill.sources.tables.rows import Column
-
-Problems = dict[int, tuple[str, str]]  # By row: a reason and a message.
 
 _EXPECTED = {
     "int": "a whole number within int64",

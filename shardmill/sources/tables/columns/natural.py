@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill.config.tables import Declared, TableSettings
+from shardmill.errors import Problems
 from shardmill.records.columns import widened
 from shardmill.records.kernels import filled, lists_of, matches, only, present
 from shardmill.sources.tables.columns.choice import ColumnType
-from shardmill.sources.tables.columns.convert import Problems, convert_items
+from shardmill.sources.tables.columns.convert import convert_items
 from shardmill.sources.tables.columns.items import Items, items_of
 from shardmill.sources.tables.columns.profile import ColumnProfile
 from shardmill.sources.tables.columns.texts import cleaned, is_like_na

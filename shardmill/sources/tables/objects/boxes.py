@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from shardmill.errors import UsageError
+from shardmill.errors import Problems, UsageError
 from shardmill.records.annotations import BOX_TYPES, BOXES, AnnotatedImage, LabelledBox, box_columns
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_FILE, TEXT, WORKING, Labels, Schema
@@ -16,7 +16,6 @@ from shardmill.sources.tables.objects import box_format
 from shardmill.sources.tables.objects.box_format import Extents
 from shardmill.sources.tables.objects.cells import OBJECTS, ObjectColumns, RowObjects, misfit
 from shardmill.sources.tables.rows import Rows
-from shardmill.sources.tables.table_columns import Problems
 from shardmill.steps.layouts import PRESETS
 
 _KNOWN = {"area": "area", "iscrowd": "is_crowd", "is_crowd": "is_crowd"}
