@@ -29,7 +29,7 @@ from shardmill.records import annotations
 from shardmill.records.annotations import BOX_TYPES, BOXES, GEOMETRY, MASK, SIDES
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
-from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, WORKING, Feature, Labels, Schema
+from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, WORKING, Feature, Schema
 from shardmill.steps import keypoint_dicts
 from shardmill.steps.base import apply_steps
 from shardmill.steps.boxes import FARTHEST, BoxStep
@@ -284,12 +284,10 @@ def _ids(key: str, mask: Any) -> Any:
     return ids if ids.dtype == np.uint16 else ids.astype(np.uint8)
 
 
-def to_batches(
-    records: Sequence[ImageRecord], others: Batch | None = None, labels: Labels = ()
-) -> Iterator[Batch]:
+def to_batches(records: Sequence[ImageRecord], others: Batch | None = None) -> Iterator[Batch]:
     """For the image steps: a batch for each kind of record.
 
-    `others` has the other keys as columns, row for row. With `labels`, boxes get their ids.
+    `others` has the other keys as columns, row for row.
     """
     others = Batch(origins(len(records)), {}, Schema()) if others is None else others
     kinds = defaultdict(list)
@@ -300,10 +298,10 @@ def to_batches(
         batch = others.take(rows)
         if rows[0] == 0:
             batch = replace(batch, rejections=others.rejections, notes=others.notes)
-        yield _with_records(batch, [records[row] for row in rows], labels)
+        yield _with_records(batch, [records[row] for row in rows])
 
 
-def _with_records(batch: Batch, records: Sequence[ImageRecord], labels: Labels) -> Batch:
+def _with_records(batch: Batch, records: Sequence[ImageRecord]) -> Batch:
     first = records[0]
     hashes = hash_each(record.path or record.image for record in records)
     batch = batch.with_origin(
@@ -322,12 +320,6 @@ def _with_records(batch: Batch, records: Sequence[ImageRecord], labels: Labels) 
     if first.boxes:
         each = [record.boxes or {} for record in records]
         values = {name: pa.concat_arrays([boxes[name] for boxes in each]) for name in first.boxes}
-        if labels:
-            ids = {name: number for number, name in enumerate(labels)}
-            names = values["box_class_name"].to_pylist()
-            if unknown := set(names) - ids.keys():
-                raise DataError(f"'box_class_name' holds {min(unknown)!r}, which is no class.")
-            values["box_label"] = pa.array(map(ids.get, names), pa.int64())
         ends = np.cumsum([0, *(len(boxes["xmin"]) for boxes in each)])
         structs = pa.StructArray.from_arrays(values.values(), list(values))
         given = [(b"the record", None, None, True)] * len(records)

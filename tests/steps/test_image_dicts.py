@@ -89,7 +89,10 @@ def batches_of(records, labels=()):
     if "class_name" in columns:
         columns["label"] = INT, pa.array([labels.index(other["class_name"]) for other in others])
     batch = Batch(origins(len(images)), {}, Schema()).with_fields(columns)
-    return list(to_batches(images, batch, labels))
+    for boxes in (image.boxes for image in images if image.boxes and labels):
+        ids = map(labels.index, boxes["box_class_name"].to_pylist())
+        boxes["box_label"] = pa.array(ids, pa.int64())
+    return list(to_batches(images, batch))
 
 
 @pytest.mark.parametrize("kind", LAYOUTS)
