@@ -32,7 +32,7 @@ class Help:
         def add_examples(examples: Sequence[str]) -> None:
             text.add_text("examples:" + "".join(f"\n  {prog} {line}" for line in examples))
 
-        if topic in groups:
+        if topic and topic in groups:
             add_options(topic, groups[topic])
         elif topic == "all":
             text.add_text(self.description)

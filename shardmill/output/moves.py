@@ -62,6 +62,7 @@ def from_journal(journal: bytes) -> tuple[list[str], dict[str, Move]]:
 
 
 def digest_of(path: str) -> str:
+    """Like `storage.sha256_of`, in fewer requests to a store: one for a small file."""
     digest, start = hashlib.sha256(), 0
     while True:
         data = storage.read(path, start, _READ_BYTES)
