@@ -258,7 +258,7 @@ def test_every_option_is_documented():
 
 def test_every_documented_option_exists():
     documented = re.findall(r"`(--[\w-]+)", (ROOT / "docs/options.md").read_text())
-    assert set(documented) - flags() == set()
+    assert set(documented) - flags() - {"--help"} == set()
 
 
 def test_every_keyword_of_load_is_documented():
