@@ -100,6 +100,8 @@ def summarize(tally: Tally, plan: Plan | None, options: ConvertOptions) -> Outco
     shards = options.shards if isinstance(options.shards, Mapping) else {}
     if tally.records and (unknown := [name for name in shards if name not in splits]):
         warnings.append(f"--shards names {listed(unknown)}, but there is no such split.")
+    if options.container == "parquet" and "all" in splits:
+        warnings.append("Hugging Face's datasets refuses a split named all. Give it another name.")
     label = tally.schema.name_of("label")
     return Outcome(
         splits={name: split.records for name, split in splits.items()},

@@ -12,7 +12,8 @@ from shardmill import storage
 from shardmill.config.values import split_order
 from shardmill.errors import UsageError
 from shardmill.media import CODECS, media_in
-from shardmill.messages import as_text
+from shardmill.messages import as_text, listed
+from shardmill.records.partitions import keys_in
 from shardmill.shards import names, naming
 from shardmill.shards.claims import open_manifest
 from shardmill.shards.containers.tfrecord.content import HEAD_BYTES, compression_of, inflate_head
@@ -61,7 +62,42 @@ def find_in(tree: Tree, location: str, container: str | None = None) -> Dataset:
         raise UsageError(f"{location}: {how}. Name a folder of shards, a shard, or a glob.")
     faults += [replace(fault, shard=as_text(fault.shard)) for fault in more]
     shards.sort(key=lambda shard: (split_order(shard.split), in_number_order(shard.name)))
-    return Dataset(location, tuple(shards), manifest, tuple(faults), described)
+    tables = [shard for shard in shards if shard.container == "parquet" and not shard.schema]
+    _refuse_delta(root, tables)
+    warnings = _partition_warnings(location, tables)
+    return Dataset(location, tuple(shards), manifest, tuple(faults), described, warnings=warnings)
+
+
+def _refuse_delta(root: str, tables: list[ShardFile]) -> None:
+    """Its folder keeps the files of earlier versions, and only its log tells them apart."""
+    folders = set()
+    for folder in {posixpath.dirname(shard.path) for shard in tables}:
+        while len(folder) >= len(root.rstrip("/")) and folder not in folders:
+            folders.add(folder)
+            folder = posixpath.dirname(folder)
+    tops = sorted({re.sub(r"(/[^/=]+=[^/]*)+$", "", folder) for folder in folders})
+    logs = (storage.join(top, "_delta_log") for top in tops)
+    for top in itertools.compress(tops, storage.overlapped(root, storage.is_folder, logs)):
+        raise UsageError(
+            as_text(
+                f"{top} is a Delta table, whose files may hold deleted rows, so they can't be read "
+                f"as shards. Convert it first: shardmill convert {as_argument(top)} NEW"
+            )
+        )
+
+
+def _partition_warnings(location: str, tables: list[ShardFile]) -> tuple[str, ...]:
+    lost = {
+        key
+        for shard in tables
+        for key in keys_in(shard.name)
+        if not (shard.stated and key in shard.stated.features)
+    }
+    warning = (
+        f"{location}: the columns that its key=value folders give are left out: "
+        f"{listed(sorted(lost))}. To keep them, convert it first."
+    )
+    return (warning,) if lost else ()
 
 
 def starts_with_record(path: str) -> bool:
@@ -95,9 +131,9 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
     files = {file.key: file for file in tree.walk(Folder("", recursive=False))}
     if manifest.container == "parquet" and storage.is_folder(tree.locate(names.DATA)):
         files = {file.key: file for file in tree.walk(Folder(names.DATA, recursive=False))}
-    listed = {s.file: (name, s) for name, split in manifest.splits.items() for s in split.shards}
+    entries = {s.file: (name, s) for name, split in manifest.splits.items() for s in split.shards}
     shards, faults, paths = [], [], _path_feature(manifest)
-    for name, (split, shard) in listed.items():
+    for name, (split, shard) in entries.items():
         if not tree.wants(name):
             continue
         if name in files and files[name].kind == "file":
@@ -106,11 +142,11 @@ def _listed(tree: Tree, manifest: Manifest) -> tuple[list[ShardFile], list[Fault
         else:
             cause = f"the manifest lists it, with {shard.records:,} records"
             faults.append(Fault("missing_shard", name, cause))
-    others = (file for file in files.values() if file.key not in listed)
+    others = (file for file in files.values() if file.key not in entries)
     strays = shards_among(tree, others, [manifest.container])
     faults += [Fault("manifest_mismatch", f.key, "the manifest doesn't list it") for f in strays]
     # A shard can also be lost together with its entry.
-    gaps = (fault for fault in naming.series_faults(listed) if fault.code == "missing_shard")
+    gaps = (fault for fault in naming.series_faults(entries) if fault.code == "missing_shard")
     return shards, faults + [f for f in gaps if f.shard not in files and tree.wants(f.shard)]
 
 

@@ -40,7 +40,7 @@ def _at(given: str) -> Dataset:
     _refuse_other_ids(dataset.described, given)
     first = next((shard for shard in dataset.shards if shard.schema is None), None)
     warnings += container(first.container).warnings(first) if first else []
-    return replace(dataset, warnings=tuple(warnings))
+    return replace(dataset, warnings=(*warnings, *dataset.warnings))
 
 
 def _at_each(places: Sequence[str]) -> Dataset:

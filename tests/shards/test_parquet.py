@@ -318,3 +318,29 @@ def test_users_names_stay_text_in_the_data_card():
     cells = [line.split("|")[2].strip() for line in text.splitlines()[-5:]]
     assert [html.unescape(cell) for cell in cells] == [name for name in labels if name]
     assert not re.search(r"[<\[*`:.]|\b_", "".join(cells))
+
+
+def _days(folder, **columns):
+    for day in (1, 2):
+        (folder / f"day={day}").mkdir(parents=True)
+        pq.write_table(pa.table({"x": [day], **columns}), folder / f"day={day}/part-0.parquet")
+    return folder
+
+
+@pytest.mark.parametrize("place", ["", "sales", "sales/day=1", "sales/*/*.parquet"])
+def test_a_delta_table_is_not_read_as_shards(tmp_path, place):
+    (_days(tmp_path / "sales") / "_delta_log").mkdir()
+    with pytest.raises(UsageError, match=r"sales is a Delta table.*convert \S+sales NEW"):
+        list(shardmill.read(tmp_path / place))
+
+
+def test_columns_that_only_folders_give_are_warned_of(tmp_path):
+    with pytest.warns(UserWarning, match="folders give are left out: day"):
+        assert sorted(row["x"] for row in shardmill.read(_days(tmp_path / "lacking"))) == [1, 2]
+    assert not find_dataset(_days(tmp_path / "holding", day=[0])).warnings
+
+
+def test_a_split_that_datasets_refuses_is_warned_of(tmp_path):
+    options = {"container": "parquet", "splits": {"all": 1}, "dry_run": True}
+    result = shardmill.convert([{"x": 1}], tmp_path / "out", **options)
+    assert any("refuses a split named all" in warning for warning in result.warnings)
