@@ -39,7 +39,7 @@ def read_fixes(paths: Sequence[str]) -> Fixes | None:
     warnings: list[str] = []
     for path in paths:
         for rows in _tables(path):
-            warnings += (text for text in rows.warnings if text not in warnings)
+            warnings += (text for text in map(_unadvised, rows.warnings) if text not in warnings)
             for row in _rows_in(path, rows):
                 by_id.setdefault(row.id, []).append(row)
     fixes = {id_: _fix(rows) for id_, rows in by_id.items()}
@@ -54,15 +54,19 @@ def _tables(path: str) -> Iterator[Rows]:
         for piece in formats.pieces(place, _SETTINGS):
             yield from formats.read(place, piece, _SETTINGS)
     except (DataError, UsageError) as error:
-        # The options that it advises are the source's.
-        cause = re.sub(r"(?<=\.) [^.]* --\w.*", "", str(error))
+        cause = _unadvised(str(error))
         raise UsageError(f"--fixes: {cause} Save it as CSV in UTF-8, under one header.") from None
+
+
+def _unadvised(message: str) -> str:
+    """The options that a table's reader advises are the source's."""
+    return re.sub(r"(?<=\.) [^.]* --\w.*", "", message)
 
 
 def _rows_in(path: str, rows: Rows) -> Iterator[_Row]:
     columns = {}
     for name, column in rows.columns.items():
-        if (word := name.strip().lower()) in columns and word in _Row._fields[1:]:
+        if (word := _word(name)) in columns and word in _Row._fields[1:]:
             raise UsageError(f"{path}: it has two columns named {word}. Remove one.")
         columns[word] = column
     if lacked := [name for name in _NEEDED if name not in columns]:
@@ -82,13 +86,18 @@ def _rows_in(path: str, rows: Rows) -> Iterator[_Row]:
             yield _checked(row)
 
 
+def _word(name: str) -> str:
+    """A column's name, which may have been retyped, as `Same As`."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
 def _short_row(path: str, bad: BadRow, rows: Rows) -> tuple[Any, ...]:
     """Written by hand, a row may end with its last filled cell. Any other fault is refused."""
     delimiter = next(iter(rows.columns.values())).delimiter
     if bad.reason == "wrong_cell_count" and delimiter and len(bad.text.encode()) < TEXT_KEPT:
         with contextlib.suppress(csv.Error):
             cells = next(csv.reader([bad.text], delimiter=delimiter))
-            named = {n.strip().lower(): c for n, c in zip(rows.columns, cells, strict=False)}
+            named = {_word(n): c for n, c in zip(rows.columns, cells, strict=False)}
             if len(cells) < len(rows.columns) and "action" in named:
                 return bad.line, *map(named.get, _Row._fields[1:])
     raise UsageError(f"{path}, line {bad.line}: {bad.message.rstrip('.')}.")

@@ -246,3 +246,11 @@ def test_several_files_count_as_one(tmp_path):
     second.write_text("id,action,value\nb.jpg,relabel,dog\n")
     with pytest.raises(UsageError, match=r"second.csv, line 2: .* in .*first.csv, line 3"):
         read_fixes([str(first), str(second)])
+
+
+def test_a_retyped_header_under_a_title_loses_no_column(tmp_path):
+    path = tmp_path / "fixes.csv"
+    path.write_text("Review\n\nId,Action,Same As\na.jpg,drop,b.jpg\nc.jpg,drop,d.jpg\n")
+    fixes = read_fixes([str(path)])
+    assert fixes.by_id["a.jpg"].same_as == "b.jpg"
+    assert fixes.warnings[0].endswith("as the header.")  # --header is the source's.
