@@ -68,6 +68,7 @@ def _expects_helpers(call: ConvertCall) -> bool:
 
 def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Outcome | Launched":
     from shardmill.jobs import tarballs
+    from shardmill.media import codec_name_in
     from shardmill.output import outcome, staging
     from shardmill.output.like import first_clash
     from shardmill.output.reuse import state
@@ -114,12 +115,13 @@ def _convert(call: ConvertCall, like: "Like | None", needs_result: bool) -> "Out
         else:
             spill = open_database if options.query else open_memory
             first = spill(call.source, new_scratch(), options, () if options.add else earlier)
+        media = codec_name_in(destination.replaces.schema) if destination.replaces else None
         source: Source
         if options.add:
-            merged = open_merged(first, folder, options, earlier, destination.continues)
+            merged = open_merged(first, folder, options, earlier, destination.continues, media)
             source, destination = merged, replace(destination, added=merged.added)
         elif isinstance(first, str):
-            source = open_source(first, folder, options, earlier)
+            source = open_source(first, folder, options, earlier, media)
         else:
             source = first
         if target.waits and not (options.dry_run or source.has_images):

@@ -22,6 +22,11 @@ def media_in(schema: Schema) -> str | None:
     return next(coded, None) or schema.name_of("image")
 
 
+def codec_name_in(schema: Schema) -> str | None:
+    features = schema.features.values()
+    return next((name for name in CODECS if any(map(codec_named(name).stores, features))), None)
+
+
 def codec_of(feature: Feature) -> type[Codec] | None:
     """The one whose stored values the feature has, if any."""
     return next((codec for codec in map(codec_named, CODECS) if codec.stores(feature)), None)

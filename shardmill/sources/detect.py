@@ -10,8 +10,11 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions, registry
 from shardmill.config.formats import Format
 from shardmill.errors import UsageError
+from shardmill.imaging.sniff import IMAGE_EXTENSIONS
+from shardmill.media import CODECS
 from shardmill.messages import listed
 from shardmill.sources.base import Sample, Source
+from shardmill.sources.images.branches import Prober
 from shardmill.storage.tree import File, Folder, Tree
 
 _FILES_TO_SAMPLE = 500
@@ -24,7 +27,8 @@ def source_class(format: Format) -> type[Source]:
     return found
 
 
-def choose_format(tree: Tree, options: ConvertOptions) -> str:
+def choose_format(tree: Tree, options: ConvertOptions, media: str | None = None) -> str:
+    """`media` is the codec that the data set is known to have, as on a rerun."""
     formats = list(registry().formats.values())
     for format in formats:
         if source_class(format).is_implied(tree, options):
@@ -41,7 +45,28 @@ def choose_format(tree: Tree, options: ConvertOptions) -> str:
             f"{tree.roots['']} holds annotations in several formats: {listed(fitting)}. "
             f"Pass {_choices(fitting)}."
         )
-    return fitting[0] if fitting else _most_common(tree, options, formats)
+    if fitting:
+        return fitting[0]
+    found = _sample(tree, formats)
+    clips = [name for name in CODECS if name in found]
+    is_meant = any(name == media or options.given(name) for name in clips)
+    if not clips or is_meant or not ("images" in found or _has_photo(tree)):
+        return _most_common(tree, options, formats, found)
+    # However many the clips, since earlier releases read such a folder as photos.
+    rest = {name: files for name, files in found.items() if name not in clips}
+    try:
+        return _most_common(tree, options, formats, rest)
+    except UsageError as error:
+        raise UsageError(f"{error}\nFor its clips, pass {_choices(clips)}.") from None
+
+
+def _has_photo(tree: Tree) -> bool:
+    """By name, or every clip would be opened."""
+
+    def is_photo(tree: Tree, file: File) -> bool:
+        return file.kind == "file" and file.extension in IMAGE_EXTENSIONS
+
+    return bool(Prober(tree, is_photo).first_image(Folder("")))
 
 
 def holds_table(tree: Tree) -> bool:
@@ -80,8 +105,9 @@ def _other_format(tree: Tree, options: ConvertOptions, chosen: Format) -> str | 
     return "in another format" if found and chosen.name not in found else None
 
 
-def _most_common(tree: Tree, options: ConvertOptions, formats: Sequence[Format]) -> str:
-    found = _sample(tree, formats)
+def _most_common(
+    tree: Tree, options: ConvertOptions, formats: Sequence[Format], found: Sample
+) -> str:
     for format in reversed(formats):
         found = source_class(format).review(tree, options, found)
     first, *others = sorted(found, key=lambda name: -len(found[name]))

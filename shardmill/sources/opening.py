@@ -20,13 +20,15 @@ from shardmill.storage.tree import Tree, listing_once
 
 
 @listing_once()
-def open_source(path: str, output: str, options: ConvertOptions, earlier: Labels) -> Source:
-    """`earlier` are the class ids that this run must keep."""
+def open_source(
+    path: str, output: str, options: ConvertOptions, earlier: Labels, media: str | None = None
+) -> Source:
+    """`earlier` are the class ids that this run must keep, and `media` is OUTPUT's codec."""
     if not options.format:  # A plug-in's format may be stored in SQLite.
         check_is_no_database(path)
     tree = open_tree(path, output, options)
     try:
-        format = choose_format(tree, options)
+        format = choose_format(tree, options, media)
     except UsageError as error:
         if options.format or container_of(path) != "webdataset" or not inside.holds(tree.roots[""]):
             raise

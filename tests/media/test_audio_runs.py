@@ -76,9 +76,9 @@ def test_a_table_names_clips_which_a_function_cuts(sounds, tmp_path):
         assert np.array_equal(samples, samples_of(row["file_name"])[:100, 0])
 
 
-def test_the_commoner_kind_of_file_decides_the_format(sounds):
+def test_on_a_rerun_of_audio_the_commoner_kind_of_file_decides(sounds):
     def detected():
-        return open_source(str(sounds), "", ConvertOptions(), ()).describe()
+        return open_source(str(sounds), "", ConvertOptions(), (), "audio").describe()
 
     save_images(sounds, "cat/cover.jpg")
     assert detected() == "audio"
@@ -96,3 +96,17 @@ def test_a_step_of_ones_own_gets_samples_and_keeps_every_label(sounds, tmp_path)
     assert {(r["audio"].shape, r["samples"], r["sample_rate"]) for r in found} == {
         ((50, 1), 50, 4000)
     }
+
+
+@pytest.mark.parametrize("more", [0, 600])  # With 600, detection's sample has no photo.
+def test_one_photo_makes_a_folder_of_photos_as_it_always_did(sounds, more):
+    for number in range(more):
+        (sounds / f"cat/{number}.mp3").touch()
+    save_images(sounds, "dog/z.jpg")
+    assert open_source(str(sounds), "", ConvertOptions(), ()).describe() == "images"
+
+
+def test_a_rerun_stays_audio_when_a_photo_is_added(sounds, tmp_path):
+    shardmill.convert(sounds, tmp_path / "out")
+    save_images(sounds, "cat/cover.jpg")
+    assert shardmill.convert(sounds, tmp_path / "out", dry_run=True).records == len(NAMES)

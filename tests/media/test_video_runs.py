@@ -89,3 +89,4 @@ def test_photos_with_some_videos_among_them_are_still_photos(moves, tmp_path):
     save_images(moves, "jump/a.jpg", "run/b.jpg")
     result = shardmill.convert(moves, tmp_path / "out", dry_run=True)
     assert (result.records, result.skipped) == (2, 3)
+    assert any("3 video files" in text and "--format video" in text for text in result.warnings)

@@ -15,7 +15,7 @@ from shardmill import storage
 from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
-from shardmill.media import CODECS
+from shardmill.media import CODECS, codec_named
 from shardmill.messages import as_text, counted, listed
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
@@ -172,6 +172,8 @@ class ImageFolder(Source):
             if split not in labelled and rule != "none" and (labelled or not texts.are_stored)
         ]
         warnings += [*lookalike_warnings(labels), *self._nested_split_warnings(), *texts.warnings()]
+        if self.media == "image" and not (self.reading and self.reading.is_images_alone):
+            warnings += _clip_warnings(survey.skipped)
         ids = {name: number for number, name in enumerate(labels) if name is not None}
         details = ids, labelled, survey.details.get("first")
         return survey.to_plan(self.noun(), Schema(features, labels), warnings, details)
@@ -282,3 +284,12 @@ class ImageFolder(Source):
         if not self.options.label_from and (match := re.search(_KAGGLE_NAME, sample)):
             warning += f" To label {sample} as {match[1]}, pass --label-from '{_KAGGLE_NAME}'."
         return as_text(warning)
+
+
+def _clip_warnings(skipped: Counter[str]) -> Iterator[str]:
+    for name in CODECS:
+        if count := sum(skipped[extension] for extension in codec_named(name).extensions):
+            yield (
+                f"Took the images, and skipped {counted(count, f'{name} file')}. To convert those "
+                f"instead, pass --format {name}. --format images ends this warning."
+            )

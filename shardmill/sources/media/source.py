@@ -9,8 +9,6 @@ from shardmill.sources.images.branches import is_of_kind
 from shardmill.sources.images.source import ImageFolder
 from shardmill.storage.tree import File, Tree
 
-_TO_ONE_PHOTO = 10  # With more videos than that, the photos are the strays.
-
 
 class MediaFolder(ImageFolder):
     @classmethod
@@ -58,12 +56,10 @@ class VideoFolder(MediaFolder):
 
     @classmethod
     def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        """A camera's folder may have more videos than photos, and is still one of photos."""
+        """As for any codec, but that the options for images are its own too."""
         own = found.get(cls.media, [])
         others = {name: files for name, files in found.items() if name != cls.media}
         if own and options.given("video"):
             return {cls.media: own}
-        has_folders = any("/" in file.key for file in own)
-        photos = [file for file in others.get("images", []) if "/" in file.key or not has_folders]
-        most = max([_TO_ONE_PHOTO * len(photos), *map(len, others.values())])
+        most = max(map(len, others.values()), default=0)
         return (others or found) if len(own) <= most or options.given("tables") else {"video": own}

@@ -28,17 +28,17 @@ def for_added(tree: Tree, lead: Tree, options: ConvertOptions) -> ConvertOptions
     return options
 
 
-def detect(tree: Tree, options: ConvertOptions) -> Format:
+def detect(tree: Tree, options: ConvertOptions, media: str | None = None) -> Format:
     """Where the options are meant for several sources, so that not all may be for this one."""
     if options.image_column and not options.format and not holds_table(tree):
         options = without(options, [*options.given("tables"), "image_column"])
-    return registry().formats[choose_format(tree, options)]
+    return registry().formats[choose_format(tree, options, media)]
 
 
 def detect_added(tree: Tree, options: ConvertOptions, lead: Format) -> Format:
     """--format is SOURCE's. It also settles an added source that can't be told, or wouldn't fit."""
     try:
-        found = detect(tree, replace(options, format=None))
+        found = detect(tree, replace(options, format=None), lead.name)
     except UsageError:
         if not options.format:
             raise

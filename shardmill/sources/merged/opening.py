@@ -26,11 +26,12 @@ def open_merged(
     options: ConvertOptions,
     earlier: Labels = (),
     continues: Manifest | None = None,
+    media: str | None = None,
 ) -> Merged:
     """`first` is SOURCE: a path, or data from Python. `earlier` are the class ids to keep."""
     if isinstance(first, str):
         tree = open_tree(first, output, options)
-        lead = choices.detect(tree, options)
+        lead = choices.detect(tree, options, media)
     else:
         tree, lead = (
             first.tree,
