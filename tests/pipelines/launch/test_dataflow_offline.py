@@ -154,7 +154,7 @@ def test_what_a_flex_launch_stages_does_the_whole_job(cli, google, local, tmp_pa
     out = download(bucket, "out/", tmp_path / "out")
     assert len(records(out)) == 4 and shard_bytes(out) == shard_bytes(local / "out")
     private = {key.split("/")[2] for key in keys(bucket, "out/.shardmill/")}
-    assert private == {"last-run.json", "reuse"}
+    assert private == {"last-run.json", "origins", "reuse"}
     report = json.loads(bucket.blob("report/report.json").download_as_bytes())
     assert (report["records"], [f["code"] for f in report["findings"]]) == (4, ["duplicate"])
     assert bucket.blob("report/report.html").exists()
