@@ -26,10 +26,8 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import soundfile
 from PIL import Image
 from support import manifest, save_images
-from video_files import save_video
 
 import shardmill
 from shardmill.cli.arguments import convert_parser, inspect_parser, validate_parser
@@ -118,6 +116,8 @@ def make_coco(folder):
 
 
 def make_sounds(folder):
+    import soundfile  # Late, since the environment of `make ecosystem-test` has no media extras.
+
     for name, number in PETS:
         (folder / name).mkdir(parents=True, exist_ok=True)
         tone = np.sin(np.arange(4000 + number) * {"cat": 0.4, "dog": 0.1}[name]) / 2
@@ -125,11 +125,15 @@ def make_sounds(folder):
 
 
 def make_moves(folder):
+    from video_files import save_video
+
     for name, number in PETS[::4]:
         save_video(folder / f"{name}/{number}.mp4", range(0, 400 + 40 * number, 40))
 
 
 def make_speech(folder):
+    import soundfile
+
     folder.mkdir()
     soundfile.write(folder / "a.flac", np.zeros(800), 8000)
     (folder / "metadata.csv").write_text("file_name,speaker,text\na.flac,ann,Good morning\n")
