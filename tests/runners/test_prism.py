@@ -1,11 +1,15 @@
 """Both pipelines on Prism, which the command starts and stops by itself."""
 
 import os
+import shutil
+from pathlib import Path
 
 import comparisons
 import pytest
 from servers import running_commands
-from support import save_image
+from support import manifest, save_image
+
+SOURCES = Path(__file__).parents[1] / "formats/v2/sources"
 
 
 @pytest.fixture
@@ -21,6 +25,15 @@ def test_images_give_the_same_bytes(prism, local, photos, tmp_path):
 
 def test_a_table_gives_the_same_bytes(prism, local, trips, tmp_path):
     comparisons.check_table(prism, local, trips, tmp_path)
+
+
+def test_zipped_clips_and_sequences_give_the_same_bytes(prism, local, tmp_path):
+    clips = Path(shutil.make_archive(tmp_path / "moves", "zip", SOURCES / "moves"))
+    output, _ = comparisons.convert_on_both(prism, local, clips, tmp_path / "video")
+    assert manifest(output)["splits"]["train"]["records"] == 6
+    rows, options = SOURCES / "visits.csv", ("--sequence-by", "user", "--order-by", "time")
+    output, _ = comparisons.convert_on_both(prism, local, rows, tmp_path / "visits", *options)
+    assert manifest(output)["splits"]["train"]["records"] == 4
 
 
 def test_dedupe_keeps_the_same_records(prism, local, tmp_path):
