@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shardmill import storage
 from shardmill.records.schema import Schema
+from shardmill.shards.dicts import refuse_damage
 from shardmill.shards.manifest import Manifest
 from shardmill.shards.model import Chunk, Compression, Fault, ShardFile, ShardRange
 
@@ -85,6 +86,13 @@ class Container(ABC):
     def warnings(self, shard: ShardFile) -> list[str]:
         """What is lost when a shard with no manifest is read as Examples."""
         return []
+
+
+def check_count(shard: ShardFile, count: int) -> None:
+    """For an index, whose numbers would otherwise not be the manifest's."""
+    if shard.listed and shard.listed.records != count:
+        cause = f"it has {count:,} records, but the manifest says {shard.listed.records:,}"
+        refuse_damage(chunk_of(shard, faults=[Fault("manifest_mismatch", shard.name, cause)]))
 
 
 def chunk_of(

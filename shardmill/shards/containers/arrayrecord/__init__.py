@@ -13,9 +13,17 @@ from shardmill.records import framing
 from shardmill.shards.containers.arrayrecord.excerpt import written
 from shardmill.shards.containers.arrayrecord.index import LocalIndex
 from shardmill.shards.containers.arrayrecord.layout import Layout, find_layout
-from shardmill.shards.containers.base import Container, Cut, Index, ReadBytes, Target, chunk_of
+from shardmill.shards.containers.base import (
+    Container,
+    Cut,
+    Index,
+    ReadBytes,
+    Target,
+    check_count,
+    chunk_of,
+)
 from shardmill.shards.dicts import refuse_damage
-from shardmill.shards.model import Chunk, Fault, ShardFile, ShardRange
+from shardmill.shards.model import Chunk, ShardFile, ShardRange
 
 _RUN_BYTES = 2**20
 
@@ -57,12 +65,10 @@ class ArrayRecord(Container):
                     yield _chunk(shard, layout, [record], range(number, number + 1))
 
     def index(self, shard: ShardFile, side_files: Mapping[str, str]) -> Index:
-        layout, listed = _layout(shard), shard.listed
+        layout = _layout(shard)
         if layout.fault:
             refuse_damage(chunk_of(shard, faults=[layout.fault]))
-        if listed and listed.records != len(layout):
-            cause = f"it has {len(layout):,} records, but the manifest says {listed.records:,}"
-            refuse_damage(chunk_of(shard, faults=[Fault("manifest_mismatch", shard.name, cause)]))
+        check_count(shard, len(layout))
         return layout if storage.is_remote(shard.path) else LocalIndex(shard.path, layout)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shardmill import storage
 from shardmill.shards import names
-from shardmill.shards.containers.base import ReadBytes, chunk_of
+from shardmill.shards.containers.base import ReadBytes, check_count
 from shardmill.shards.containers.tfrecord.content import Content, open_content
 from shardmill.shards.containers.tfrecord.headers import FRAME, HEADER, length_in
 from shardmill.shards.containers.tfrecord.recovery import WRONG_DATA, Damage, payload_at
@@ -76,7 +76,5 @@ def _scan(shard: ShardFile) -> Bounds:
                 refuse_damage(checked(shard, run))
             pieces.append(np.array(run.bounds[1:], np.int64))
     bounds = np.concatenate(pieces)
-    if shard.listed and shard.listed.records != (count := len(bounds) - 1):
-        cause = f"it has {count:,} records, but the manifest says {shard.listed.records:,}"
-        refuse_damage(chunk_of(shard, faults=[Fault("manifest_mismatch", shard.name, cause)]))
+    check_count(shard, len(bounds) - 1)
     return bounds

@@ -16,7 +16,15 @@ from shardmill.errors import UsageError
 from shardmill.messages import listed
 from shardmill.records import framing
 from shardmill.records.schema import Schema
-from shardmill.shards.containers.base import Container, Cut, Index, ReadBytes, Target, chunk_of
+from shardmill.shards.containers.base import (
+    Container,
+    Cut,
+    Index,
+    ReadBytes,
+    Target,
+    check_count,
+    chunk_of,
+)
 from shardmill.shards.containers.tfrecord.content import open_content
 from shardmill.shards.containers.webdataset import ours, tar, theirs
 from shardmill.shards.dicts import refuse_damage
@@ -167,9 +175,7 @@ class WebDataset(Container):
                         refuse_damage(decoder.chunk([(len(starts), sample)]))
                     starts.append(sample.start)
             bounds = np.array([*starts, shard.size], np.int64)
-        if shard.listed and shard.listed.records != (count := len(bounds) - 1):
-            cause = f"it has {count:,} records, but the manifest says {shard.listed.records:,}"
-            refuse_damage(chunk_of(shard, faults=[Fault("manifest_mismatch", shard.name, cause)]))
+        check_count(shard, len(bounds) - 1)
         return _SampleIndex(decoder, bounds)
 
     def schema(self, shard: ShardFile) -> Schema:
