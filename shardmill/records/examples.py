@@ -33,7 +33,8 @@ def serialize(fields: Mapping[str, pa.Array], count: int, lists: Collection[str]
     nested = (n for n, c in fields.items() if is_list(c.type) and is_list(c.type.value_type))
     lists = {*lists, *nested}
     context = [p for n in sorted(fields.keys() - lists) for p in map_entries(n, fields[n])]
-    return binary.join(_delimited(1, context, count) + feature_lists(fields, count, lists))
+    header = binary.by_size(_total_sizes(context, count), partial(binary.delimiter, 1))
+    return binary.join([header, *context, *feature_lists(fields, count, lists)])
 
 
 def feature_lists(
@@ -44,13 +45,12 @@ def feature_lists(
     if not entries:
         return []
     # A record with no steps has the same bytes, whichever others share its batch.
-    sizes = sum(map(binary.sizes_of, entries), np.zeros(count, np.int64))
+    sizes = _total_sizes(entries, count)
     return [binary.by_size(sizes, lambda n: binary.delimiter(2, n) if n else b""), *entries]
 
 
-def _delimited(tag: int, pieces: list[pa.Array], count: int) -> list[pa.Array]:
-    sizes = sum(map(binary.sizes_of, pieces), np.zeros(count, np.int64))
-    return [binary.by_size(sizes, partial(binary.delimiter, tag)), *pieces]
+def _total_sizes(pieces: list[pa.Array], count: int) -> NDArray[np.int64]:
+    return sum(map(binary.sizes_of, pieces), np.zeros(count, np.int64))
 
 
 def feature_list_entries(name: str, column: pa.Array) -> list[pa.Array]:

@@ -19,6 +19,7 @@ from shardmill.messages import as_text
 from shardmill.records import binary
 from shardmill.records.batch import Batch
 from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, Feature, Schema
+from shardmill.shards.step_columns import WIRE_TYPES
 from shardmill.steps import versions
 from shardmill.steps.cache import Prepared, remember
 from shardmill.workers import suspects
@@ -28,7 +29,6 @@ REUSED = ("reused", "")
 MAY_PASS = ("rejected for a cause that may pass", "")
 
 _PATHS_PER_CALL, _CONTENTS_PER_CALL = 1024, 256
-_TYPES = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
 
 
 class MediaStep(ABC):
@@ -126,7 +126,7 @@ class CodecStep(MediaStep):
 
 
 def _column(feature: Feature, cells: list[Any]) -> pa.Array:
-    kind = pa.large_string() if feature.encoding == "text" else _TYPES[feature.type]
+    kind = pa.large_string() if feature.encoding == "text" else WIRE_TYPES[feature.type]
     kind = pa.large_list(kind) if feature.is_list else kind
     kind = pa.large_list(kind) if feature.has_steps else kind
     return binary.from_values(cells) if kind == pa.large_binary() else pa.array(cells, kind)

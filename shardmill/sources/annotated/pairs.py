@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from shardmill import storage
+from shardmill.imaging.files import READ_FAULTS
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.sources.annotated.splits import split_of_path
 from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import split_named
-from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Folder, Tree
 
 _ROLE = (
@@ -47,7 +47,7 @@ def head_of(tree: Tree, file: File) -> bytes:
     """Enough of a file to tell what it is."""
     try:
         return storage.read(tree.locate(file.key), 0, 4096) if file.size else b""
-    except (FileNotFoundError, PermissionError, DamagedFile):
+    except READ_FAULTS:
         return b""
 
 

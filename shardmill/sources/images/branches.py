@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 from shardmill import storage
 from shardmill.errors import UsageError
+from shardmill.imaging.files import READ_FAULTS
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS, SNIFF_BYTES, sniff
 from shardmill.messages import listed
 from shardmill.sources.labels import class_name
 from shardmill.sources.split_names import split_named
-from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Folder, Tree
 
 MASK_SUFFIX = "_mask"  # Tells masks from the images that they lie among, as Roboflow's do.
@@ -46,7 +46,7 @@ def is_of_kind(
         return False
     try:
         return bool(sniffs(storage.read(tree.locate(file.key), 0, SNIFF_BYTES)))
-    except (FileNotFoundError, PermissionError, DamagedFile):
+    except READ_FAULTS:
         return False
 
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from shardmill import storage
 from shardmill.config.tables import TableSettings
 from shardmill.errors import ShardmillError
+from shardmill.imaging.files import READ_FAULTS
 from shardmill.imaging.sniff import IMAGE_EXTENSIONS
 from shardmill.records.hash_sample import MOST, is_among
 from shardmill.records.hashing import Hashes
@@ -17,7 +18,6 @@ from shardmill.sources.annotated.pairs import head_of, is_picture, stem_of
 from shardmill.sources.tables import columns, formats
 from shardmill.sources.unread import kinds
 from shardmill.sources.unread.sightings import Sightings, hash_names, placed_stem
-from shardmill.storage.damage import DamagedFile
 from shardmill.storage.tree import File, Tree
 
 _FILES_TO_READ = 12  # Of each extension.
@@ -111,7 +111,7 @@ class Search:
         try:
             tail = storage.read(path, rest, _BYTES_TO_READ) if rest < file.size else b""
             return storage.read(path, 0, _BYTES_TO_READ), tail
-        except (FileNotFoundError, PermissionError, DamagedFile):
+        except READ_FAULTS:
             return b"", b""
 
     def _column_of_images(self, file: File) -> tuple[str, list[str], bool] | None:
