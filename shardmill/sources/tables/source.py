@@ -15,16 +15,13 @@ from shardmill.config.table_values import column_types
 from shardmill.errors import Problems, UsageError
 from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
-from shardmill.records.examples import serialize
 from shardmill.records.hashing import Hashes, hash_each
 from shardmill.records.ids import row_keys
 from shardmill.records.plan import Plan
-from shardmill.records.schema import IMAGE_FILE
 from shardmill.sources import units
 from shardmill.sources.base import Source, Survey, Unit
-from shardmill.sources.groups import group_of
 from shardmill.sources.labels import Numbering
-from shardmill.sources.tables import formats, sequence_columns, split_column
+from shardmill.sources.tables import formats, sequence_columns, split_column, split_groups
 from shardmill.sources.tables.class_labels import ClassLabels, NamedIds
 from shardmill.sources.tables.image_column import Home, ImageFinder
 from shardmill.sources.tables.label_column import LabelColumn, LabelValues
@@ -46,7 +43,6 @@ from shardmill.sources.tables.table_columns import (
     TableProfile,
     TableTypes,
     groups_by_path,
-    texts_of,
 )
 from shardmill.sources.tables.width import Width
 from shardmill.sql.query import Query
@@ -364,40 +360,11 @@ class Table(Source):
                 name: cells for name, cells in fields.items() if name not in rows.from_folders
             }
             if groups_by_path(self.options) and self.options.group_by not in types.columns:
-                groups = self._path_groups(batch, unnamed | problems | failed)
+                groups = split_groups.by_path(batch, unnamed | problems | failed, self.options)
             else:
-                groups = self._groups(rows, fields, batch, home)
+                groups = split_groups.by_cells(rows, fields, batch, home, self.images, self.options)
             batch = batch.with_origin(group=hash_each(groups))
         return batch.reject(unnamed | problems | failed)
-
-    def _groups(
-        self, rows: Rows, fields: dict[str, pa.Array], batch: Batch, home: Home
-    ) -> list[bytes]:
-        """What decides each row's split. Never a class id, which a new class could change."""
-        values: list[bytes] = serialize(fields, len(rows)).to_pylist()
-        # All the rows of one image stay together, so that it can't leak between splits.
-        if column := self.options.group_by or self.options.image_column:
-            cells = texts_of(rows, column, self.options)
-            is_path = batch.schema.features.get("image") == IMAGE_FILE
-            if self.images and is_path and not self.options.group_by:
-                cells = self.images.distinct(cells, batch.fields["path"], home)
-            keys = cells.cast(pa.large_binary()).to_pylist()
-            return [key or value for key, value in zip(keys, values, strict=True)]
-        return values
-
-    def _path_groups(self, batch: Batch, problems: Problems) -> list[bytes]:
-        rule = self.options.group_by or ""
-        if batch.schema.features.get("image") != IMAGE_FILE:
-            raise UsageError(
-                f"--group-by: there is no column {rule!r}, and images that a table holds have no "
-                "path to match. Name a column."
-            )
-        paths = batch.fields["path"].cast(pa.large_binary()).to_pylist()
-        splits = batch.origin["split"].to_pylist()
-        return [
-            group_of(path or b"", rule, splits[row] == "train" and row not in problems)
-            for row, path in enumerate(paths)
-        ]
 
     def _home(self, file: File) -> Home:
         folder = posixpath.dirname(self.tree.locate(file.key))
