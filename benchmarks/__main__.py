@@ -88,20 +88,19 @@ def parse_arguments() -> tuple[list[str], Settings]:
         help=f"or 'none'. Default: {', '.join(DEFAULT_PEERS)}. "
         f"Also: {', '.join(name for name in ALL_PEERS if name not in DEFAULT_PEERS)}",
     )
-    parser.add_argument("--repeat", type=int, default=1, help="report the median of so many runs")
-    parser.add_argument(
-        "--repeat-short",
-        type=int,
-        default=3,
-        metavar="N",
-        help="the same, only for no-resize, tiny-pngs, start-up and load. Default: 3",
-    )
+    parser.add_argument("--repeat", type=int, default=3, help="report the median of so many runs")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every file count")
     parser.add_argument(
         "--photos",
         type=Path,
         metavar="DIR",
         help="JPEGs of 6 MP or more to crop the inputs from. For planted, any distinct JPEGs",
+    )
+    parser.add_argument(
+        "--web-photos",
+        type=Path,
+        metavar="DIR",
+        help="real JPEGs to use as they are, and as often as needed, for the web photos",
     )
     parser.add_argument(
         "--taxi",
@@ -118,18 +117,18 @@ def parse_arguments() -> tuple[list[str], Settings]:
         for name in names:
             if name not in known:
                 parser.error(f"unknown {noun} {name!r}; choose from {', '.join(known)}")
-    if min(given.repeat, given.repeat_short) < 1 or given.scale <= 0:
-        parser.error("--repeat, --repeat-short and --scale must be above 0")
+    if given.repeat < 1 or given.scale <= 0:
+        parser.error("--repeat and --scale must be above 0")
     if given.saved and (given.cases or given.scale != 1):
         parser.error("--saved takes no cases and no --scale")
     cache = Path(os.environ.get("SHARDMILL_BENCH_DIR") or ROOT / ".bench")
     settings = Settings(
         cache.resolve(),
         given.photos,
+        given.web_photos,
         given.taxi,
         peers,
         given.repeat,
-        given.repeat_short,
         given.scale,
     )
     return [] if given.saved else cases, settings

@@ -7,7 +7,7 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,18 +22,14 @@ CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_coun
 class Settings:
     cache: Path
     photos: Path | None
+    web_photos: Path | None
     taxi: Path
     peers: Sequence[str]
     repeat: int
-    repeat_short: int
     scale: float
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
-
-    def short(self) -> "Settings":
-        """For a case of seconds, where one run is mostly noise and another costs little."""
-        return replace(self, repeat=max(self.repeat, self.repeat_short))
 
 
 @dataclass(frozen=True)

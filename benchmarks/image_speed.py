@@ -1,7 +1,6 @@
 """The rows of the main table that convert images."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import photos
@@ -10,7 +9,8 @@ from benchmarks.report import Result, versus
 
 RESIZE = ("--resize", 224)
 TO_JPEG = (*RESIZE, "--image-encoding", "jpeg", "--quality", 90)
-FULL_COUNT = {photos.WEB: 10_000, photos.CAMERA: 1_000, photos.TINY: 50_000}
+DISTINCT = {photos.WEB: 10_000, photos.CAMERA: 300, photos.TINY: 50_000}
+_CALLED = {photos.WEB: "web photos", photos.CAMERA: "camera photos", photos.TINY: "PNGs of 32×32"}
 
 # Name: the script in peers/, and its options.
 PEERS = {
@@ -24,46 +24,35 @@ PEERS = {
 
 
 def web_photos(settings: Settings) -> Result:
-    """10,000 photos of 500×375 to 224×224, against the fastest peer."""
-    return _against_peers(settings, photos.WEB)
+    """30,000 web photos to 224×224, against the fastest peer."""
+    return _against_peers(settings, photos.WEB, 30_000)
 
 
 def camera_photos(settings: Settings) -> Result:
-    """1,000 photos of 6 MP to 224×224, against the fastest peer."""
-    return _against_peers(settings, photos.CAMERA)
+    """3,000 photos of 6 MP to 224×224, against the fastest peer."""
+    return _against_peers(settings, photos.CAMERA, 3_000)
 
 
 def no_resize(settings: Settings) -> Result:
-    """10,000 photos stored as they are, against only decoding them at full size."""
-    source, count = folder_of(settings, photos.WEB)
-    limit = replace(decoding(source, count), once=False)
-    usages = race(settings.short(), [Contender("shardmill", convert(source), count), limit])
-    note = "The peer decodes at full size, while shardmill checks each JPEG at 1/8 scale."
-    return versus(f"{count:,} photos, no resize", usages, limit.name, note, "only decoding")
+    """30,000 web photos stored as they are, against Pillow on a process pool."""
+    return _as_they_are(settings, photos.WEB, 30_000)
 
 
 def tiny_pngs(settings: Settings) -> Result:
-    """50,000 PNGs of 32×32, against Pillow on a process pool."""
-    source, count = folder_of(settings, photos.TINY)
-    contenders = [Contender("shardmill", convert(source), count)]
-    if "pillow-pool" in settings.peers:
-        contenders.append(Contender("pillow-pool", peer("pillow_pool.py", source, "--keep"), count))
-    usages = race(settings.short(), [*contenders, decoding(source, count)])
-    note = "Both decode each file as a check, and store its own bytes."
-    return versus(f"{count:,} PNGs of 32×32", usages, "pillow-pool", note)
+    """200,000 PNGs of 32×32, against Pillow on a process pool."""
+    return _as_they_are(settings, photos.TINY, 200_000)
 
 
 def start_up(settings: Settings) -> Result:
-    """100 photos to 224×224, against `import tensorflow`."""
-    count = settings.scaled(100)
-    source = photos.linked(folder_of(settings, photos.WEB)[0], count)
-    name = "import tensorflow"
+    """100 photos to 224×224, against `import apache_beam`."""
+    source, count = folder_of(settings, photos.WEB, 100)
+    name = "import apache_beam"
     contenders = [
         Contender("shardmill", convert(source, *TO_JPEG), count),
         Contender(name, lambda _: [sys.executable, "-c", name], 0),
         decoding(source, count),
     ]
-    return versus(f"{count:,} photos to 224×224", race(settings.short(), contenders), name)
+    return versus(f"{describe(photos.WEB, count)} to 224×224", race(settings, contenders), name)
 
 
 def two_workers(settings: Settings) -> Result:
@@ -81,20 +70,35 @@ def two_workers(settings: Settings) -> Result:
     return versus(f"two workers, {count:,} photos", usages, "one worker", note)
 
 
-def folder_of(settings: Settings, kind: photos.Kind) -> tuple[Path, int]:
-    count = settings.scaled(FULL_COUNT[kind])
-    source = photos.crops(settings.cache, settings.photos, kind, count)
+def folder_of(settings: Settings, kind: photos.Kind, count: int = 0) -> tuple[Path, int]:
+    """Past the distinct files, the same ones come round again under other names."""
+    distinct = settings.scaled(DISTINCT[kind])
+    count = settings.scaled(count) if count else distinct
+    if kind == photos.WEB and settings.web_photos:
+        source = photos.copied(settings.cache, settings.web_photos)
+    else:
+        source = photos.crops(settings.cache, settings.photos, kind, distinct)
+    source = photos.linked(source, count)
     warm(source)
     return source, count
 
 
 def describe(kind: photos.Kind, count: int) -> str:
-    size = "6 MP" if kind == photos.CAMERA else f"{kind.size[0]}×{kind.size[1]}"
-    return f"{count:,} photos of {size}"
+    return f"{count:,} {_CALLED[kind]}"
 
 
-def _against_peers(settings: Settings, kind: photos.Kind) -> Result:
-    source, count = folder_of(settings, kind)
+def _as_they_are(settings: Settings, kind: photos.Kind, count: int) -> Result:
+    source, count = folder_of(settings, kind, count)
+    contenders = [Contender("shardmill", convert(source), count)]
+    if "pillow-pool" in settings.peers:
+        contenders.append(Contender("pillow-pool", peer("pillow_pool.py", source, "--keep"), count))
+    usages = race(settings, [*contenders, decoding(source, count)])
+    note = "The peer decodes each file as a check, and stores its own bytes."
+    return versus(f"{describe(kind, count)}, as they are", usages, "pillow-pool", note)
+
+
+def _against_peers(settings: Settings, kind: photos.Kind, count: int) -> Result:
+    source, count = folder_of(settings, kind, count)
     reducible = min(kind.size) >= 2 * 448
     rivals = [name for name in PEERS if name in settings.peers]
     if not reducible and {"pillow-pool", "pillow-draft"} <= set(rivals):

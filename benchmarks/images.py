@@ -1,12 +1,14 @@
 """The checks on converting photos: pixels, busy cores, memory and repeatable bytes."""
 
+import contextlib
 import hashlib
+import io
 import tempfile
 import zipfile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms, ImageOps
 
 from benchmarks import photos, report
 from benchmarks.harness import (
@@ -21,18 +23,17 @@ from benchmarks.harness import (
     tensorflow,
     warm,
 )
-from benchmarks.image_speed import FULL_COUNT, RESIZE, TO_JPEG, describe, folder_of
+from benchmarks.image_speed import RESIZE, TO_JPEG, describe, folder_of
 from benchmarks.report import Result
 
 MAP = "--map", f"{Path(__file__).with_name('unchanged.py')}:unchanged"
 
 
 def pixels(settings: Settings) -> Result:
-    """The worst PSNR against a full decode with Pillow's bicubic filter."""
+    """The worst PSNR against a full decode with Pillow's bicubic filter and colour profiles."""
     figures = []
-    for kind in (photos.WEB, photos.CAMERA):
-        count = settings.scaled(FULL_COUNT[kind] // 10)
-        source = photos.linked(folder_of(settings, kind)[0], count)
+    for kind, most in ((photos.WEB, 1_000), (photos.CAMERA, 100)):
+        source, count = folder_of(settings, kind, most)
         ours = Contender("shardmill", convert(source, *RESIZE, "--image-encoding", "raw"), count)
         with finished(settings, ours) as (_, output):
             worst = min(_psnr(record, source) for record in records(output))
@@ -122,15 +123,9 @@ CASES = [pixels, one_shard, memory, memory_large, map_photos, zipped, map_memory
 
 
 def _memory_growth(settings: Settings, smaller: int, *options: str, what: str = "for") -> Result:
-    source, _ = folder_of(settings, photos.WEB)
-    few, many = settings.scaled(smaller), 10 * settings.scaled(smaller)
     contenders = [
-        Contender(
-            f"{count:,} photos",
-            convert(photos.linked(source, count), *TO_JPEG, "--workers", 2, *options),
-            count,
-        )
-        for count in (few, many)
+        Contender(f"{count:,} photos", convert(source, *TO_JPEG, "--workers", 2, *options), count)
+        for source, count in (folder_of(settings, photos.WEB, n) for n in (smaller, 10 * smaller))
     ]
     return report.memory(what, race(settings, contenders))
 
@@ -139,6 +134,11 @@ def _psnr(record: bytes, source: Path) -> float:
     feature = tensorflow().train.Example.FromString(record).features.feature
     ours = np.frombuffer(feature["image"].bytes_list.value[0], np.uint8).reshape(224, 224, 3)
     with Image.open(source / feature["path"].bytes_list.value[0].decode()) as image:
-        reference = np.asarray(image.resize((224, 224), Image.Resampling.BICUBIC), np.float64)
+        resized = ImageOps.exif_transpose(image).resize((224, 224), Image.Resampling.BICUBIC)
+        if image.mode == "RGB" and (icc := image.info.get("icc_profile")):
+            with contextlib.suppress(ImageCms.PyCMSError):  # It is made for other channels.
+                srgb = ImageCms.createProfile("sRGB")
+                resized = ImageCms.profileToProfile(resized, io.BytesIO(icc), srgb)
+    reference = np.asarray(resized.convert("RGB"), np.float64)
     squared_error = np.mean((ours - reference) ** 2)
     return float(10 * np.log10(255**2 / squared_error)) if squared_error else float("inf")

@@ -28,7 +28,7 @@ def load(settings: Settings) -> Result:
         )
         for name, flags in [("shardmill", []), ("tuned tf.data", ["--by-hand"])]
     ]
-    usages = race(settings.short(), [*contenders, decoding(loose, count)])
+    usages = race(settings, [*contenders, decoding(loose, count)])
     ours, theirs = (json.loads(usages[contender.name].stdout) for contender in contenders)
     if ours["checksum"] != theirs["checksum"]:
         raise SystemExit("load and the hand-tuned pipeline gave different pixels or labels.")

@@ -3,10 +3,12 @@
 The photographs come from Debian's packages lomiri-wallpapers-16.04 and -20.04, or from
 `--photos DIR`. Wallpapers are smoother than what a camera writes, and a smooth JPEG decodes
 faster, so each photograph gets as much grain as brings its crops to a realistic file size.
+Web photos carry colour profiles as often as ImageNet's do, from Debian's icc-profiles-free.
 """
 
 import hashlib
 import io
+import itertools
 import os
 import random
 import shutil
@@ -33,6 +35,8 @@ WALLPAPERS = [
     "sunset_by_Aitzol_Berasategi.jpg",
     "umang_by_Abhishek_Mudgal.jpg",
 ]
+# Of every ten web photos. The others have none.
+PROFILES = ["compatibleWithAdobeRGB1998.icc", "sRGB.icc", "sRGB.icc"]
 GRAIN_LEVELS = (0, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
@@ -54,13 +58,14 @@ TINY = Kind("png", (32, 32), 2_000, "", shrink=8, suffix="png")
 def crops(cache: Path, photos: Path | None, kind: Kind, count: int) -> Path:
     """A folder of `count` crops, with a class folder for each photograph."""
     originals = _own_photographs(photos) if photos else _wallpapers(cache)
-    recipe = repr([kind, *((path.name, path.stat().st_size) for path in originals)])
+    profiles = _profiles(cache) if kind == WEB else []
+    recipe = repr([kind, *((path.name, path.stat().st_size) for path in originals + profiles)])
     folder = cache / f"{kind.name}-{count}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     if not folder.exists():
         with building(folder) as draft:
             for index, original in enumerate(originals[:count]):
                 numbers = range(index, count, len(originals))
-                _write_crops(original, kind, numbers, draft / f"class{index:02}")
+                _write_crops(original, kind, numbers, draft / f"class{index:02}", profiles)
     return folder
 
 
@@ -68,13 +73,26 @@ def linked(source: Path, count: int) -> Path:
     """A folder of `count` hard links to the files in `source`, repeated as often as needed."""
     folder = source.with_name(f"{source.name}-linked-{count}")
     if not folder.exists():
-        files = sorted(source.glob("*/*.jpg"), key=lambda path: path.name)
+        files = sorted(source.glob("*/*"), key=lambda path: path.name)
         with building(folder) as draft:
             for number in range(count):
                 file = files[number % len(files)]
                 (draft / file.parent.name).mkdir(exist_ok=True)
-                os.link(file, draft / file.parent.name / f"{number:06}.jpg")
+                os.link(file, draft / file.parent.name / f"{number:06}{file.suffix}")
     return folder
+
+
+def copied(cache: Path, folder: Path) -> Path:
+    """Real JPEGs as they are, dealt into ten class folders."""
+    jpegs = _jpegs(folder)
+    recipe = repr([(path.name, path.stat().st_size) for path in jpegs])
+    copy = cache / f"real-{len(jpegs)}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+    if not copy.exists():
+        with building(copy) as draft:
+            for number, path in enumerate(jpegs):
+                (draft / f"class{number % 10:02}").mkdir(exist_ok=True)
+                shutil.copyfile(path, draft / f"class{number % 10:02}/{number:06}.jpg")
+    return copy
 
 
 @contextmanager
@@ -88,24 +106,39 @@ def building(folder: Path) -> Iterator[Path]:
 
 
 def _wallpapers(cache: Path) -> list[Path]:
-    folder = cache / "wallpapers"
+    folder = _unpacked(cache / "wallpapers", PACKAGES)
+    return [folder / "usr/share/backgrounds" / name for name in WALLPAPERS]
+
+
+def _profiles(cache: Path) -> list[Path]:
+    folder = _unpacked(cache / "profiles", ["icc-profiles-free"])
+    return [folder / "usr/share/color/icc" / name for name in PROFILES]
+
+
+def _unpacked(folder: Path, packages: list[str]) -> Path:
     if not folder.exists():
         with building(folder) as draft:
             try:
-                subprocess.run(["apt-get", "-qq", "download", *PACKAGES], cwd=draft, check=True)
+                subprocess.run(["apt-get", "-qq", "download", *packages], cwd=draft, check=True)
                 for package in list(draft.glob("*.deb")):
                     subprocess.run(["dpkg", "--extract", package, draft], check=True)
             except (OSError, subprocess.CalledProcessError) as error:
                 raise SystemExit(
-                    f"Could not fetch the photographs: {error}\n"
-                    "Run `apt-get update`, or name a folder of large JPEGs with --photos."
+                    f"Could not fetch {' and '.join(packages)}: {error}\n"
+                    "Run `apt-get update`, or name your own JPEGs with --photos and --web-photos."
                 ) from error
-    return [folder / "usr/share/backgrounds" / name for name in WALLPAPERS]
+    return folder
+
+
+def _jpegs(folder: Path) -> list[Path]:
+    jpegs = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not jpegs:
+        raise SystemExit(f"{folder} holds no JPEG.")
+    return jpegs
 
 
 def _own_photographs(folder: Path) -> list[Path]:
-    jpegs = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    large = [path for path in jpegs if _is_large(path)]
+    large = [path for path in _jpegs(folder) if _is_large(path)]
     if not large:
         raise SystemExit(f"{folder} holds no JPEG of 3000×2000 pixels or more.")
     return large
@@ -116,12 +149,17 @@ def _is_large(path: Path) -> bool:
         return max(image.size) >= CAMERA.size[0] and min(image.size) >= CAMERA.size[1]
 
 
-def _write_crops(original: Path, kind: Kind, numbers: range, folder: Path) -> None:
+def _write_crops(
+    original: Path, kind: Kind, numbers: range, folder: Path, profiles: list[Path]
+) -> None:
     photo = Image.open(original).convert("RGB").reduce(kind.shrink)
     photo = _with_grain(photo, kind)
     folder.mkdir()
-    for number in numbers:
-        (folder / f"{number:06}.{kind.suffix}").write_bytes(_crop(photo, kind, seed=number))
+    in_turn = itertools.cycle(
+        [path.read_bytes() for path in profiles] + [b""] * (10 - len(profiles))
+    )
+    for number, profile in zip(numbers, in_turn, strict=False):
+        (folder / f"{number:06}.{kind.suffix}").write_bytes(_crop(photo, kind, number, profile))
 
 
 def _with_grain(photo: Image.Image, kind: Kind) -> Image.Image:
@@ -134,7 +172,7 @@ def _with_grain(photo: Image.Image, kind: Kind) -> Image.Image:
     return grainy
 
 
-def _crop(photo: Image.Image, kind: Kind, seed: int) -> bytes:
+def _crop(photo: Image.Image, kind: Kind, seed: int, profile: bytes = b"") -> bytes:
     chance = random.Random(seed)
     width, height = kind.size if photo.width >= photo.height else kind.size[::-1]
     left, top = chance.randint(0, photo.width - width), chance.randint(0, photo.height - height)
@@ -143,5 +181,5 @@ def _crop(photo: Image.Image, kind: Kind, seed: int) -> bytes:
     if kind.suffix == "png":
         crop.save(file, "PNG")
     else:
-        crop.save(file, "JPEG", quality=95, subsampling=kind.subsampling)
+        crop.save(file, "JPEG", quality=95, subsampling=kind.subsampling, icc_profile=profile)
     return file.getvalue()

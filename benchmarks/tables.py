@@ -12,8 +12,8 @@ from benchmarks.report import Result, memory, versus
 
 
 def taxi_rows(settings: Settings) -> Result:
-    """A million taxi rows, shuffled and sharded, against the tutorial loop."""
-    count = settings.scaled(1_000_000)
+    """Three million taxi rows, shuffled and sharded, against the tutorial loop."""
+    count = settings.scaled(3_000_000)
     usages = _against_tutorial(settings, taxi(settings, count), count, "tutorial_rows.py")
     note = "The loop uses one core, is told the types, and neither shuffles nor shards."
     return versus(f"{count:,} taxi rows", usages, "tutorial", note, "the tutorial loop")
