@@ -22,9 +22,10 @@ _OF_FEATURES = (
     *("records", "instance_masks", "sequence_by", "order_by", "audio_column"),
 )
 _OF_CELLS = ("column", "date_format", "decimal", "list_separator", "list_gaps", "missing")
+_OF_VALUES = (*_OF_CELLS, "box_format", *options_in("video"))
 _OF_FILES = ("container", "compression")
 # Listed by name, so that a manifest can never have us run code or SQL, or open a path.
-_INHERITED = (*SPLIT_OPTIONS, *_OF_ARRAYS, *_OF_FEATURES, *_OF_CELLS, *_OF_FILES)
+_INHERITED = (*SPLIT_OPTIONS, *_OF_ARRAYS, *_OF_FEATURES, *_OF_VALUES, *_OF_FILES)
 _KINDS: Mapping[str, Kind] = {
     "int64": "int",
     "float": "float",

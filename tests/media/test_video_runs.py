@@ -54,6 +54,19 @@ def test_clips_are_stored_for_dmvr_and_reused(moves, tmp_path):
     assert any(np.array_equal(clip, read[0]) for clip in kept.values())
 
 
+def test_like_repeats_the_frame_rate_and_the_limit(moves, tmp_path, cli):
+    def times(out):
+        return sorted(r["image/timestamp"].tolist() for r in shardmill.read(out, "train"))
+
+    first = tmp_path / "first"
+    shardmill.convert(moves, first, fps=5, max_frames=3)
+    shardmill.convert(moves, tmp_path / "same", like=first)
+    assert times(tmp_path / "same") == [[0, 200_000], [0, 200_000, 400_000]]
+    own = cli("convert", moves, tmp_path / "own", "--like", first, "--max-frames", "2")
+    assert "made with another --max-frames" in own.err
+    assert times(tmp_path / "own") == [[0, 200_000]] * 2
+
+
 def test_map_takes_and_gives_frames_as_an_array(moves, tmp_path):
     (tmp_path / "edit.py").write_text(
         "def crop(record):\n"

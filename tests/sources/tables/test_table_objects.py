@@ -131,3 +131,12 @@ def test_a_class_for_each_image_leaves_the_boxes_unread(tmp_path, as_text):
     assert ("stored as text" if as_text else "isn't stored") in warning
     [record] = records(tmp_path / "out")
     assert record["class_name"] == [b"sea"] and ("objects" in record) == as_text
+
+
+def test_like_repeats_the_box_format(tmp_path):
+    source = folder(tmp_path / "in", {"bbox": [[4, 6, 12, 15]], "category": [0]})
+    shardmill.convert(source, tmp_path / "first", image_column="file_name", box_format="xyxy")
+    shardmill.convert(source, tmp_path / "second", like=tmp_path / "first")
+    [record] = records(tmp_path / "second")
+    sides = [record[f"image/object/bbox/{side}"][0] for side in SIDES]
+    assert sides == pytest.approx([0.1, 0.2, 0.3, 0.5])
