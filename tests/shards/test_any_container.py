@@ -13,7 +13,7 @@ from support import manifest, records, save_image, save_images
 
 import shardmill
 from shardmill.config.call import convert_call
-from shardmill.config.convert import ConvertOptions
+from shardmill.config.convert import CONTAINERS, ConvertOptions
 from shardmill.errors import DataError, UsageError
 from shardmill.shards.containers.parquet.row_groups import RowGroupReader
 from shardmill.shards.locate import find_dataset
@@ -202,3 +202,16 @@ def test_a_damaged_row_group_is_not_counted_as_one_record(chain, tmp_path, cli):
     shard = next(folder.glob("data/train-*"))
     shard.write_bytes(b"PAR1" + bytes(40) + shard.read_bytes()[44:])
     assert "Records are lost in 1 damaged place." in cli("validate", folder).out
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_random_access_refuses_a_count_that_is_not_the_manifests(tmp_path, container):
+    out = tmp_path / "out"
+    shardmill.convert([{"x": 1}, {"x": 2}], out, container=container)
+    shutil.rmtree(out / "index", ignore_errors=True)  # The manifest vouches for a stored one.
+    about = manifest(out)
+    train = about["splits"]["train"]
+    train["records"] = train["shards"][0]["records"] = 3
+    (out / "manifest.json").write_text(json.dumps(about))
+    with pytest.raises(DataError, match="it has 2 records, but the manifest says 3"):
+        shardmill.read(out, "train")[0]

@@ -26,6 +26,7 @@ from shardmill.shards.containers.base import (
     Index,
     ReadBytes,
     Target,
+    check_count,
     chunk_of,
     joined,
 )
@@ -89,11 +90,13 @@ class Parquet(Container):
     def index(self, shard: ShardFile, side_files: Mapping[str, str]) -> Index:
         try:
             with _opened(shard) as file:
-                return _GroupIndex(shard, file.reader.footer, file.firsts)
+                index = _GroupIndex(shard, file.reader.footer, file.firsts)
         except Damage as damage:
             raise DataError(
                 f"{shard.path}: {_unopened(shard, damage).cause}. Copy it again."
             ) from None
+        check_count(shard, len(index))
+        return index
 
     def schema(self, shard: ShardFile) -> Schema | None:
         with contextlib.suppress(Damage), _opened(shard) as file:
