@@ -21,6 +21,7 @@ from shardmill.shards.containers.tfrecord.headers import find_headers, length_in
 from shardmill.shards.described import describe_folders, from_manifest
 from shardmill.shards.manifest import Manifest, read_manifest
 from shardmill.shards.model import Dataset, Description, Fault, ShardFile
+from shardmill.storage.lakes import is_delta
 from shardmill.storage.tree import File, Folder, Tree
 
 _SEARCHED_BYTES = 2**20
@@ -63,21 +64,19 @@ def find_in(tree: Tree, location: str, container: str | None = None) -> Dataset:
     faults += [replace(fault, shard=as_text(fault.shard)) for fault in more]
     shards.sort(key=lambda shard: (split_order(shard.split), in_number_order(shard.name)))
     tables = [shard for shard in shards if shard.container == "parquet" and not shard.schema]
-    _refuse_delta(root, tables)
+    _refuse_lakes(root, tables)
     warnings = _partition_warnings(location, tables)
     return Dataset(location, tuple(shards), manifest, tuple(faults), described, warnings=warnings)
 
 
-def _refuse_delta(root: str, tables: list[ShardFile]) -> None:
-    """Its folder keeps the files of earlier versions, and only its log tells them apart."""
+def _refuse_lakes(root: str, tables: list[ShardFile]) -> None:
     folders = set()
     for folder in {posixpath.dirname(shard.path) for shard in tables}:
         while len(folder) >= len(root.rstrip("/")) and folder not in folders:
             folders.add(folder)
             folder = posixpath.dirname(folder)
     tops = sorted({re.sub(r"(/[^/=]+=[^/]*)+$", "", folder) for folder in folders})
-    logs = (storage.join(top, "_delta_log") for top in tops)
-    for top in itertools.compress(tops, storage.overlapped(root, storage.is_folder, logs)):
+    for top in itertools.compress(tops, storage.overlapped(root, is_delta, tops)):
         raise UsageError(
             as_text(
                 f"{top} is a Delta table, whose files may hold deleted rows, so they can't be read "

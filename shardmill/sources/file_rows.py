@@ -12,6 +12,7 @@ from shardmill.sources.memory.source import SpilledTable
 from shardmill.sources.merged.names import SEPARATOR
 from shardmill.sources.merged.source import Merged
 from shardmill.sources.tables.source import Table
+from shardmill.storage.lakes import DELTA_LOG
 from shardmill.storage.tree import Tree
 
 
@@ -48,7 +49,7 @@ def _empty_folders(tree: Tree, keys: Collection[str], where: str) -> Iterator[st
     patterns = set(map(pattern_of, used))
     for parent in sorted({posixpath.dirname(folder) for folder in used}):
         names = storage.list_folder(tree.locate(parent))[0]
-        if "_delta_log" in names:  # Its log says what is there, and old folders stay behind.
+        if DELTA_LOG in names:  # Its log says what is there, and old folders stay behind.
             return
         for name in names:
             key = posixpath.join(parent, name)

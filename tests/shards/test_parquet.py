@@ -334,6 +334,25 @@ def test_a_delta_table_is_not_read_as_shards(tmp_path, place):
         list(shardmill.read(tmp_path / place))
 
 
+@pytest.mark.parametrize("place", ["", "sales", "sales/*/*/*.parquet"])
+@pytest.mark.parametrize(
+    ("name", "marker"),
+    [("Iceberg", "metadata/v1.metadata.json"), ("Hudi", ".hoodie/hoodie.properties")],
+)
+def test_nor_is_an_iceberg_or_hudi_table(tmp_path, place, name, marker):
+    log = _days(tmp_path / "sales/data", day=[0]).parent / marker
+    log.parent.mkdir()
+    log.write_text("{}")
+    with pytest.raises(UsageError, match=f"sales is an? {name} table.*Export"):
+        shardmill.validate(tmp_path / place)
+
+
+def test_any_other_folder_named_metadata_is_no_table(tmp_path):
+    (_days(tmp_path, day=[0]) / "metadata").mkdir()
+    (tmp_path / "metadata/about.json").write_text("{}")
+    assert sorted(row["x"] for row in shardmill.read(tmp_path)) == [1, 2]
+
+
 def test_columns_that_only_folders_give_are_warned_of(tmp_path):
     with pytest.warns(UserWarning, match="folders give are left out: day"):
         assert sorted(row["x"] for row in shardmill.read(_days(tmp_path / "lacking"))) == [1, 2]

@@ -9,9 +9,9 @@ import pyarrow as pa
 from shardmill import storage
 from shardmill.errors import DataError, SurroundingsError, UsageError
 from shardmill.storage.archives import inside
+from shardmill.storage.lakes import DELTA_LOG
 from shardmill.storage.tree import Folder, Tree
 
-LOG = "_delta_log"
 Partition = dict[str, pa.Scalar]
 
 # With these, a Parquet file still holds what it seems to. The last two count only once in use.
@@ -27,11 +27,11 @@ def current_files(folder: str) -> dict[str, Partition]:
     if not inside.holds(folder):
         return _current_files(folder, folder)
     with tempfile.TemporaryDirectory(prefix="shardmill-") as copy:  # The library opens the log.
-        log = Tree({"": storage.join(folder, LOG)})
+        log = Tree({"": storage.join(folder, DELTA_LOG)})
         for file in log.walk(Folder("")):
             if file.kind == "file":
                 storage.write(
-                    storage.join(copy, LOG, file.key), [storage.read(log.locate(file.key))]
+                    storage.join(copy, DELTA_LOG, file.key), [storage.read(log.locate(file.key))]
                 )
         return _current_files(folder, copy)
 
@@ -57,7 +57,7 @@ def _current_files(folder: str, readable: str) -> dict[str, Partition]:
         cause = " ".join(str(error).split())[:300].rstrip(".")
         is_passing = isinstance(error, OSError) and storage.is_remote(readable)
         raise (SurroundingsError if is_passing else DataError)(
-            f"{storage.join(folder, LOG)}: this Delta table's log can't be read ({cause})."
+            f"{storage.join(folder, DELTA_LOG)}: this Delta table's log can't be read ({cause})."
         ) from None
     files: dict[str, Partition] = {}
     shared: dict[tuple[pa.Scalar, ...], Partition] = {}  # Every worker is sent these.

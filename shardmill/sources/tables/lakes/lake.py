@@ -16,6 +16,7 @@ from shardmill.records.arrow_types import plain_scalars
 from shardmill.sources.tables.lakes import delta, hive
 from shardmill.sources.tables.rows import Column
 from shardmill.sources.tables.table_columns import declared
+from shardmill.storage.lakes import DELTA_LOG, is_delta
 from shardmill.storage.tree import File, Folder, Tree, is_within
 
 _SPARK_NAMES = {"_temporary", "_SUCCESS", "_spark_metadata", "_metadata", "_common_metadata"}
@@ -67,16 +68,7 @@ class Lake:
         is_root = folder.key in tree.roots  # A glob may hide some of its names.
         while is_root and hive.is_partition(posixpath.basename(top)):
             top = posixpath.dirname(top)
-
-        def has(name: str) -> bool:
-            may_have = is_root or name in names or tree.pattern is not None
-            return may_have and storage.is_folder(storage.join(top, name))
-
-        if not has(delta.LOG):
-            if has(".hoodie"):
-                raise _refusal(top, "a Hudi")
-            if has("metadata") and _is_iceberg(storage.join(top, "metadata")):
-                raise _refusal(top, "an Iceberg")
+        if not is_delta(top, None if is_root or tree.pattern is not None else names):
             return set()
         files = {}
         for name, partition in delta.current_files(top).items():
@@ -93,7 +85,7 @@ class Lake:
 
     def _may_hold_tables(self, key: str, tree: Tree, has_images: bool) -> bool:
         if self._is_in_delta(key):
-            return posixpath.basename(key) != delta.LOG
+            return posixpath.basename(key) != DELTA_LOG
         if tree.is_ignored(key) or "_temporary" in key.split("/"):
             return False
         # Folders of images can be huge, and the workers list those between them.
@@ -149,15 +141,3 @@ class Lake:
                     f"{as_text(place)} appeared during the run, and changes the type of {name!r}. "
                     "Run again once nothing is writing to the source."
                 ) from None
-
-
-def _is_iceberg(metadata: str) -> bool:
-    _, files = storage.list_folder(metadata)
-    return any(file.name.endswith((".metadata.json", ".metadata.json.gz")) for file in files)
-
-
-def _refusal(folder: str, kind: str) -> UsageError:
-    return UsageError(
-        f"{folder} is {kind} table, which shardmill can't read: its files may hold old and deleted "
-        "rows. Export the table to Parquet, and convert that."
-    )
