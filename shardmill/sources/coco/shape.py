@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from unicodedata import normalize
 
 from shardmill import storage
 from shardmill.errors import DataError, UsageError
 from shardmill.messages import as_text, listed
+from shardmill.sources.accents import spellings
 from shardmill.sources.coco.captions import companions
 from shardmill.sources.coco.json_items import list_items, marked_encoding
 from shardmill.sources.split_names import split_named
@@ -210,9 +210,7 @@ def locate(folder: str, name: str, is_moved: bool) -> str:
     parts = [part for part in name.split("/") if part not in ("", "..")]
     starts = range(len(parts) if is_moved or _FOREIGN.match(name) else 1)
     tails = ["/".join(parts[start:]) for start in starts]
-    if not name.isascii():  # macOS and Linux store accents differently.
-        tails += [form for t in tails for form in (normalize("NFD", t), normalize("NFC", t))]
-    places = [storage.join(folder, tail) for tail in tails] or [folder]
+    places = [storage.join(folder, form) for tail in tails for form in spellings(tail)] or [folder]
     return places[0] if len(places) == 1 else next(filter(storage.is_file, places), places[-1])
 
 

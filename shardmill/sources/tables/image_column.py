@@ -21,6 +21,7 @@ from shardmill.messages import as_text, listed
 from shardmill.records import wav
 from shardmill.records.batch import Batch
 from shardmill.records.schema import BYTES, IMAGE_DATA, IMAGE_FILE, TEXT, Schema
+from shardmill.sources.accents import spellings
 from shardmill.sources.split_names import split_named
 from shardmill.sources.tables.rows import Rows
 from shardmill.sources.tables.table_columns import TableTypes, texts_of
@@ -136,14 +137,12 @@ class ImageFinder:
         own = self._own_folder(home)
         if own is None or any(own in folders for folders in self.folders.values()):
             return cells
-        pairs = zip(cells.to_pylist(), paths.to_pylist(), strict=True)
-        return pa.array(
-            [
-                path if cell and os.fsdecode(path).startswith(f"{own}/{_as_path(cell)}") else cell
-                for cell, path in pairs
-            ],
-            pa.large_binary(),
-        )
+
+        def key(cell: str | None, path: bytes) -> str | bytes | None:
+            beside = (f"{own}/{each}" for each in spellings(_as_path(cell))) if cell else ()
+            return path if os.fsdecode(path).startswith(tuple(beside)) else cell
+
+        return pa.array(map(key, cells.to_pylist(), paths.to_pylist()), pa.large_binary())
 
     def _embedded(self, schema: Schema) -> str | None:
         """The column, if it holds the images themselves, as Hugging Face's Parquet files do."""
@@ -210,6 +209,10 @@ class ImageFinder:
         return [[beside] if beside else [], usual, others if may_borrow else []]
 
     def _find(self, cell: str, home: Home) -> list[str]:
+        finds = (self._find_as_spelled(spelling, home) for spelling in spellings(cell))
+        return next(filter(None, finds), [])
+
+    def _find_as_spelled(self, cell: str, home: Home) -> list[str]:
         if storage.is_remote(self.root):
             if storage.is_remote(cell):
                 return [cell] if storage.is_file(storage.resolve(cell)) else []

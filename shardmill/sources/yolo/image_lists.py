@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from shardmill import storage
+from shardmill.sources.accents import spellings
 from shardmill.sources.annotated.splits import list_lines, tails
 from shardmill.sources.yolo.yolo_config import below
 
@@ -14,7 +15,11 @@ _FOLDERS_ABOVE, _LINES_TO_TRY = 3, 5
 
 def places_of(line: str, list_path: str, bases: Sequence[str]) -> Iterator[str]:
     """The likeliest first. `bases` are the folders that the data set may start from."""
-    folder = posixpath.dirname(list_path)
+    for spelling in spellings(line):
+        yield from _places_as_spelled(spelling, posixpath.dirname(list_path), bases)
+
+
+def _places_as_spelled(line: str, folder: str, bases: Sequence[str]) -> Iterator[str]:
     if not line.startswith("/"):
         yield below(folder, line)
     for base in bases:

@@ -164,3 +164,13 @@ def test_a_polygon_along_the_edges_is_no_pose(tmp_path):
     found = one(tmp_path, "1 0 0 1 0 1 0.4 0 0.35 0 0")
     assert found.boxes["images/a.jpg"] == [("dog", 0, 0, 1, 0.4)]
     assert "polygons (1, as in labels/a.txt)" in found.warnings
+
+
+@pytest.mark.parametrize("source", ["", "d.yaml"])
+@pytest.mark.parametrize(("stored", "listed"), [("\xe9", "e\u0301"), ("e\u0301", "\xe9")])
+def test_a_list_may_store_accents_in_the_other_form(tmp_path, source, stored, listed):
+    files = {f"set/images/{stored}.jpg": None, f"set/labels/{stored}.txt": LINE}
+    files |= {"d.yaml": f"{NAMES}val: lists/v.txt", "lists/v.txt": f"set/images/{listed}.jpg"}
+    found = read_boxes(write(tmp_path, files) / source)
+    assert (list(found.splits.values()), list(found.boxes.values())) == (["val"], [DOG])
+    assert not found.rejected

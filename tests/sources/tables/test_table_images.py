@@ -1,8 +1,12 @@
 """--image-column: a labels file beside its images."""
 
+from unicodedata import normalize
+
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from support import records, rejects, save_image, save_images
+from table_reading import converted
 
 import shardmill
 
@@ -45,6 +49,21 @@ def test_paths_as_people_write_them(tmp_path):
     ambiguous, cut = rejects(tmp_path / "out")
     assert (ambiguous["line"], ambiguous["reason"]) == (5, "ambiguous")
     assert (cut["line"], cut["reason"]) == (6, "truncated") and "b/5.jpg" in cut["message"]
+
+
+@pytest.mark.parametrize("written", ["NFC", "NFD"])
+@pytest.mark.parametrize("of_folder", ["NFC", "NFD"])
+@pytest.mark.parametrize("of_name", ["NFC", "NFD"])
+def test_accents_may_be_stored_in_either_form(tmp_path, written, of_folder, of_name):
+    path = f"{normalize(of_folder, 'été')}/{normalize(of_name, 'café')}.jpg"
+    image = save_image(tmp_path / "pics" / path).read_bytes()
+    elsewhere = save_image(tmp_path / path, seed=1).read_bytes()
+    cells = ["été/café.jpg", "été/café", "C:/old/été/café.jpg", f"{tmp_path}/été/café.jpg"]
+    table = tmp_path / "labels.csv"
+    table.write_text(normalize(written, "\n".join(["file", *cells, "été/cafe.jpg"])))
+    found = converted(table, image_column="file", image_root=tmp_path / "pics")
+    assert found.column("image") == [image, image, image, elsewhere]
+    assert len(found.rejected) == 1
 
 
 def test_a_clash_of_names_is_exit_2(cli, tmp_path):
