@@ -6,7 +6,7 @@ import importlib.metadata
 # Raise it when the same input and options give other bytes, or a cache entry's layout changes.
 ENCODER_VERSION = 2
 # Raise it when a source is read differently, so that no data set passes for up to date.
-READER_VERSION = 2
+READER_VERSION = 3
 
 _LIBRARIES = ("shardmill", "pillow", "simplejpeg", "cykooz.resizer", "pi-heif", "pyarrow", "numpy")
 

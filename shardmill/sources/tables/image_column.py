@@ -107,7 +107,8 @@ class ImageFinder:
             added, problems = self._locate(texts_of(rows, self._column, self.options), home)
             batch = batch.with_origin(stamp=added.pop("stamp"))
         fields = {**batch.fields, **added}
-        return replace(batch, fields={n: fields[n] for n in batch.schema.features}), problems
+        kept = {name: fields[name] for name in batch.schema.features if name in fields}
+        return replace(batch, fields=kept), problems
 
     def splits(self, rows: Rows, home: Home) -> list[str | None]:
         """For each row, the split that a folder above its image is named like."""

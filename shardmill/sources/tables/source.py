@@ -337,8 +337,6 @@ class Table(Source):
         problems = unknown | problems
         if label:
             batch = label.apply(batch)
-        if boxes and "source_id" not in fields:
-            batch = replace(batch, fields={**batch.fields, "source_id": boxes.source_ids(batch)})
         if self.images:
             batch, unfound = self.images.attach(batch, rows, home, types)
             problems = unfound | problems

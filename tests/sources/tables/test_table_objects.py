@@ -4,6 +4,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from support import manifest, records, save_image, save_images
 from table_reading import converted
 
@@ -140,3 +141,19 @@ def test_like_repeats_the_box_format(tmp_path):
     [record] = records(tmp_path / "second")
     sides = [record[f"image/object/bbox/{side}"][0] for side in SIDES]
     assert sides == pytest.approx([0.1, 0.2, 0.3, 0.5])
+
+
+@pytest.mark.parametrize("name", ["metadata.jsonl", "metadata.csv"])
+def test_a_source_id_follows_the_image_and_not_the_line(tmp_path, name):
+    table = folder(tmp_path, *[{"bbox": [BOX], "category": [0]}] * 3, name=name) / name
+    ids = [str(xxhash.xxh3_64_intdigest(b"%d.jpg" % n) >> 11) for n in range(3)]
+    assert read(tmp_path).column("source_id") == ids
+    *top, second, third = table.read_text().splitlines()
+    table.write_text("\n".join([*top, "", third, "", second]))
+    assert read(tmp_path).column("source_id") == [ids[0], ids[2], ids[1]]
+
+
+def test_images_that_a_table_holds_get_distinct_source_ids(tmp_path):
+    row = {"image": save_image(tmp_path / "a.png").read_bytes(), "objects": {"bbox": [BOX]}}
+    pq.write_table(pa.Table.from_pylist([row, row]), path := tmp_path / "train.parquet")
+    assert len(set(converted(path, image_column="image").column("source_id"))) == 2

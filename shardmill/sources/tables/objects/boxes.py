@@ -88,6 +88,21 @@ def _field_for(name: str, wire: str) -> str:
     return f"box_{name}_as_given" if f"box_{name}" in BOX_TYPES else f"box_{name}"
 
 
+def _source_ids(batch: Batch) -> pa.Array:
+    """Evaluation tells images apart by this number, so editing other lines mustn't change it."""
+    given = batch.fields.get("image_id", pa.nulls(len(batch))).to_pylist()
+    if batch.schema.features["image"] == IMAGE_FILE:
+        names = batch.fields["path"].to_pylist()
+    else:  # An image that the table holds has no name but its row.
+        places = zip(*(batch.origin[name].to_pylist() for name in ("source", "line")), strict=True)
+        names = [b"%b:%d" % place for place in places]
+    ids = (
+        str(own) if isinstance(own, int) else source_id_of(name)
+        for own, name in zip(given, names, strict=True)
+    )
+    return pa.array(ids, pa.string())
+
+
 def _listed_names(numbers: set[int], numbering: Numbering) -> dict[int, str]:
     """The table counts from 0 and the stored ids from 1, unless only those fit its numbers."""
     fixed = dict(enumerate(numbering.fixed))
@@ -140,17 +155,9 @@ class TableBoxes:
             per_box[own] = items.cast(BOX_TYPES.get(own, kind), safe=False)
         structs = pa.StructArray.from_arrays(per_box.values(), list(per_box))
         added[BOXES] = WORKING, pa.ListArray.from_arrays(boxes.offsets, structs)
+        if "source_id" not in converted:
+            added["source_id"] = TEXT, _source_ids(batch)
         return batch.with_fields(added), problems
-
-    def source_ids(self, batch: Batch) -> pa.Array:
-        """Evaluation tells images apart by this number."""
-        given = batch.fields.get("image_id", pa.nulls(len(batch))).to_pylist()
-        places = zip(*(batch.origin[name].to_pylist() for name in ("source", "line")), strict=True)
-        ids = (
-            str(own) if isinstance(own, int) else source_id_of(b"%b:%d" % place)
-            for own, place in zip(given, places, strict=True)
-        )
-        return pa.array(ids, pa.string())
 
     def _image(self, objects: RowObjects, place: str) -> AnnotatedImage:
         names = (
