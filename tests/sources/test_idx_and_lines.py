@@ -66,6 +66,8 @@ def texts(found):
         ["MNIST/raw/{0}-{1}-idx{2}-ubyte", "MNIST/raw/{0}-{1}-idx{2}-ubyte.gz"],
         ["{0}-{1}.idx{2}-ubyte", "{0}-{1}-idx{2}-ubyte/{0}-{1}-idx{2}-ubyte"],
         ["{0}/{1}.idx{2}"],
+        ["{0}_{1}_idx{2}_ubyte"],
+        ["{0}-{1}-idx{2}-ubyte.gz", "{0}-{1}-idx{2}-ubyte (1).gz"],
     ],
 )
 def test_idx_images_pair_with_their_labels(tmp_path, spellings, monkeypatch):
@@ -78,6 +80,12 @@ def test_idx_images_pair_with_their_labels(tmp_path, spellings, monkeypatch):
     assert [each["split"] for each in found] == ["test", *["train"] * 4]
     assert [each["label"] for each in found] == [1, 1, 0, 1, 2]
     assert pictures(found) == PIXELS[[0, 0, 1, 2, 3]].tolist()
+
+
+@pytest.mark.parametrize("mark", [" (1).gz", "(2).gz", "-2.gz", " 2", " - Copy", " copy.gz"])
+def test_labels_that_were_downloaded_twice_are_not_lost(tmp_path, mark):
+    found, _ = records(save(tmp_path, {IMAGES_NAME: PIXELS, LABELS_NAME + mark: LABELS}))
+    assert [each["label"] for each in found] == [1, 0, 1, 2]
 
 
 def test_one_of_emnists_sets_is_chosen_and_stands_upright(tmp_path):

@@ -5,7 +5,8 @@ import re
 from shardmill.config.convert import options_in
 from shardmill.config.formats import Format
 
-ENDING = re.compile(r"[-._]idx\d(?:-[a-z]+\d*)?(?:\.gz)?$", re.IGNORECASE)
+_COPY = r" ?\(\d+\)|[- ]\d+| (?:- )?copy"  # As browsers and file managers name a second one.
+ENDING = re.compile(rf"[-._]idx\d(?:-[a-z]+\d*|[._]ubyte)?(?:{_COPY})?(?:\.gz)?$", re.IGNORECASE)
 
 FORMAT = Format(
     "idx",
