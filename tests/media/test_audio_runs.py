@@ -110,3 +110,9 @@ def test_a_rerun_stays_audio_when_a_photo_is_added(sounds, tmp_path):
     shardmill.convert(sounds, tmp_path / "out")
     save_images(sounds, "cat/cover.jpg")
     assert shardmill.convert(sounds, tmp_path / "out", dry_run=True).records == len(NAMES)
+
+
+def test_a_sample_rate_chooses_the_audio_among_more_photos(sounds, tmp_path):
+    save_images(sounds, *(f"cat/{number}.jpg" for number in range(4)))
+    result = shardmill.convert(sounds, tmp_path / "out", sample_rate=8000, dry_run=True)
+    assert (result.records, result.skipped) == (3, 4)

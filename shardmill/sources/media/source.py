@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shardmill.config.convert import ConvertOptions
+from shardmill.config.convert import ConvertOptions, registry
 from shardmill.media import codec_named
 from shardmill.sources.base import Sample, Unit
 from shardmill.sources.images.branches import is_of_kind
@@ -27,14 +27,17 @@ class MediaFolder(ImageFolder):
 
     @classmethod
     def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        """Its files are strays, unless they outnumber every other kind. A table of their labels
-        is then found among the skipped files.
+        """Its files are strays, unless its options are given or they outnumber every other kind.
+        A table of their labels is then found among the skipped files.
         """
         own = found.get(cls.media, [])
+        if own and options.given(cls.media):
+            return {cls.media: own}
         others = {name: files for name, files in found.items() if name != cls.media}
         if len(own) <= max(map(len, others.values()), default=0) or options.given("tables"):
             return others or found
-        return found if options.given("images") else {cls.media: own}
+        takes = registry().formats[cls.media].takes_option
+        return {cls.media: own} if all(map(takes, options.given("images"))) else found
 
     @classmethod
     def complete(cls, tree: Tree, options: ConvertOptions) -> ConvertOptions:
@@ -53,13 +56,3 @@ class AudioFolder(MediaFolder):
 
 class VideoFolder(MediaFolder):
     media = "video"
-
-    @classmethod
-    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        """As for any codec, but that the options for images are its own too."""
-        own = found.get(cls.media, [])
-        others = {name: files for name, files in found.items() if name != cls.media}
-        if own and options.given("video"):
-            return {cls.media: own}
-        most = max(map(len, others.values()), default=0)
-        return (others or found) if len(own) <= most or options.given("tables") else {"video": own}
