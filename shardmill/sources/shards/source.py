@@ -75,10 +75,6 @@ class Shards(Source):
         return is_shard(tree.locate(file.key), file, cls.container)
 
     @classmethod
-    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
-        return reviewed(tree, found)
-
-    @classmethod
     def open(cls, tree: Tree, options: ConvertOptions, numbering: Numbering) -> "Shards":
         for name in _WOULD_CHANGE_RECORDS:
             if getattr(options, name) != getattr(ConvertOptions, name):
@@ -230,6 +226,11 @@ class Shards(Source):
 
 class TFRecord(Shards):
     container = "tfrecord"
+
+    @classmethod
+    def review(cls, tree: Tree, options: ConvertOptions, found: Sample) -> Sample:
+        """For every container, since they are weighed against each other."""
+        return reviewed(tree, found)
 
 
 class ArrayRecord(Shards):
