@@ -61,10 +61,7 @@ class DropSmallBoxes:
 
 def check_has_boxes(plan: Plan, options: ConvertOptions, earlier: Labels) -> Plan:
     """An annotated source's boxes, and a function's, are in no schema yet."""
-    features = plan.schema.features
-    has_masks = options.masks or options.layout == "deeplab"
-    is_annotated = plan.noun == "image" and "source_id" in features and not has_masks
-    if options.min_box and plan.items and not (is_annotated or plan.has_boxes or options.map):
+    if options.min_box and plan.items and not (plan.has_boxes or options.map):
         sizes = dict.fromkeys(_SIZES if options.image_column else (), INT)
         if not box_features(plan.schema.with_features(sizes)):
             raise UsageError("--min-box needs boxes and image sizes, which this source lacks.")

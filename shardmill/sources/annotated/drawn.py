@@ -63,7 +63,7 @@ class DrawnSource(BoxSource):
                 f"{plan.schema.labels[IGNORED_ID]!r} would get the id {IGNORED_ID}, which marks "
                 "pixels to ignore. Pass --classes with a table of ids and names that skips it."
             )
-        return replace(plan, has_boxes=self.own_layout != "deeplab")
+        return plan
 
     def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
         if self.own_layout != "deeplab":

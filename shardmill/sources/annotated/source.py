@@ -132,7 +132,8 @@ class AnnotatedSource(Source):
         survey = replace(survey, skipped=survey.skipped + Counter(self.also_skipped(survey)))
         schema = Schema({"image": IMAGE_FILE, "path": TEXT, "source_id": TEXT}, labels)
         details = ids, survey.details.get("annotated")
-        return replace(survey.to_plan("image", schema, warnings, details), has_boxes=True)
+        plan = survey.to_plan("image", schema, warnings, details)
+        return replace(plan, has_boxes=self.own_layout != "deeplab")
 
     def read(self, unit: Unit, plan: Plan) -> Iterator[Batch]:
         found = plan.details[1]

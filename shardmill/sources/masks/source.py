@@ -119,7 +119,7 @@ class MaskedImages(AnnotatedSource):
     def plan(self, survey: Survey) -> Plan:
         plan = super().plan(survey)
         dtype = "uint16" if self._deep(survey) else "uint8"
-        return replace(plan, details=(*plan.details, dtype), has_boxes=False)
+        return replace(plan, details=(*plan.details, dtype))
 
     def columns(self, images: Sequence[AnnotatedImage], plan: Plan) -> Columns:
         masks = [(os.fsencode(i.annotation), os.fsencode(i.mask or ""), None) for i in images]
