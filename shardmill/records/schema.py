@@ -158,3 +158,7 @@ def merge_shapes(first: Shape | None, second: Shape | None) -> Shape | None:
     if first is None or second is None or len(first) != len(second):
         return None
     return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
+def class_ids(labels: Labels) -> dict[str, int]:
+    return {name: number for number, name in enumerate(labels) if name is not None}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from shardmill.errors import DataError
-from shardmill.records.schema import Feature, Labels, Schema, merge_features
+from shardmill.records.schema import Feature, Labels, Schema, class_ids, merge_features
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ def compare(first: Schema, second: Schema, places: tuple[str, str]) -> Differenc
     def clause(subject: str, one: object, other: object) -> str:
         return f"{subject} is {one} in {places[0]} and {other} in {places[1]}"
 
-    ids = _ids(second.labels)
+    ids = class_ids(second.labels)
     classes = [
         clause(f"the class {name!r}", number, ids[name])
-        for name, number in _ids(first.labels).items()
+        for name, number in class_ids(first.labels).items()
         if name in ids and second.labels[number : number + 1] != (name,)
     ]
     classes += [
@@ -61,16 +61,12 @@ def join_classes(lists: Iterable[Labels]) -> Labels:
 
 def new_ids(labels: Labels, joined: Labels) -> Mapping[int, int]:
     """By old id, for those that change."""
-    ids = _ids(joined)
+    ids = class_ids(joined)
     return {
         number: ids[name]
         for number, name in enumerate(labels)
         if name is not None and joined[number] != name
     }
-
-
-def _ids(labels: Labels) -> dict[str, int]:
-    return {name: number for number, name in enumerate(labels) if name is not None}
 
 
 def _can_merge(one: Feature, other: Feature) -> bool:

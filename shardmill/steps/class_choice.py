@@ -12,7 +12,7 @@ from shardmill.errors import UsageError, did_you_mean
 from shardmill.imaging.masks.colors import IGNORED_ID
 from shardmill.messages import listed
 from shardmill.records.plan import Plan
-from shardmill.records.schema import Labels
+from shardmill.records.schema import Labels, class_ids
 from shardmill.steps.relabel import Relabel, class_features
 
 OPTIONS = ("rename_class", "keep_classes", "drop_classes")
@@ -229,7 +229,7 @@ def _check_continues(
 
 def _check_ids_stay(labels: Labels, earlier: Labels) -> None:
     """For ids that can't give way to OUTPUT's, as a column of numbers has them."""
-    ids = {name: number for number, name in enumerate(labels) if name is not None}
+    ids = class_ids(labels)
     for number, name in enumerate(earlier):
         if name in ids and labels[number : number + 1] != (name,):
             raise UsageError(

@@ -18,7 +18,7 @@ from shardmill.records.annotations import AnnotatedImage, Columns, box_columns
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
-from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, Labels, Schema
+from shardmill.records.schema import IMAGE_DATA, IMAGE_FILE, TEXT, Labels, Schema, class_ids
 from shardmill.sources import digests
 from shardmill.sources.annotated.fields import UnstoredFields
 from shardmill.sources.base import Source, Survey, Unit
@@ -125,13 +125,12 @@ class AnnotatedSource(Source):
         if (declared := self.declared_labels()) is not None:
             numbering = numbering.adopting(declared)
         labels = numbering.labels(names) or numbering.earlier
-        ids = {name: number for number, name in enumerate(labels) if name is not None}
         warnings = [*self.warnings(survey), *lookalike_warnings(labels, "one of them")]
         unstored = self.unstored_elsewhere().merge(survey.details.get("unstored", UnstoredFields()))
         warnings += filter(None, [unstored.warning(), *numbering.renamed_warning()])
         survey = replace(survey, skipped=survey.skipped + Counter(self.also_skipped(survey)))
         schema = Schema({"image": IMAGE_FILE, "path": TEXT, "source_id": TEXT}, labels)
-        details = ids, survey.details.get("annotated")
+        details = class_ids(labels), survey.details.get("annotated")
         plan = survey.to_plan("image", schema, warnings, details)
         return replace(plan, has_boxes=self.own_layout != "deeplab")
 

@@ -10,7 +10,7 @@ from shardmill.errors import Problems
 from shardmill.records.batch import Batch
 from shardmill.records.examples import is_list
 from shardmill.records.kernels import filled, lengths_of, lists_of
-from shardmill.records.schema import TEXT, Labels, Schema
+from shardmill.records.schema import TEXT, Labels, Schema, class_ids
 from shardmill.sources.labels import Numbering, class_name
 from shardmill.sources.tables.rows import Rows
 
@@ -101,7 +101,7 @@ class ClassLabels:
                 texts = pa.array([*names, ""]).take(known)
                 fields[f"{column}/name"] = _in_place(values, texts, known < len(names))
                 continue
-            numbers = {name: number for number, name in enumerate(self.labels) if name is not None}
+            numbers = class_ids(self.labels)
             new = [n if self.keeps_ids else numbers[name] for n, name in enumerate(names)]
             is_known = (ids >= 0) & (ids < len(names))
             is_known &= np.isin(ids, list(numbers.values())) if self.keeps_ids else True

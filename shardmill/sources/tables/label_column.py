@@ -13,7 +13,7 @@ from shardmill.config.convert import ConvertOptions
 from shardmill.errors import UsageError
 from shardmill.messages import counted
 from shardmill.records.batch import Batch
-from shardmill.records.examples import is_list
+from shardmill.records.columns import items_of, with_items
 from shardmill.records.schema import INT, Feature, Labels, Schema
 from shardmill.sources.labels import Numbering, class_name
 from shardmill.sources.tables import columns
@@ -40,7 +40,7 @@ class LabelValues:
             return cls()
         kind = declared(name, options)
         split = bool(kind and kind.is_list)
-        cells = _items(columns.cell_texts(rows.columns[name], options.table, split))
+        cells = items_of(columns.cell_texts(rows.columns[name], options.table, split))
         texts = set(cells.unique().drop_null().to_pylist())
         return cls(texts, cells.null_count, int(is_like_na(cells).sum()))
 
@@ -143,15 +143,15 @@ class LabelColumn:
             absent = dict.fromkeys(["label", "class_name"][: 1 + self._is_text], values)
             return replace(batch, fields=fields | absent)
         known = pa.array(self.labels, pa.string())
-        ids = items = _items(values)
+        ids = items = items_of(values)
         if self._is_text:
             cells = items.dictionary_encode()
             names = pa.array(map(class_name, cells.dictionary.to_pylist()), pa.string())
             ids = pc.index_in(names, known).cast(pa.int64()).take(cells.indices)
-            fields["class_name"] = _like(values, known.take(ids))
+            fields["class_name"] = with_items(values, lambda _: known.take(ids))
         elif self.feature.type == "int64":
             ids = items.cast(pa.int64())
-        batch = replace(batch, fields=fields | {"label": _like(values, ids)})
+        batch = replace(batch, fields=fields | {"label": with_items(values, lambda _: ids)})
         if self.labels and not self.feature.is_list:
             # A row that SQL rejects was never surveyed, so its id may be any.
             is_listed = pc.and_(pc.greater_equal(ids, 0), pc.less(ids, len(known)))
@@ -231,15 +231,3 @@ def _joined_labels(
                 f"several labels, pass --list-separator '{separator}'{lists_too}."
             )
             return
-
-
-def _items(column: pa.Array) -> pa.Array:
-    return column.flatten() if is_list(column.type) else column
-
-
-def _like(column: pa.Array, items: pa.Array) -> pa.Array:
-    """The inverse of `_items`: new items, in the column's lists."""
-    if not is_list(column.type):
-        return items
-    ends = pc.cumulative_sum(pc.list_value_length(column).fill_null(0).cast(pa.int64()))
-    return pa.LargeListArray.from_arrays(pa.concat_arrays([pa.array([0]), ends]), items)

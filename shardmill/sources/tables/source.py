@@ -265,10 +265,9 @@ class Table(Source):
         splits = _all_splits(survey)
         splits.check(options)
         profile, derived = (found.get(name, TableProfile()) for name in ("columns", "derived"))
-        types = profile.with_derived(derived).choose_types(
-            options, OBJECTS if self.objects else None
-        )
-        types = sequence_columns.planned(types, profile.with_derived(derived))
+        whole = profile.with_derived(derived)
+        types = whole.choose_types(options, OBJECTS if self.objects else None)
+        types = sequence_columns.planned(types, whole)
         as_written = profile.types(options) if derived.names and options.splits else types
         values = kept = found.get("kept labels", found.get("labels", LabelValues()))
         if chosen_by(options) and options.label_column not in derived.names:

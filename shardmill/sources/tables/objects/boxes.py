@@ -9,7 +9,7 @@ import pyarrow as pa
 from shardmill.errors import Problems, UsageError
 from shardmill.records.annotations import BOX_TYPES, BOXES, AnnotatedImage, LabelledBox, box_columns
 from shardmill.records.batch import Batch
-from shardmill.records.schema import IMAGE_FILE, TEXT, WORKING, Labels, Schema
+from shardmill.records.schema import IMAGE_FILE, TEXT, WORKING, Labels, Schema, class_ids
 from shardmill.sources.annotated.source import source_id_of
 from shardmill.sources.labels import MAX_ID, Numbering
 from shardmill.sources.tables.objects import box_format
@@ -141,10 +141,9 @@ class TableBoxes:
             wrong = (misfit(n, c, len(objects.boxes)) for n, c in counts if c != len(objects.boxes))
             if cause := objects.problem or next(wrong, None):
                 problems[row], found[row] = ("bad_annotation", cause), RowObjects()
-        ids = {name: number for number, name in enumerate(self.labels) if name is not None}
         lines = rows.lines.tolist()
         images = [self._image(each, f"row {n}") for each, n in zip(found, lines, strict=True)]
-        added = box_columns(images, ids, ())
+        added = box_columns(images, class_ids(self.labels), ())
         boxes = added[BOXES][1]
         per_box = dict(zip(boxes.type.value_type.names, boxes.values.flatten(), strict=True))
         for name, own in self.fields.items():
