@@ -32,7 +32,7 @@ def by_name(source: Source, survey: Survey, where: str) -> dict[str, int]:
         rows = {key: n for (owner, key), n in survey.file_rows.items() if owner == number}
         rows |= {f"{folder}/": 0 for folder in _empty_folders(tree, rows, where)}
         for key, n in rows.items():
-            found[prefix + (posixpath.basename(tree.roots[key]) if key in tree.roots else key)] = n
+            found[prefix + tree.name_of(key)] = n
     return dict(sorted(found.items()))
 
 

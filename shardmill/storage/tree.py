@@ -56,6 +56,10 @@ class Tree:
             return storage.join(self.roots[top], rest)
         return storage.join(self.roots[""], key)
 
+    def name_of(self, key: str) -> str:
+        """A root that is one file has no path below it, so it goes by its name."""
+        return posixpath.basename(self.roots[key]) if key in self.roots else key
+
     def walk(self, folder: Folder) -> Iterator[File]:
         """A folder's files by name, and then each subfolder's."""
         waiting = [folder]

@@ -170,7 +170,7 @@ class Table(Source):
     def survey(self, unit: Unit) -> Survey:
         survey = Survey(bytes=sum(file.size for file in unit.files), skipped=Counter(unit.skipped))
         for file, rows in self._whole_rows(unit):
-            name, partition = as_text(self._name(file)), self._partition(file, 1)
+            name, partition = as_text(self.tree.name_of(file.key)), self._partition(file, 1)
             names = set(rows.columns)
             if self.objects:
                 survey.merge(Survey(details={"objects": FoundObjects.of(rows, self.objects)}))
@@ -192,7 +192,7 @@ class Table(Source):
             survey.details["width"].check()
         for file in () if survey.items else unit.files:
             if split := self._split_of(file):
-                empty = SplitFiles(empty={split: as_text(self._name(file))})
+                empty = SplitFiles(empty={split: as_text(self.tree.name_of(file.key))})
                 survey.merge(Survey(details={"splits": empty}))
         survey.sizes[unit.place] = survey.items
         return survey
@@ -244,7 +244,9 @@ class Table(Source):
                 kept, columns={n: c for n, c in kept.columns.items() if sql.is_new(n)}
             )
             details = {
-                "derived": TableProfile.of(derived, as_text(self._name(file)), self.options),
+                "derived": TableProfile.of(
+                    derived, as_text(self.tree.name_of(file.key)), self.options
+                ),
                 "kept labels": LabelValues.of(kept, self.options),
             }
             if self._derives:
@@ -254,7 +256,7 @@ class Table(Source):
 
     def _split_files(self, file: File, rows: Rows) -> SplitFiles:
         split = self._split_of(file)
-        splits = SplitFiles.of(rows, as_text(self._name(file)), split, self.options)
+        splits = SplitFiles.of(rows, as_text(self.tree.name_of(file.key)), split, self.options)
         splits.of_images.update(self._image_splits(file, rows))
         return splits
 
@@ -316,7 +318,7 @@ class Table(Source):
             notes += Counter({(FILTERED, "where"): len(derived) - len(rows)})
             written = written.filter(is_wanted) if self._derives else rows
             positions = positions[is_wanted]
-        name, home = self._name(file), self._home(file)
+        name, home = self.tree.name_of(file.key), self._home(file)
         fields, problems = types.convert(rows)
         splits, unnamed = split_column.split_of_rows(rows, home.split, self.options)
         if plan.image_splits and (of_images := self._image_splits(file, rows)):
@@ -402,10 +404,6 @@ class Table(Source):
         for file in unit.files:
             for rows in formats.read(self.tree.locate(file.key), unit.piece, self.options.table):
                 yield file, rows
-
-    def _name(self, file: File) -> str:
-        is_root = file.key in self.tree.roots
-        return posixpath.basename(self.tree.roots[file.key]) if is_root else file.key
 
 
 def keeps_no_label(survey: Survey) -> bool:
