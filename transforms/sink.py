@@ -27,6 +27,7 @@ from shardmill.output.destination import Destination
 from shardmill.output.merge import ShardPlan, write_shard
 from shardmill.output.sidecars import Sidecar, StagedFile, open_sidecars
 from shardmill.shards.manifest import Shard
+from shardmill.storage import local
 from shardmill.storage.upload import Upload
 from shardmill.workers import monitor
 
@@ -128,6 +129,8 @@ class _ShardWriter(iobase.Writer):
         def write_chunk(chunk: bytes | memoryview) -> None:
             self._sink.monitor.check()
             file.write(chunk)
+            if not is_remote:  # Or the shards would push the parts out of the page cache.
+                local.write_behind(file)
 
         stock, is_remote = self._sink.stock, storage.is_remote(self._path)
         file = stock.open(f"{_SCHEME}://{self._path}" if is_remote else self._path)

@@ -111,6 +111,13 @@ def flush(path: str) -> None:
         os.close(descriptor)
 
 
+def write_behind(file: BinaryIO) -> None:
+    """Start sending what is written to the disk, and give back the memory of what has arrived."""
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError):  # It is only advice.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def make_folder(path: str) -> None:
     os.makedirs(path, exist_ok=True)
 
