@@ -4,13 +4,17 @@ import re
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE_WORD = rf"[ap]m?|(?:{_MONTHS}|mon|tue|wed|thu|fri|sat|sun)[a-z]{{0,6}}"
+_SIGNS = r"=+\-@'#\s"
+_TRUTH = "true|false|wahr|falsch|vrai|faux|verdadero|falso"
 _REINTERPRETED = re.compile(
-    r"[=+\-@'#\s\uff1d\uff0b\uff0d\uff20]"  # A formula or an error, also in full-width signs.
-    r"|(?:true|false|wahr|falsch|vrai|faux|verdadero|falso)\s*\Z"
+    rf"[{_SIGNS}\uff1d\uff0b\uff0d\uff20]"  # A formula or an error, also in full-width signs.
+    rf"|(?:{_TRUTH})\s*\Z"
     # A number, an amount, a time or a date: digits, with no words but those that they may hold.
     rf"|(?=\D*\d)(?:[\W\d]|(?<=\d)[etz](?![a-z])|(?<![a-z])(?:{_DATE_WORD})(?![a-z]))*+\Z",
     re.IGNORECASE,
 )
+# All that `to_cell` changes, and more, in a form that Arrow can look for in a whole column.
+MAY_CHANGE = rf"(?i)[^ -~]|^(?:[{_SIGNS}]|{_TRUTH}|(?:[\W\detz]|{_DATE_WORD})*$)"
 # A carriage return would come back as a line feed, so its symbol stands in for it.
 _RETURNS = re.compile("[\r␍␛]")
 

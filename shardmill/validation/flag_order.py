@@ -18,7 +18,9 @@ def first_flags(paths: Iterable[str], limit: int) -> pa.Table:
     """The first rows that fixes.csv has for these files, with the columns of FLAGS."""
     first = _keyed(FLAGS.empty_table())
     for run in _runs(paths):
-        first = _in_order([first, run], limit)
+        is_full = 0 < limit == len(first)
+        sooner = run.filter(pc.less(run["key"], first["key"][-1])) if is_full else run
+        first = _in_order([first, sooner], limit)
     return first.drop_columns("key")
 
 

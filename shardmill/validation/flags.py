@@ -38,7 +38,7 @@ def write_flags(scratch: str, count: int, **columns: Any) -> str:
 
     rows = pa.record_batch([column(field.name, field.type) for field in FLAGS], schema=FLAGS)
     path = storage.join(scratch, f"flags-{uuid.uuid4().hex}")
-    storage.write(path, [rows.serialize().to_pybytes()])
+    storage.write(path, [memoryview(rows.serialize())])
     return path
 
 

@@ -89,6 +89,17 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def test_the_file_spells_every_cell_as_one_cell_alone_is_spelled(tmp_path):
+    rng = random.Random(0)
+    bits = [*AT_RISK, *SAFE, *["e", "t", "z", "am", "Dec", "sunday", "ſep", "\r", "\n", "␍", "\x1c", "٣", ";", ",", "_", ".", "x", "1"], '"']
+    texts = sorted({"".join(rng.choices(bits, k=rng.randint(1, 3))) for _ in range(5_000)})
+    path = write_flags(str(tmp_path), len(texts), id=texts, twin_id=texts, value=texts)
+    finding = Finding("duplicate", len(texts), "", (), flags=(path,))
+    (tmp_path / "fixes.csv").write_bytes(b"".join(fixes_csv([finding], str(tmp_path))))
+    found = [(row["id"], row["same_as"], row["value"]) for row in rows_of(tmp_path / "fixes.csv")]
+    assert sorted(found) == sorted((to_cell(text),) * 3 for text in texts)
+
+
 def listed_for(rows, folder, size=7, **settings):
     """By code, the rows of fixes.csv. The chunks are merged backwards, as if by other workers."""
     payloads = [row if isinstance(row, bytes) else serialized(row) for row in rows]

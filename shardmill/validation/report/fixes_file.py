@@ -2,12 +2,15 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardmill.records.spreadsheet import to_cell
+from shardmill.records import binary
+from shardmill.records.spreadsheet import MAY_CHANGE, to_cell
 from shardmill.validation.findings import Finding
 from shardmill.validation.flag_order import sorted_flags
 from shardmill.validation.report.wording import shortened
@@ -24,22 +27,33 @@ def fixes_csv(findings: Sequence[Finding], scratch: str) -> Iterator[bytes]:
     for code in dict.fromkeys(finding.code for finding in findings):
         paths = [path for finding in findings if finding.code == code for path in finding.flags]
         for flags in sorted_flags(paths, scratch):
-            yield _lines(code, flags).encode()
+            yield _lines(code, flags)
 
 
-def _lines(code: str, flags: pa.Table) -> str:
-    def cells(name: str, spell: Any = _cell, absent: str = "") -> list[str]:
+def _lines(code: str, flags: pa.Table) -> bytes:
+    def cells(name: str, spell: Callable[[pa.Array], pa.Array] = _cells) -> pa.Array:
         """Each distinct value is spelled once."""
-        column = flags[name].combine_chunks().dictionary_encode(null_encoding="encode")
-        spelled = [absent if v is None else spell(v) for v in column.dictionary.to_pylist()]
-        return [spelled[index] for index in column.indices.to_numpy().tolist()]
+        column = flags[name].combine_chunks().dictionary_encode()
+        return spell(column.dictionary).take(column.indices)
 
-    columns = (
-        *(cells("id"), [code] * len(flags), cells("score", "{:.3f}".format), cells("twin_id")),
-        *(cells("action", absent="keep"), cells("value")),
-        cells("detail", lambda detail: _cell(shortened(detail, _LONGEST_DETAIL))),
-    )
-    return "".join(",".join(row) + "\r\n" for row in zip(*columns, strict=True))
+    ids = _cells(flags["id"].combine_chunks())
+    scores = cells("score", partial(_spelled, "{:.3f}".format))
+    details = cells("detail", partial(_spelled, lambda d: _cell(shortened(d, _LONGEST_DETAIL))))
+    row = ids, code, scores, cells("twin_id"), cells("action").fill_null("keep"), cells("value")
+    lines = pc.binary_join_element_wise(*row, details, ",", null_handling="replace")
+    lines = pc.binary_join_element_wise(lines, "", "\r\n")
+    return bytes(binary.contents(lines.cast(pa.large_binary())))
+
+
+def _spelled(spell: Callable[[Any], str], values: pa.Array) -> pa.Array:
+    return pa.array(map(spell, values.to_pylist()), pa.string())
+
+
+def _cells(texts: pa.Array) -> pa.Array:
+    """Only the few that may need it pass through Python."""
+    is_odd = pc.match_substring_regex(texts, f"{MAY_CHANGE}|{_NEEDS_QUOTES.pattern}")
+    is_odd = is_odd.fill_null(False)
+    return pc.replace_with_mask(texts, is_odd, _spelled(_cell, texts.filter(is_odd)))
 
 
 def _cell(text: str) -> str:
