@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import json
 import logging
 import os
@@ -12,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from shardmill import messages
-from shardmill.cli import arguments, streams
+from shardmill.cli import arguments, interpreter, streams
 from shardmill.config.option import flag_for
 from shardmill.errors import (
     DataError,
@@ -31,9 +30,7 @@ def main() -> NoReturn:
     try:
         streams.prepare()
         stopping.listen(lambda code: _stopped(code, words))
-        # Importing Beam makes many objects and no garbage, so Python's default collects in vain.
-        gc.set_threshold(400_000, 20, 100)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused here, and slow to start.
+        interpreter.tune()
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It repeats each failure.
         code = run(words)
         stopping.finish()

@@ -7,6 +7,7 @@ They import no Beam, need no `__main__` guard, and end when this process does.
 import codecs
 import contextlib
 import contextvars
+import fcntl
 import os
 import pickle
 import signal
@@ -34,6 +35,7 @@ _START = (
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 # glibc would hand each batch's buffers back to the kernel, and then fault them in again.
 _KEEP_BUFFERS = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 * 2**20))
+_PIPE_BYTES = 2**20  # With the usual 64 KB, both ends would sleep and wake for every photo.
 _FOR_STORES = ("AWS_", "GOOGLE_", "STORAGE_")
 _SENT_BY_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
@@ -87,6 +89,9 @@ class _Helper:
         finally:
             os.close(watched)
             os.close(told)
+        if sys.platform == "linux" and self.process.stdout:
+            with contextlib.suppress(OSError):  # A user has only so much room for pipes.
+                fcntl.fcntl(self.process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def call(self, function: Callable[..., Any], arguments: Any, seconds: float) -> Any:
         assert self.process.stdin
