@@ -144,9 +144,9 @@ def _render(source: SourceImage, target: _Target) -> Pixels:
     placement, to_srgb = target.placement, target.to_srgb
     shrink = shrink_factor(source, placement)
     is_resized = placement.changes(source.upright_size)
-    is_plain_jpeg = (target.format, target.channels, to_srgb) == ("jpeg", 3, None)
-    if is_resized and is_plain_jpeg and source.read_padded:
+    if is_resized and (target.format, target.channels) == ("jpeg", 3) and source.read_padded:
         pixels = crop_and_scale(source.read_padded(shrink), source, placement, shrink)
+        pixels = to_srgb(pixels) if to_srgb else pixels
         return pad_with_black(turn_upright(pixels, source.orientation), placement)
     pixels = source.read(shrink)
     if target.bits == 8:

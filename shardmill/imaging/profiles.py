@@ -62,8 +62,9 @@ def _from_icc(profile: bytes, colors: int) -> Conversion | None:
         return None  # damaged, or made for other channels: a viewer ignores it too
 
     def convert(pixels: Pixels) -> Pixels:
-        height, width, _ = pixels.shape
-        image = Image.frombytes(mode, (width, height), pixels.tobytes())
+        height, width, channels = pixels.shape
+        layout = mode if channels == colors else "RGBX"  # As `read_padded` gives them.
+        image = Image.frombytes(mode, (width, height), pixels.tobytes(), "raw", layout)
         return np.asarray(transform.apply(image))
 
     if colors == 1:
