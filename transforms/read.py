@@ -1,6 +1,7 @@
 """List a source, survey it, and read it as batches."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -233,11 +234,14 @@ class ListSource(beam.PTransform[Any, Any]):
                 | f"ListFolders{number}" >> step(later, number == count)
             )
         units = [r.units for r in rounds] | beam.Flatten() if count else rounds[0].units
-        return units | "SpreadUnits" >> beam.Reshuffle()
+        spread = units | "SpreadUnits" >> beam.Reshuffle()
+        return spread | "Unpack" >> map_each(pickle.loads, gives=Any)
 
 
 def _tagged(found: Unit | listing.Subtree) -> Any:
-    return found if isinstance(found, Unit) else beam.pvalue.TaggedOutput("subtrees", found)
+    if isinstance(found, Unit):
+        return pickle.dumps(found)  # Or every stage on its way would unpack its files.
+    return beam.pvalue.TaggedOutput("subtrees", found)
 
 
 class SurveySource(beam.PTransform[Any, Any]):

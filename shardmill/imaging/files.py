@@ -76,15 +76,14 @@ def hash_content(content: bytes) -> bytes:
 
 def read_image_file(path: str) -> bytes:
     """Its content, or of a large file that is no readable image, enough to tell why."""
-    # On a store, asking for the size would double the requests.
-    size = 0 if storage.is_remote(path) else storage.describe(*posixpath.split(path)).size
-    if size > _WORTH_A_LOOK:
-        head = storage.read(path, 0, SNIFF_BYTES)
-        if sniff(head) not in READABLE_FORMATS:
-            return head
-        if size > limits.IMAGE_FILE_BYTES:
-            limit = f"{limits.IMAGE_FILE_BYTES // limits.MB:,} MB"
-            raise BadImage("too_large", f"the file is over the limit of {limit}; shrink or tile it")
+    if (content := storage.read_if_small(path, _WORTH_A_LOOK)) is not None:
+        return content
+    head = storage.read(path, 0, SNIFF_BYTES)
+    if sniff(head) not in READABLE_FORMATS:
+        return head
+    if storage.describe(*posixpath.split(path)).size > limits.IMAGE_FILE_BYTES:
+        limit = f"{limits.IMAGE_FILE_BYTES // limits.MB:,} MB"
+        raise BadImage("too_large", f"the file is over the limit of {limit}; shrink or tile it")
     return storage.read(path)
 
 

@@ -4,6 +4,7 @@ tree ─ cut → units ─ survey → merged Survey ─ plan → Plan
                └─────────────── read, given the Plan → Batches
 """
 
+import itertools
 import pickle
 import posixpath
 import zlib
@@ -11,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from shardmill.config.convert import ConvertOptions
@@ -37,14 +39,19 @@ class Unit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A few bytes a file, since the local runner holds every unit in memory."""
-        files = pickle.dumps([(file.key, file.size, file.kind, file.stamp) for file in self.files])
         rest = dict(self.skipped), self.piece, self.place, self.seen, self.member
-        return _unpack_unit, (zlib.compress(files, 1), *rest)
+        return _unpack_unit, (self._packed, *rest)
+
+    @cached_property
+    def _packed(self) -> bytes:
+        files = pickle.dumps([(file.key, file.size, file.kind, file.stamp) for file in self.files])
+        return zlib.compress(files, 1)
 
 
 def _unpack_unit(files: bytes, *rest: Any) -> Unit:
-    unpacked = tuple(File(*file) for file in pickle.loads(zlib.decompress(files)))
-    return Unit(unpacked, *rest)
+    unit = Unit(tuple(itertools.starmap(File, pickle.loads(zlib.decompress(files)))), *rest)
+    vars(unit)["_packed"] = files
+    return unit
 
 
 @dataclass

@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import deflate
+
 from shardmill import storage
 from shardmill.shards.model import ShardFile
 
@@ -39,7 +41,7 @@ def placed(ends: Iterable[int], marks: Iterable[bytes]) -> Iterator[tuple[int, b
 
 def pack(entries: Iterable[tuple[int, bytes]]) -> bytes:
     data = b"".join(_ENTRY.pack(end, len(entry)) + entry for end, entry in entries)
-    return gzip.compress(data, 1, mtime=0) if data else b""
+    return bytes(deflate.gzip_compress(data, 1)) if data else b""
 
 
 def unpack(packed: bytes) -> Iterator[tuple[int, bytes]]:

@@ -5,6 +5,7 @@ Paths are always literal, never globs. A failure is an OSError that names its pa
 
 import hashlib
 import os
+import posixpath
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import BinaryIO, Protocol, TypeVar
 
@@ -101,6 +102,16 @@ def describe_all(paths: Iterable[str]) -> Iterator[tuple[str, Entry]]:
 def read(path: str, start: int = 0, size: int = -1) -> bytes:
     threads.on_open.get()(path)
     return _reader(path).read(path, start, size)
+
+
+def read_if_small(path: str, most: int) -> bytes | None:
+    """On a store, any file counts as small, since asking for its size would double the requests."""
+    threads.on_open.get()(path)
+    reader = _reader(path)
+    if reader is local:
+        return local.read_if_small(path, most)
+    is_small = reader is remote or describe(*posixpath.split(path)).size <= most
+    return reader.read(path, 0, -1) if is_small else None
 
 
 def open_file(path: str) -> BinaryIO:

@@ -5,11 +5,15 @@ import errno
 import os
 import shutil
 import stat
+import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from shardmill.storage.entry import Entry, Kind
+
+_turn = threading.Lock()
+_LOOK_UPS_IN_A_TURN, _SECONDS_FOR_A_TURN = 256, 0.02
 
 
 def identity(path: str) -> str:
@@ -38,7 +42,22 @@ def list_folder(path: str) -> tuple[list[str], Iterator[Entry]]:
                 (folders if entry.is_dir() else files).append(entry.name)
             except OSError:  # A link that leads to itself. describe() tells which failure it is.
                 files.append(entry.name)
-    return sorted(folders), (describe(path, name) for name in sorted(files))
+    return sorted(folders), _describe_each(path, sorted(files))
+
+
+def _describe_each(folder: str, names: list[str]) -> Iterator[Entry]:
+    """Threads take turns, or they would pass the GIL back and forth at every look-up.
+
+    On a slow mount, where waiting together pays, they soon stop waiting for each other.
+    """
+    for start in range(0, len(names), _LOOK_UPS_IN_A_TURN):
+        has_turn = _turn.acquire(timeout=_SECONDS_FOR_A_TURN)
+        try:
+            entries = [describe(folder, n) for n in names[start : start + _LOOK_UPS_IN_A_TURN]]
+        finally:
+            if has_turn:
+                _turn.release()
+        yield from entries
 
 
 def describe(folder: str, name: str) -> Entry:
@@ -58,6 +77,21 @@ def read(path: str, start: int = 0, size: int = -1) -> bytes:
         if start:
             file.seek(start)
         return file.read(size)
+
+
+def read_if_small(path: str, most: int) -> bytes | None:
+    """With no file object, which takes as long to make as a tiny image takes to read."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if (size := os.fstat(descriptor).st_size) > most:
+            return None
+        data = os.read(descriptor, size + 1)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
+    return data if len(data) == size else read(path)
 
 
 def open_file(path: str) -> BinaryIO:
