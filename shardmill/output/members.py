@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardmill import storage, typed_json
 from shardmill.output.staging import StagingArea
+from shardmill.records import binary
 from shardmill.records.batch import Batch
 from shardmill.records.hash_sample import MOST, is_among
 from shardmill.records.hashing import Hashes, hash_each
@@ -37,7 +38,7 @@ def hashes_of(batch: Batch) -> Hashes | None:
         paths = origin["source"].fill_null(b"")
         return hash_each(pc.replace_substring_regex(paths, _SPLIT_WORDS, "").to_pylist())
     examples: pa.Array | None = batch.examples
-    return None if examples is None else hash_each(examples.to_pylist())
+    return None if examples is None else hash_each(binary.each(examples))
 
 
 def count_moves(before: Members, after: Members) -> dict[tuple[str, str], int]:

@@ -47,7 +47,7 @@ Index = NDArray[Any]
 
 def in_order(index: Index) -> NDArray[np.intp]:
     """By rank. The checksum settles a tie, so the order never depends on who staged what."""
-    order = np.argsort(index["rank"], kind="stable")
+    order = np.argsort(index["rank"])
     ranks = index["rank"][order]
     is_tied = (ranks[1:] == ranks[:-1]).any()
     return np.lexsort((index["checksum"], index["rank"])) if is_tied else order

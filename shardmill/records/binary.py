@@ -1,12 +1,15 @@
 """Columns of byte strings, built and taken apart without a loop over their rows."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+_COPIED_AT_ONCE = 512
 
 
 def from_offsets(data: Any, offsets: NDArray[np.int64]) -> pa.Array:
@@ -47,6 +50,14 @@ def contents(column: pa.Array) -> memoryview:
     """All the rows' bytes, end to end."""
     offsets = offsets_of(column)
     return memoryview(column.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+
+def each(column: pa.Array) -> Iterator[bytes]:
+    """For functions that take only `bytes`. A few rows' copies stay in the processor's cache."""
+    return itertools.chain.from_iterable(
+        column.slice(start, _COPIED_AT_ONCE).to_numpy(zero_copy_only=False).tolist()
+        for start in range(0, len(column), _COPIED_AT_ONCE)
+    )
 
 
 def regroup(column: pa.Array, starts: NDArray[Any]) -> pa.Array:

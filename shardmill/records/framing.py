@@ -1,6 +1,5 @@
 """The TFRecord format: a length, its checksum, the data, and the data's checksum."""
 
-import itertools
 import struct
 from typing import Any
 
@@ -13,8 +12,6 @@ from numpy.typing import NDArray
 from shardmill.records import binary
 
 _HEADER_BYTES, FOOTER_BYTES = 12, 4
-# The checksum takes only `bytes`. A few records' copies stay in the cache, and reuse their memory.
-_COPIED_AT_ONCE = 512
 
 
 def mask(crc: Any) -> Any:
@@ -28,11 +25,7 @@ def header(size: int) -> bytes:
 
 
 def checksums_of(records: pa.Array) -> NDArray[np.uint32]:
-    payloads = itertools.chain.from_iterable(
-        records.slice(start, _COPIED_AT_ONCE).to_numpy(zero_copy_only=False)
-        for start in range(0, len(records), _COPIED_AT_ONCE)
-    )
-    crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(records))
+    crcs = np.fromiter(map(google_crc32c.value, binary.each(records)), np.uint32, len(records))
     return np.asarray(mask(crcs))
 
 

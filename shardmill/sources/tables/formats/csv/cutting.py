@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.sources.tables.formats.csv.syntax import LINE, MAX_ROW_BYTES, Syntax, line_ends
-from shardmill.storage.text import count_line_ends
 
 BLOCK_BYTES = 4 << 20
 BLOCK_LINES = 1 << 17  # However short a row is, its rejection takes about 500 bytes.
@@ -37,7 +37,8 @@ def blocks(open_at: Opener, syntax: Syntax, start: int, line: int) -> Iterator[B
         buffer = b"".join(parts)
         if not buffer:
             return
-        end = _end_of_first_lines(buffer, syntax)
+        ends = line_ends(buffer)
+        end = _end_of_first_lines(buffer, ends, syntax)
         end = end or (size if has_ended else end_of_rows(buffer, syntax))
         if not end and size <= MAX_ROW_BYTES:
             wanted = min(2 * size, MAX_ROW_BYTES + 1)
@@ -55,14 +56,14 @@ def blocks(open_at: Opener, syntax: Syntax, start: int, line: int) -> Iterator[B
             continue
         data, buffer = buffer[:end], buffer[end:]
         yield Block(start, line, data)
-        start, line = start + end, line + len(line_ends(data))
+        start, line = start + end, line + int(np.searchsorted(ends, end))
 
 
-def _end_of_first_lines(buffer: bytes, syntax: Syntax) -> int:
+def _end_of_first_lines(buffer: bytes, ends: NDArray[np.intp], syntax: Syntax) -> int:
     """Where to cut a buffer that has too many lines, or else 0."""
-    if count_line_ends(buffer) <= BLOCK_LINES:
+    if len(ends) <= BLOCK_LINES:
         return 0
-    return end_of_rows(buffer[: line_ends(buffer)[BLOCK_LINES - 1] + 1], syntax)
+    return end_of_rows(buffer[: ends[BLOCK_LINES - 1] + 1], syntax)
 
 
 def _whole_lines(data: bytes) -> bytes:
