@@ -91,7 +91,7 @@ def rows_of(path):
 
 def test_the_file_spells_every_cell_as_one_cell_alone_is_spelled(tmp_path):
     rng = random.Random(0)
-    bits = [*AT_RISK, *SAFE, *["e", "t", "z", "am", "Dec", "sunday", "ſep", "\r", "\n", "␍", "\x1c", "٣", ";", ",", "_", ".", "x", "1"], '"']
+    bits = [*AT_RISK, *SAFE, *'etzx1_.,;"\r\n\x1c␍٣', "am", "Dec", "sunday", "ſep"]
     texts = sorted({"".join(rng.choices(bits, k=rng.randint(1, 3))) for _ in range(5_000)})
     path = write_flags(str(tmp_path), len(texts), id=texts, twin_id=texts, value=texts)
     finding = Finding("duplicate", len(texts), "", (), flags=(path,))
