@@ -4,11 +4,13 @@ The chunks are read here because Pillow skips the data's checksums, accepts too 
 drops 16-bit colour to 8 bits. Pillow still undoes the row filters and the interlacing.
 """
 
+import contextlib
 import struct
 import zlib
 from functools import partial
 from typing import NamedTuple
 
+import deflate
 import numpy as np
 from PIL import Image
 
@@ -132,29 +134,37 @@ def _profile(chunks: dict[bytes, bytes]) -> bytes | CodePoints | None:
         return None
 
 
-def _inflate(png: _Png) -> bytes:
+def _inflate(png: _Png) -> bytes | bytearray:
     """The filtered rows, checked to be all there, each with a known filter."""
     passes = []
     for x, y, x_step, y_step in _ADAM7 if png.interlaced else ((0, 0, 1, 1),):
         if columns := len(range(x, png.size.width, x_step)):
             stride = 1 + (columns * _SAMPLES[png.color_type] * png.depth + 7) // 8
             passes.append((stride, stride * len(range(y, png.size.height, y_step))))
-    expected = sum(length for _, length in passes)
-    inflater = zlib.decompressobj()
-    try:
-        rows = inflater.decompress(png.compressed, expected + 1)
-    except zlib.error as error:
-        raise corrupt("png", error) from None
-    if len(rows) > expected:
-        raise corrupt("png", "more image data than its size allows")
-    if len(rows) < expected or not inflater.eof:
-        raise truncated("png", "lacks part of its image data")
+    rows = _decompress(png.compressed, sum(length for _, length in passes))
     start = 0
     for stride, length in passes:
         if max(rows[start : start + length : stride], default=0) > 4:
             raise corrupt("png", "unknown row filter")
         start += length
     return rows
+
+
+def _decompress(compressed: bytes, expected: int) -> bytes | bytearray:
+    """libdeflate is the quicker, and zlib can tell what is wrong."""
+    with contextlib.suppress(deflate.DeflateError):
+        if len(rows := deflate.zlib_decompress(compressed, expected)) == expected:
+            return rows
+    inflater = zlib.decompressobj()
+    try:
+        found = inflater.decompress(compressed, expected + 1)
+    except zlib.error as error:
+        raise corrupt("png", error) from None
+    if len(found) > expected:
+        raise corrupt("png", "more image data than its size allows")
+    if len(found) < expected or not inflater.eof:
+        raise truncated("png", "lacks part of its image data")
+    return found
 
 
 def _read(png: _Png) -> Pixels:

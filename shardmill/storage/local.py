@@ -36,7 +36,7 @@ def list_folder(path: str) -> tuple[list[str], Iterator[Entry]]:
     """Sizes are looked up as the files are iterated, which keeps a huge folder cheap."""
     folders: list[str] = []
     files: list[str] = []
-    with os.scandir(path) as entries:
+    with _in_turn(), os.scandir(path) as entries:
         for entry in entries:
             try:
                 (folders if entry.is_dir() else files).append(entry.name)
@@ -46,18 +46,24 @@ def list_folder(path: str) -> tuple[list[str], Iterator[Entry]]:
 
 
 def _describe_each(folder: str, names: list[str]) -> Iterator[Entry]:
-    """Threads take turns, or they would pass the GIL back and forth at every look-up.
-
-    On a slow mount, where waiting together pays, they soon stop waiting for each other.
-    """
     for start in range(0, len(names), _LOOK_UPS_IN_A_TURN):
-        has_turn = _turn.acquire(timeout=_SECONDS_FOR_A_TURN)
-        try:
+        with _in_turn():
             entries = [describe(folder, n) for n in names[start : start + _LOOK_UPS_IN_A_TURN]]
-        finally:
-            if has_turn:
-                _turn.release()
         yield from entries
+
+
+@contextlib.contextmanager
+def _in_turn() -> Iterator[None]:
+    """Or threads would pass the GIL back and forth at every file.
+
+    On a slow mount, where it pays to wait together, they soon stop waiting for each other.
+    """
+    has_turn = _turn.acquire(timeout=_SECONDS_FOR_A_TURN)
+    try:
+        yield
+    finally:
+        if has_turn:
+            _turn.release()
 
 
 def describe(folder: str, name: str) -> Entry:
