@@ -144,7 +144,7 @@ class PartBuffer:
             tally.histogram += np.bincount(buckets_of(index["rank"]), minlength=2**BUCKET_BITS)
             yield index.take(orders[split]).tobytes()
         offset = 4 + len(header) + sum(index.nbytes for index in indexes.values())
-        entries: list[tuple[int, bytes]] = []
+        catalogs = []
         for split, order in orders.items():
             records = pa.concat_arrays(self._records.pop(split))
             # A piece at a time, so that the sorted copy never doubles the buffer.
@@ -154,10 +154,10 @@ class PartBuffer:
                     starts = offset + np.cumsum(index["size"], dtype=np.int64) - index["size"]
                     ends = starts + _framed_sizes(index)
                     marks = pieces_of(data, index).take(3 * np.arange(len(rows)) + 1)
-                    entries += catalog.placed(ends.tolist(), marks.to_pylist())
+                    catalogs.append(catalog.pack_marked(ends, marks))
                 offset += len(data)
                 yield data
-        yield catalog.as_tail(catalog.pack(entries) + unfit)
+        yield catalog.as_tail(b"".join([*catalogs, unfit]))
 
 
 def _framed_sizes(index: Index) -> NDArray[np.uint32]:

@@ -41,9 +41,7 @@ class _Catalog:
 
     def add(self, ends: NDArray[np.int64], window: Window) -> None:
         if (cache_entries := window.cache_entries) is not None:
-            self.chunks.append(
-                catalog.pack(catalog.placed(ends.tolist(), cache_entries.to_pylist()))
-            )
+            self.chunks.append(catalog.pack_marked(ends, cache_entries))
 
 
 class _Origins(OriginsFile):

@@ -10,7 +10,7 @@ from shardmill.sources.base import Unit
 from shardmill.storage.tree import File
 
 # Local workers take units in turn and never steal, so units are small and cost about the same.
-UNIT_BYTES = 8 * 2**20
+UNIT_BYTES = 16 * 2**20
 _BYTES_PER_FILE = 48 * 2**10  # What opening a file costs, as if it were this much longer.
 
 Cut = Callable[[Iterator[File]], Iterator[Unit]]

@@ -10,13 +10,18 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import deflate
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shardmill import storage
+from shardmill.records import binary
 from shardmill.shards.model import ShardFile
 
 _ENTRY = struct.Struct("<QI")  # Where the image ends among framed Examples; the entry's size.
 _FOOTER = struct.Struct("<Q")  # The size of the catalog with which a part ends.
-_MARK = struct.Struct("<I")  # How many bytes of its record follow the image.
+_MARK = np.dtype("<u4")  # How many bytes of its record follow the image.
 
 
 class Holder(NamedTuple):
@@ -27,20 +32,29 @@ class Holder(NamedTuple):
     shard: ShardFile | None = None  # Where the file isn't the framed Examples that places count in.
 
 
-def marked(cache_entry: bytes, bytes_after: int) -> bytes:
-    """A cache entry as it travels beside its record, whose own place isn't known yet."""
-    return _MARK.pack(bytes_after) + cache_entry
+def marked(cache_entries: pa.Array, bytes_after: NDArray[np.int64]) -> pa.Array:
+    """Cache entries as they travel beside their records, whose own places aren't known yet."""
+    marks = binary.from_rows(bytes_after.astype(_MARK))
+    return binary.join([marks, cache_entries.cast(pa.large_binary())])
 
 
-def placed(ends: Iterable[int], marks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Entries for the records that end at `ends`."""
-    for end, mark in zip(ends, marks, strict=True):
-        if mark:
-            yield end - _MARK.unpack_from(mark)[0], mark[_MARK.size :]
+def pack_marked(ends: NDArray[np.int64], marks: pa.Array) -> bytes:
+    """For the records that end at `ends`. One with an empty mark has no entry."""
+    marks = marks.cast(pa.large_binary()).fill_null(b"")
+    rows = np.flatnonzero(binary.sizes_of(marks))
+    marks = marks.take(rows)
+    entries = pc.binary_replace_slice(marks, 0, _MARK.itemsize, b"")
+    after = np.frombuffer(binary.contents(pc.binary_slice(marks, 0, _MARK.itemsize)), _MARK)
+    places, sizes = (ends[rows] - after).astype("<u8"), binary.sizes_of(entries).astype("<u4")
+    lines = binary.join([binary.from_rows(places), binary.from_rows(sizes), entries])
+    return _compressed(binary.contents(lines))
 
 
 def pack(entries: Iterable[tuple[int, bytes]]) -> bytes:
-    data = b"".join(_ENTRY.pack(end, len(entry)) + entry for end, entry in entries)
+    return _compressed(b"".join(_ENTRY.pack(end, len(entry)) + entry for end, entry in entries))
+
+
+def _compressed(data: bytes | memoryview) -> bytes:
     return bytes(deflate.gzip_compress(data, 1)) if data else b""
 
 

@@ -128,7 +128,7 @@ def _codec_names(schema: Schema) -> dict[str, str] | None:
     return None
 
 
-def _marked_cache_entries(batch: Batch) -> list[bytes] | None:
+def _marked_cache_entries(batch: Batch) -> pa.Array | None:
     """A stored value ends its feature, so the size of what follows in the record locates it."""
     schema, fields = batch.schema, batch.fields
     name = media_in(schema)
@@ -142,4 +142,4 @@ def _marked_cache_entries(batch: Batch) -> list[bytes] | None:
         later = [piece for n in plain for piece in map_entries(n, fields[n])]
         later += feature_lists(fields, len(batch), lists)
     sizes = sum(map(binary.sizes_of, later), np.full(len(batch), framing.FOOTER_BYTES))
-    return list(map(marked, batch.origin["cache_entry"].to_pylist(), sizes.tolist()))
+    return marked(batch.origin["cache_entry"], sizes)

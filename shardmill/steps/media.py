@@ -28,7 +28,7 @@ from shardmill.workers import suspects
 REUSED = ("reused", "")
 MAY_PASS = ("rejected for a cause that may pass", "")
 
-_PATHS_PER_CALL, _CONTENTS_PER_CALL = 1024, 256
+_PATHS_PER_CALL, _CONTENTS_PER_CALL = 4096, 256
 
 
 class MediaStep(ABC):

@@ -11,7 +11,7 @@ _LITTER = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # Never changed, but a frozen one is slow to make.
 class Entry:
     name: str
     size: int

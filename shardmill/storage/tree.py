@@ -18,7 +18,7 @@ _Listing = tuple[list[str], Iterator[storage.Entry]]
 _listings = contextvars.ContextVar[dict[str, _Listing] | None]("listings", default=None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # Never changed, but a frozen one is slow to make.
 class File:
     key: str
     size: int
@@ -28,8 +28,8 @@ class File:
 
     @property
     def extension(self) -> str:
-        name = self.key.rpartition("/")[2].lower()
-        return name[name.rfind(".") :] if "." in name else ""
+        _, dot, ending = self.key.rpartition(".")
+        return dot + ending.lower() if dot and "/" not in ending else ""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def catalog_of(batch: Batch, start: int = 0) -> bytes:
         return b""
     # A mark counts from the end of a framed record.
     ends = start + np.cumsum(binary.sizes_of(batch.examples)) + framing.FOOTER_BYTES
-    return catalog.pack(catalog.placed(ends.tolist(), batch.origin["cache_entry"].to_pylist()))
+    return catalog.pack_marked(ends, batch.origin["cache_entry"])
 
 
 def stage(batch: Batch, area: StagingArea) -> str | None:

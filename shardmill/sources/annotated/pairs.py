@@ -54,9 +54,10 @@ def head_of(tree: Tree, file: File) -> bytes:
 def stem_of(key: str) -> str:
     """a.jpg, a.xml and a.jpg.xml all give a."""
     stem, extension = posixpath.splitext(posixpath.basename(key))
+    if extension.lower() in IMAGE_EXTENSIONS:
+        return class_name(stem)
     inner, second = posixpath.splitext(stem)
-    is_doubled = extension.lower() not in IMAGE_EXTENSIONS and second.lower() in IMAGE_EXTENSIONS
-    return class_name(inner if is_doubled else stem)
+    return class_name(inner if second.lower() in IMAGE_EXTENSIONS else stem)
 
 
 def pair(

@@ -42,7 +42,7 @@ from shardmill.storage.tree import File, Folder, Tree
 
 _KAGGLE_NAME = r"([^/.]+)\.\d+\.\w+$"  # cat.0.jpg
 # In bytes. Tiny images must come in hundreds to repay a batch's fixed cost.
-_TINY_IMAGE_COST = 8 * 2**10
+_TINY_IMAGE_COST = 4 * 2**10
 
 
 @dataclass(frozen=True)
