@@ -101,8 +101,8 @@ def _against_peers(settings: Settings, kind: photos.Kind, count: int) -> Result:
     source, count = folder_of(settings, kind, count)
     reducible = min(kind.size) >= 2 * 448
     rivals = [name for name in PEERS if name in settings.peers]
-    if not reducible and {"pillow-pool", "pillow-draft"} <= set(rivals):
-        rivals.remove("pillow-draft")
+    if {"pillow-pool", "pillow-draft"} <= set(rivals):
+        rivals.remove("pillow-pool")  # It is never the faster.
     contenders = [Contender("shardmill", convert(source, *TO_JPEG), count)]
     for name in rivals:
         script, *options = PEERS[name]
@@ -116,12 +116,5 @@ def _against_peers(settings: Settings, kind: photos.Kind, count: int) -> Result:
     ratios = {name: usages[name].wall_seconds / ours for name in rivals}
     each = ", ".join(f"{name} {ratio:.2f}×" for name, ratio in ratios.items())
     note = f"The speed against each peer that ran is {each}."
-    if not reducible:
-        note += " At this size `draft()` reduces nothing, so pillow-draft equals pillow-pool."
-    elif "pillow-draft" in rivals:
-        note += (
-            " The peers include pillow-draft, because it decodes at the same reduced size "
-            "as shardmill, and so gives up no more quality."
-        )
     fastest = min(ratios, key=ratios.__getitem__, default="")
     return versus(f"{describe(kind, count)} to 224×224", usages, fastest, note)

@@ -20,6 +20,7 @@ def validate_rows(settings: Settings) -> Result:
         contenders.append(Contender("tfdv", lambda out: [python, *command(out)[1:]], count, int))
     elif "tfdv" in settings.peers:
         print("  tfdv: not installed. `make tfdv` installs it.", file=sys.stderr)
+    contenders.append(validating("without --report", shards, count, report=False))
     usages = race(settings, contenders)
     busy = ", ".join(f"{name} {usage.busy_cores:.1f}" for name, usage in usages.items())
     note = f"One shard, with both at their defaults. Cores busy, of {CORES}: {busy}."
@@ -47,11 +48,13 @@ def validate_memory(settings: Settings) -> Result:
 CASES = [validate_photos, validate_memory]
 
 
-def validating(name: str, shards: Path, count: int, *options: object) -> Contender:
-    program = Path(sys.executable).with_name("shardmill")
+def validating(
+    name: str, shards: Path, count: int, *options: object, report: bool = True
+) -> Contender:
+    command = [Path(sys.executable).with_name("shardmill"), "validate", shards, "--json", *options]
     return Contender(
         name,
-        lambda output: [program, "validate", shards, "--report", output, "--json", *options],
+        lambda output: [*command, "--report", output] if report else command,
         count,
         lambda printed: json.loads(printed)["records"],
     )
