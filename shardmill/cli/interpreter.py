@@ -6,7 +6,7 @@ import os
 import platform
 
 # For glibc's mallopt: M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
-_KEEP_BUFFERS = {-1: 128 * 2**20, -3: 32 * 2**20, -8: 1}
+_KEEP_BUFFERS = {-1: 32 * 2**20, -3: 32 * 2**20, -8: 1}
 
 
 def tune() -> None:

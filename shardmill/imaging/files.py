@@ -20,7 +20,7 @@ Problem = tuple[str, str]  # A reason and a message.
 # A bare Problem is one that the content isn't known to cause, so a rerun tries again.
 Prepared = tuple[StoredImage, str, bytes] | tuple[str, str, bytes] | Problem
 
-ANSWER_BYTES = 8 * 2**20
+ANSWER_BYTES = 4 * 2**20
 # Any other OSError is the disk's or the network's fault, and must not become a reject.
 READ_FAULTS = (DamagedFile, FileNotFoundError, PermissionError)
 _WORTH_A_LOOK = 32 * 2**20  # A larger file's first bytes are read before the rest.

@@ -19,7 +19,7 @@ from shardmill.shards.containers.base import Target
 from shardmill.shards.manifest import Shard
 from shardmill.shards.origins import Origins
 
-WINDOW_BYTES = 8 * 2**20
+WINDOW_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, Window
     firsts = np.cumsum([0] + [piece.records for piece in slices])
     order = in_order(index)[span.skip : span.skip + span.take]
     window_of = (np.cumsum(sizes[order]) - sizes[order]) // WINDOW_BYTES
+    # Every window is read into the same memory, and is copied out of it in its new order.
+    buffer = np.empty(WINDOW_BYTES + sizes.max(), np.uint8).data
     for rows in np.split(order, np.flatnonzero(np.diff(window_of)) + 1):
         # Parts are sorted too, so a window takes one run of bytes from each.
         as_stored = np.argsort(rows)
@@ -80,7 +82,10 @@ def _windows(span: Span, slices: list[Slice]) -> Iterator[tuple[pa.Array, Window
             offset = slices[number].data_offset + starts[first] - starts[firsts[number]]
             size = starts[last] + sizes[last] - starts[first]
             ranges.append((slices[number].path, int(offset), int(size)))
-        data = b"".join(storage.overlapped(place, lambda where: read_exactly(*where), ranges))
+        data, at = buffer[: sizes[rows].sum()], 0
+        for run in storage.overlapped(place, lambda where: read_exactly(*where), ranges):
+            data[at : at + len(run)] = run
+            at += len(run)
         places = np.empty_like(as_stored)
         places[as_stored] = np.arange(len(rows))
         pieces, entries = pieces_of(data, index.take(stored)), index.take(rows)

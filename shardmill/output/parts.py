@@ -146,10 +146,10 @@ class PartBuffer:
         offset = 4 + len(header) + sum(index.nbytes for index in indexes.values())
         catalogs = []
         for split, order in orders.items():
-            records = pa.concat_arrays(self._records.pop(split))
+            records = self._records.pop(split)
             # A piece at a time, so that the sorted copy never doubles the buffer.
             for rows in np.array_split(order, 8):
-                data, index = binary.contents(records.take(rows)), indexes[split].take(rows)
+                data, index = binary.contents(binary.take(records, rows)), indexes[split].take(rows)
                 if index["cache_entry"].any():
                     starts = offset + np.cumsum(index["size"], dtype=np.int64) - index["size"]
                     ends = starts + _framed_sizes(index)

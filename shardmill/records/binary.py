@@ -60,6 +60,15 @@ def each(column: pa.Array) -> Iterator[bytes]:
     )
 
 
+def take(columns: Sequence[pa.Array], rows: NDArray[np.intp]) -> pa.Array:
+    """Some rows of the columns end to end. Arrow's own `take` would first copy them all."""
+    as_stored = np.argsort(rows)
+    firsts = np.cumsum([0, *map(len, columns)])
+    groups = np.split(rows[as_stored], np.searchsorted(rows[as_stored], firsts[1:-1]))
+    taken = [c.take(g - first) for c, g, first in zip(columns, groups, firsts, strict=False)]
+    return pa.concat_arrays(taken).take(np.argsort(as_stored))
+
+
 def regroup(column: pa.Array, starts: NDArray[Any]) -> pa.Array:
     """Join runs of neighbouring rows: the new row i is rows starts[i] to starts[i + 1]."""
     return from_offsets(column.buffers()[2] or b"", offsets_of(column)[starts])
