@@ -42,7 +42,7 @@ class ComputeStatistics(beam.PTransform[Any, Any]):
     `temp_location`, or for a local run in the temporary folder. They count as the split `all`.
 
     Args:
-        report: A folder for report.json, report.html, stats.pb and schema.pbtxt.
+        report: A folder for report.json, report.html, fixes.csv, stats.pb and schema.pbtxt.
         schema: What to expect: a schema.pbtxt, ours or TFDV's.
         baseline: An earlier report, to measure drift from.
         fail_on: What makes `ok` false beside errors: "warning", or findings' codes.

@@ -38,7 +38,8 @@ class ConvertOptions(RunOptions):
         (), values.texts, "source", "skip the files that match", "GLOB", "repeated")
     image_root: str | None = option(
         None, values.text, "source",
-        "where a table's, COCO's or a box CSV's images are (default: beside the file)", "FOLDER")
+        "where the images of a table, a box CSV, COCO or CVAT are (default: beside the file)",
+        "FOLDER")
 
     label_from: str | None = option(
         None, values.label_rule, "labels",

@@ -3,7 +3,7 @@
 from shardmill.imaging.errors import BadImage, unsupported
 from shardmill.imaging.jpeg import open_jpeg
 from shardmill.imaging.sniff import READABLE_FORMATS, SNIFF_BYTES, sniff
-from shardmill.imaging.source import Pixels, SourceImage
+from shardmill.imaging.source import SourceImage
 from shardmill.workers import stalls
 
 
@@ -25,11 +25,6 @@ def open_image(data: bytes) -> SourceImage:
     if format:
         raise unsupported(f"the {format.replace('_', ' ').upper()} format")
     raise _not_an_image(data)
-
-
-def decode_image(data: bytes) -> Pixels:
-    """The first frame's samples at full size, with no colour or EXIF correction of ours."""
-    return open_image(data).read(1)
 
 
 def _not_an_image(data: bytes) -> BadImage:

@@ -5,7 +5,7 @@ import random
 import pytest
 from image_samples import picture, saved
 
-from shardmill.imaging.decode import decode_image, open_image
+from shardmill.imaging.decode import open_image
 from shardmill.imaging.errors import BadImage
 
 KINDS = [
@@ -45,6 +45,6 @@ def test_the_quick_check_refuses_what_a_full_decode_does(mode, options):
     chance, reasons = random.Random(0), set()
     for _ in range(300):
         data = damaged(sound, chance)
-        reasons.add(reason := fault(decode_image, data))
+        reasons.add(reason := fault(lambda data: open_image(data).read(1), data))
         assert fault(lambda data: open_image(data).verify(), data) == reason
     assert {None, "corrupt", "truncated"} <= reasons

@@ -11,7 +11,7 @@ import tensorflow as tf
 from image_inputs import SIZES, criteria_of, duplicates_in, encoded
 from PIL import Image, ImageEnhance
 
-from shardmill.imaging.decode import decode_image
+from shardmill.imaging.decode import open_image
 from shardmill.validation.roles import Roles
 
 PHOTOS = (
@@ -52,7 +52,7 @@ def frames(real_data):
 @pytest.fixture(scope="module")
 def photos(real_data):
     files = ((real_data / "images" / name).read_bytes() for name in PHOTOS)
-    whole = [Image.fromarray(decode_image(file)) for file in files]
+    whole = [Image.fromarray(open_image(file).read(1)) for file in files]
     return [image.reduce(1 + max(image.size) // 800) for image in whole]
 
 

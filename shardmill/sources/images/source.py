@@ -20,7 +20,7 @@ from shardmill.messages import as_text, counted, listed
 from shardmill.records.batch import Batch, origins
 from shardmill.records.hashing import hash_each
 from shardmill.records.plan import Place, Plan
-from shardmill.records.schema import IMAGE_FILE, INT, TEXT, Schema
+from shardmill.records.schema import IMAGE_FILE, INT, TEXT, Schema, class_ids
 from shardmill.sources import digests, units
 from shardmill.sources.base import Sample, Source, Survey, Unit
 from shardmill.sources.groups import check_rule, group_of
@@ -174,7 +174,7 @@ class ImageFolder(Source):
         warnings += [*lookalike_warnings(labels), *self._nested_split_warnings(), *texts.warnings()]
         if self.media == "image" and not (self.reading and self.reading.is_images_alone):
             warnings += _clip_warnings(survey.skipped)
-        ids = {name: number for number, name in enumerate(labels) if name is not None}
+        ids = class_ids(labels)
         details = ids, labelled, survey.details.get("first")
         return survey.to_plan(self.noun(), Schema(features, labels), warnings, details)
 
