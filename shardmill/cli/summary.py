@@ -124,7 +124,9 @@ def _counts(outcome: Outcome) -> list[list[str]]:
     totals = sum(map(Counter, outcome.classes.values()), Counter[str]())
     shown = sorted(name for name, _ in totals.most_common(_MOST_CLASSES))
     by_split = outcome.classes.values()
-    rows = [["", *outcome.splits]]
+    # With boxes, the counts would otherwise be taken for those of the boxes.
+    has_several = totals.total() > sum(outcome.splits.values())
+    rows = [["records with" if has_several else "", *outcome.splits]]
     rows += [[name, *(f"{classes.get(name, 0):,}" for classes in by_split)] for name in shown]
     if rest := totals.keys() - shown:
         others = (f"{sum(classes.get(name, 0) for name in rest):,}" for classes in by_split)

@@ -140,3 +140,16 @@ def test_a_yolo_class_named_background_shifts_no_other(cli, tmp_path):
         [b"cat"],
         [0.25, 0.25, 0.75, 0.75],
     )
+
+
+def test_the_summary_says_that_it_counts_records_and_not_boxes(tmp_path, cli):
+    for name in ("cat", "dog"):
+        save_image(tmp_path / "in" / f"{name}.jpg")
+    rows = ["cat.jpg,cat", "cat.jpg,cat", "cat.jpg,dog", "dog.jpg,dog"]
+    lines = [f"{row},{n},0,{n + 5},5" for n, row in enumerate(rows)]
+    header = "filename,class,xmin,ymin,xmax,ymax"
+    (tmp_path / "in/boxes.csv").write_text("\n".join([header, *lines]))
+
+    printed = " ".join(cli("convert", tmp_path / "in", tmp_path / "out").out.split())
+
+    assert "records with train cat 1 dog 2 records 2" in printed
