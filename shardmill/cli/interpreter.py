@@ -12,7 +12,7 @@ _KEEP_BUFFERS = {-1: 32 * 2**20, -3: 32 * 2**20, -8: 1}
 def tune() -> None:
     """Before NumPy, Arrow or Beam is imported."""
     # Importing Beam makes many objects and no garbage, so Python's default collects in vain.
-    gc.set_threshold(400_000, 20, 100)
+    gc.set_threshold(600_000, 20, 100)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused here, and slow to start.
     if platform.libc_ver()[0] == "glibc":
         # Or each batch's buffers would go back to the kernel, only to be faulted in again.

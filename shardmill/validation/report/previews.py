@@ -46,11 +46,14 @@ def previews(
         found: dict[_Place, dict[str, Any]] = {}
         offsets = {example.record or 0: example.offset or 0 for example in examples}
         for records in _in_groups(fetch_records(shard, offsets)):
-            for record, source in zip(records, _sources(records, criteria), strict=True):
+            # Several records cost no more to parse and look up than one.
+            chunk = DecodedChunk.of(joined(shard, records), criteria.roles)
+            for row, record in enumerate(records):
                 place = shard.name, int(record.numbers[0])
                 with decoding:
-                    chunk = DecodedChunk.of(record, criteria.roles)
-                    found[place] = _preview(chunk, first[place], criteria) | source
+                    picture = _picture(record, first[place], criteria)
+                shown = picture or {"values": _cells(chunk, row, first[place], criteria)}
+                found[place] = _label(chunk, row, criteria.labels) | shown | _source(chunk, row)
         return found
 
     shares = list(_shares(dataset, list(first.values())))
@@ -96,45 +99,50 @@ def _in_groups(records: Iterable[Chunk]) -> Iterator[list[Chunk]]:
         yield group
 
 
-def _sources(records: list[Chunk], criteria: Criteria) -> list[dict[str, str]]:
-    """Each one's size before `convert`, which tells copies apart. One look-up serves them all."""
-    if not criteria.roles.image:
-        return [{}] * len(records)
-    origins = DecodedChunk.of(joined(records[0].shard, records), criteria.roles).origins
-    return [
-        {"source": f"{each['width']}×{each['height']}"} if each["width"] else {}
-        for each in origins.to_pylist()
+def _source(chunk: DecodedChunk, row: int) -> dict[str, Any]:
+    """Its size before `convert`, which tells copies apart."""
+    origin = chunk.origins_of([row]).to_pylist()[0] if chunk.roles.image else {}
+    return {"source": f"{origin['width']}×{origin['height']}"} if origin.get("width") else {}
+
+
+def _picture(record: Chunk, example: Example, criteria: Criteria) -> dict[str, Any]:
+    if not example.feature:
+        return {}
+    alone = DecodedChunk.of(record, criteria.roles)  # It is sent to a helper.
+    photo = photo_of(alone, 0, example.feature, criteria.manifest, _SIDE)
+    return {"picture": photo.url, "tiny": photo.is_tiny} if photo else {}
+
+
+def _label(chunk: DecodedChunk, row: int, labels: tuple[str | None, ...]) -> dict[str, Any]:
+    label = chunk.first_value(chunk.roles.label, "int64", row)
+    listed = labels[label] if label is not None and 0 <= label < len(labels) else None
+    stored = chunk.first_value(chunk.roles.class_name, "bytes", row)
+    name = listed or (as_text(stored) if stored else label)
+    return {} if name is None else {"label": shortened(printable(str(name)), 200)}
+
+
+def _cells(
+    chunk: DecodedChunk, row: int, example: Example, criteria: Criteria
+) -> list[tuple[str, str]]:
+    names = [
+        name
+        for name, kinds in chunk.parsed.features.items()
+        if any(column[row].is_valid for column in kinds.values())
     ]
-
-
-def _preview(chunk: DecodedChunk, example: Example, criteria: Criteria) -> dict[str, Any]:
-    preview: dict[str, Any] = {}
-    if (name := _class_of(chunk, criteria.labels)) is not None:
-        preview["label"] = shortened(printable(name), 200)
-    if example.feature and (photo := photo_of(chunk, 0, example.feature, criteria.manifest, _SIDE)):
-        return preview | {"picture": photo.url, "tiny": photo.is_tiny}
     # In a wide table, the feature at fault must be among those shown.
-    names = sorted(chunk.parsed.features, key=lambda n: (n not in (example.detail or ""), n))
-    values = [
-        (shortened(printable(name), 60), _values(chunk, name, criteria))
+    names.sort(key=lambda name: (name not in (example.detail or ""), name))
+    cells = [
+        (shortened(printable(name), 60), _values(chunk, row, name, criteria))
         for name in names[:_MOST_FEATURES]
     ]
     more = [("…", f"{len(names) - _MOST_FEATURES:,} more")] if names[_MOST_FEATURES:] else []
-    return preview | {"values": values + more}
+    return cells + more
 
 
-def _class_of(chunk: DecodedChunk, labels: tuple[str | None, ...]) -> str | None:
-    label = chunk.first_value(chunk.roles.label, "int64", 0)
-    if label is not None and 0 <= label < len(labels) and labels[label]:
-        return str(labels[label])
-    name = chunk.first_value(chunk.roles.class_name, "bytes", 0)
-    return as_text(name) if name else None if label is None else str(label)
-
-
-def _values(chunk: DecodedChunk, name: str, criteria: Criteria) -> str:
-    lists = chunk.number_lists(name, criteria.features)
-    lists = chunk.column(name, "bytes") if lists is None else lists
-    values = pa.array([]) if lists is None else lists.flatten()
+def _values(chunk: DecodedChunk, row: int, name: str, criteria: Criteria) -> str:
+    # Its neighbours may hold the feature as another kind.
+    columns = chunk.number_lists(name, criteria.features), *chunk.parsed.features[name].values()
+    values = next(lists[row].values for lists in columns if lists and lists[row].is_valid)
     if pa.types.is_floating(values.type):  # NumPy gives the fewest digits that tell it apart.
         texts = list(map(str, values[:_MOST_VALUES].to_numpy(zero_copy_only=False)))
     else:
