@@ -118,7 +118,7 @@ def _download(name: str) -> str:
             ) from None
         cause = str(error).partition("\n")[0]
         raise SurroundingsError(f"--model {name} could not be downloaded: {cause}") from None
-    return os.path.dirname(paths[-1])
+    return str(os.path.dirname(paths[-1]))
 
 
 def _default_weights(architecture: str) -> str | None:
