@@ -135,10 +135,12 @@ def _psnr(record: bytes, source: Path) -> float:
     ours = np.frombuffer(feature["image"].bytes_list.value[0], np.uint8).reshape(224, 224, 3)
     with Image.open(source / feature["path"].bytes_list.value[0].decode()) as image:
         resized = ImageOps.exif_transpose(image).resize((224, 224), Image.Resampling.BICUBIC)
-        if image.mode == "RGB" and (icc := image.info.get("icc_profile")):
+        if icc := image.info.get("icc_profile"):
             with contextlib.suppress(ImageCms.PyCMSError):  # It is made for other channels.
                 srgb = ImageCms.createProfile("sRGB")
-                resized = ImageCms.profileToProfile(resized, io.BytesIO(icc), srgb)
+                resized = ImageCms.profileToProfile(
+                    resized, io.BytesIO(icc), srgb, outputMode="RGB"
+                )
     reference = np.asarray(resized.convert("RGB"), np.float64)
     squared_error = np.mean((ours - reference) ** 2)
     return float(10 * np.log10(255**2 / squared_error)) if squared_error else float("inf")
