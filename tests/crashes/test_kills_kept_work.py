@@ -115,7 +115,7 @@ def test_a_source_that_is_not_all_there_wipes_nothing(convert, photos, tmp_path,
         path.touch()
     for number, code in ((errno.EIO, 3), (errno.EACCES, 1)):
         with monkeypatch.context() as patch:
-            patch.setattr(local, "read", failing(local.read, number))
+            patch.setattr(local, "read_if_small", failing(local.read_if_small, number))
             patch.setattr(storage, "open_file", failing(storage.open_file, number))
             convert("--max-rejects", "100%", code=code)
 

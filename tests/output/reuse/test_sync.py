@@ -145,7 +145,7 @@ def test_overwrite_forgets_the_data_set_but_not_an_unfinished_run(site):
 
 
 def test_a_failure_that_may_pass_is_tried_again(site, monkeypatch):
-    read = storage.read
+    read = storage.read_if_small
 
     def denying(path, *place):
         if path.endswith("cat/0.jpg"):
@@ -153,7 +153,7 @@ def test_a_failure_that_may_pass_is_tried_again(site, monkeypatch):
         return read(path, *place)
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "read", denying)
+        patch.setattr(storage, "read_if_small", denying)
         assert site.sync()["rejected"] == 1
     assert (site.sync()["rejected"], len(site.decoded)) == (0, 1)
 
