@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -48,11 +49,12 @@ def previews(
         for records in _in_groups(fetch_records(shard, offsets)):
             # Several records cost no more to parse and look up than one.
             chunk = DecodedChunk.of(joined(shard, records), criteria.roles)
+            numbers = cache(partial(chunk.number_lists, features=criteria.features))
             for row, record in enumerate(records):
                 place = shard.name, int(record.numbers[0])
                 with decoding:
                     picture = _picture(record, first[place], criteria)
-                shown = picture or {"values": _cells(chunk, row, first[place], criteria)}
+                shown = picture or {"values": _cells(chunk, row, first[place], numbers)}
                 found[place] = _label(chunk, row, criteria.labels) | shown | _source(chunk, row)
         return found
 
@@ -122,7 +124,7 @@ def _label(chunk: DecodedChunk, row: int, labels: tuple[str | None, ...]) -> dic
 
 
 def _cells(
-    chunk: DecodedChunk, row: int, example: Example, criteria: Criteria
+    chunk: DecodedChunk, row: int, example: Example, numbers: Callable[[str], pa.Array | None]
 ) -> list[tuple[str, str]]:
     names = [
         name
@@ -132,16 +134,16 @@ def _cells(
     # In a wide table, the feature at fault must be among those shown.
     names.sort(key=lambda name: (name not in (example.detail or ""), name))
     cells = [
-        (shortened(printable(name), 60), _values(chunk, row, name, criteria))
+        (shortened(printable(name), 60), _values(chunk, row, name, numbers(name)))
         for name in names[:_MOST_FEATURES]
     ]
     more = [("…", f"{len(names) - _MOST_FEATURES:,} more")] if names[_MOST_FEATURES:] else []
     return cells + more
 
 
-def _values(chunk: DecodedChunk, row: int, name: str, criteria: Criteria) -> str:
+def _values(chunk: DecodedChunk, row: int, name: str, numbers: pa.Array | None) -> str:
     # Its neighbours may hold the feature as another kind.
-    columns = chunk.number_lists(name, criteria.features), *chunk.parsed.features[name].values()
+    columns = numbers, *chunk.parsed.features[name].values()
     values = next(lists[row].values for lists in columns if lists and lists[row].is_valid)
     if pa.types.is_floating(values.type):  # NumPy gives the fewest digits that tell it apart.
         texts = list(map(str, values[:_MOST_VALUES].to_numpy(zero_copy_only=False)))
