@@ -1,43 +1,53 @@
 """Flags in the order of fixes.csv: the most certain first, and the same for any workers."""
 
+import uuid
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardmill import storage
-from shardmill.validation.flags import FLAGS, read_flags, write_flags
+from shardmill.storage import threads
+from shardmill.validation.flags import FLAGS, read_flags
 
 RUN_ROWS = 100_000  # Sorted at once.
 _BLOCKS_PER_RUN = 25  # A merge holds one block of each run,
 _MOST_RUNS = 25  # so with this many it holds no more than a sort does.
+_THREADS = 2  # Arrow sorts without the GIL. Each thread holds a run.
+_LINES = pa.schema({"key": pa.string(), "line": pa.string()})
 
 
 def first_flags(paths: Iterable[str], limit: int) -> pa.Table:
     """The first rows that fixes.csv has for these files, with the columns of FLAGS."""
     first = _keyed(FLAGS.empty_table())
-    for run in _runs(paths):
+    for run in threads.in_order(_keyed, _runs(paths), _THREADS):
         is_full = 0 < limit == len(first)
         sooner = run.filter(pc.less(run["key"], first["key"][-1])) if is_full else run
         first = _in_order([first, sooner], limit)
     return first.drop_columns("key")
 
 
-def sorted_flags(paths: Iterable[str], scratch: str) -> Iterator[pa.Table]:
-    """All of them, a part at a time. More than one run's worth are sorted through `scratch`."""
+def sorted_lines(
+    paths: Iterable[str], spell: Callable[[pa.Table], pa.Array], scratch: str
+) -> Iterator[pa.Array]:
+    """What `spell` makes of every flag, a part at a time. Long lists are sorted in `scratch`."""
+
+    def sort(run: pa.Table) -> pa.Table:
+        return _in_order([pa.table([_keyed(run)["key"], spell(run)], schema=_LINES)])
+
     stored, last = [], None
-    for run in _runs(paths):
+    for run in threads.in_order(sort, _runs(paths), _THREADS):
         if last is not None:
             stored.append(_store([last], scratch))
-        last = _in_order([run])
+        last = run
     if last is None:
         return
     while len(stored) > _MOST_RUNS:
         merged = _merged(map(_blocks, stored[:_MOST_RUNS]))
         stored = [*stored[_MOST_RUNS:], _store(merged, scratch)]
     for part in _merged([iter([last]), *map(_blocks, stored)]):
-        yield part.drop_columns("key")
+        yield part["line"].combine_chunks()
 
 
 def _runs(paths: Iterable[str]) -> Iterator[pa.Table]:
@@ -46,10 +56,10 @@ def _runs(paths: Iterable[str]) -> Iterator[pa.Table]:
         for start in range(0, len(batch), RUN_ROWS):
             held.append(batch.slice(start, RUN_ROWS))
             if (count := count + len(held[-1])) >= RUN_ROWS:
-                yield _keyed(pa.Table.from_batches(held))
+                yield pa.Table.from_batches(held)
                 held, count = [], 0
     if held:
-        yield _keyed(pa.Table.from_batches(held))
+        yield pa.Table.from_batches(held)
 
 
 def _keyed(flags: pa.Table) -> pa.Table:
@@ -76,14 +86,15 @@ def _in_order(parts: list[pa.Table], limit: int | None = None) -> pa.Table:
 
 
 def _store(parts: Iterable[pa.Table], scratch: str) -> list[str]:
-    size, paths, rest = max(RUN_ROWS // _BLOCKS_PER_RUN, 1), [], FLAGS.empty_table()
+    size, paths, rest = max(RUN_ROWS // _BLOCKS_PER_RUN, 1), [], _LINES.empty_table()
 
     def write(block: pa.Table) -> None:
-        columns = {name: block[name].combine_chunks() for name in FLAGS.names}
-        paths.append(write_flags(scratch, len(block), **columns))
+        (rows,) = block.combine_chunks().to_batches()
+        paths.append(storage.join(scratch, f"lines-{uuid.uuid4().hex}"))
+        storage.write(paths[-1], [memoryview(rows.serialize())])
 
     for part in parts:
-        rest = pa.concat_tables([rest, part.drop_columns("key")])
+        rest = pa.concat_tables([rest, part])
         while len(rest) > size:
             write(rest.slice(0, size))
             rest = rest.slice(size)
@@ -93,7 +104,7 @@ def _store(parts: Iterable[pa.Table], scratch: str) -> list[str]:
 
 def _blocks(paths: list[str]) -> Iterator[pa.Table]:
     for path in paths:
-        yield from _runs([path])
+        yield pa.table(pa.ipc.read_record_batch(pa.py_buffer(storage.read(path)), _LINES))
         storage.delete(path)
 
 

@@ -79,7 +79,10 @@ def test_flags_come_most_certain_first_however_they_were_written(tmp_path, monke
     def listed(flags):
         return [(row["score"], row["id"]) for row in flags.to_pylist()]
 
-    assert listed(pa.concat_tables(flag_order.sorted_flags(paths, str(tmp_path)))) == wanted
+    finding = Finding("duplicate", len(wanted), "", (), flags=tuple(paths))
+    (tmp_path / "fixes.csv").write_bytes(b"".join(fixes_csv([finding], str(tmp_path))))
+    written = rows_of(tmp_path / "fixes.csv")
+    assert [(float(row["score"]) if row["score"] else None, row["id"]) for row in written] == wanted
     assert listed(flag_order.first_flags(paths, 70)) == wanted[:70]
     assert listed(flag_order.first_flags([], 70)) == []
 

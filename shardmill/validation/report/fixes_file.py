@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shardmill.records import binary
 from shardmill.records.spreadsheet import MAY_CHANGE, to_cell
 from shardmill.validation.findings import Finding
-from shardmill.validation.flag_order import sorted_flags
+from shardmill.validation.flag_order import sorted_lines
 from shardmill.validation.report.wording import shortened
 
 COLUMNS = ("id", "code", "score", "same_as", "action", "value", "detail")
@@ -26,11 +26,11 @@ def fixes_csv(findings: Sequence[Finding], scratch: str) -> Iterator[bytes]:
     yield codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"
     for code in dict.fromkeys(finding.code for finding in findings):
         paths = [path for finding in findings if finding.code == code for path in finding.flags]
-        for flags in sorted_flags(paths, scratch):
-            yield _lines(code, flags)
+        for lines in sorted_lines(paths, partial(_lines, code), scratch):
+            yield bytes(binary.contents(lines.cast(pa.large_binary())))
 
 
-def _lines(code: str, flags: pa.Table) -> bytes:
+def _lines(code: str, flags: pa.Table) -> pa.Array:
     def cells(name: str, spell: Callable[[pa.Array], pa.Array] = _cells) -> pa.Array:
         """Each distinct value is spelled once."""
         column = flags[name].combine_chunks().dictionary_encode()
@@ -41,8 +41,7 @@ def _lines(code: str, flags: pa.Table) -> bytes:
     details = cells("detail", partial(_spelled, lambda d: _cell(shortened(d, _LONGEST_DETAIL))))
     row = ids, code, scores, cells("twin_id"), cells("action").fill_null("keep"), cells("value")
     lines = pc.binary_join_element_wise(*row, details, ",", null_handling="replace")
-    lines = pc.binary_join_element_wise(lines, "", "\r\n")
-    return bytes(binary.contents(lines.cast(pa.large_binary())))
+    return pc.binary_join_element_wise(lines, "", "\r\n")
 
 
 def _spelled(spell: Callable[[Any], str], values: pa.Array) -> pa.Array:
