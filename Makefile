@@ -112,23 +112,19 @@ bench: $(ENVIRONMENT)
 
 # The peer for `validate` in `make bench`. It needs an older TensorFlow, and so its own environment.
 tfdv:
-	$(PYTHON) -m venv .bench/tfdv
-	.bench/tfdv/bin/pip install --quiet tensorflow-data-validation==1.16.1 dill "setuptools<80"
+	$(call install,.bench/tfdv,tensorflow-data-validation==1.16.1 dill "setuptools<80")
 
 # The peer for `make bench ARGS="planted --photos DIR"`.
 cleanvision:
-	$(PYTHON) -m venv .bench/cleanvision
-	.bench/cleanvision/bin/pip install --quiet cleanvision==0.3.7
+	$(call install,.bench/cleanvision,cleanvision==0.3.7)
 
 # The peers for `make bench ARGS="to-webdataset to-parquet"`. With torch, they would start slower.
 writers:
-	$(PYTHON) -m venv .bench/writers
-	.bench/writers/bin/pip install --quiet -c $(ECOSYSTEM_CONSTRAINTS) datasets pillow webdataset
+	$(call install,.bench/writers,-c $(ECOSYSTEM_CONSTRAINTS) datasets pillow webdataset)
 
 # The peer for `make bench ARGS=urls`.
 img2dataset:
-	$(PYTHON) -m venv .bench/img2dataset
-	.bench/img2dataset/bin/pip install --quiet img2dataset==1.47.0
+	$(call install,.bench/img2dataset,img2dataset==1.47.0)
 
 # Pins the newest versions that suit every supported Python. UPGRADE= keeps the pins that still fit.
 UPGRADE = --upgrade
