@@ -1,4 +1,4 @@
-"""Keeping many requests in flight, since each spends most of its time waiting."""
+"""Keeping calls in flight that mostly need no GIL, such as requests, which wait."""
 
 import contextvars
 from collections import deque

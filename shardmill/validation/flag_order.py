@@ -1,6 +1,5 @@
 """Flags in the order of fixes.csv: the most certain first, and the same for any workers."""
 
-import uuid
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 from shardmill import storage
 from shardmill.storage import threads
 from shardmill.validation.flags import FLAGS, read_flags
+from shardmill.validation.working_files import read_batch, write_batch
 
 RUN_ROWS = 100_000  # Sorted at once.
 _BLOCKS_PER_RUN = 25  # A merge holds one block of each run,
@@ -90,8 +90,7 @@ def _store(parts: Iterable[pa.Table], scratch: str) -> list[str]:
 
     def write(block: pa.Table) -> None:
         (rows,) = block.combine_chunks().to_batches()
-        paths.append(storage.join(scratch, f"lines-{uuid.uuid4().hex}"))
-        storage.write(paths[-1], [memoryview(rows.serialize())])
+        paths.append(write_batch(scratch, "lines", rows))
 
     for part in parts:
         rest = pa.concat_tables([rest, part])
@@ -104,7 +103,7 @@ def _store(parts: Iterable[pa.Table], scratch: str) -> list[str]:
 
 def _blocks(paths: list[str]) -> Iterator[pa.Table]:
     for path in paths:
-        yield pa.table(pa.ipc.read_record_batch(pa.py_buffer(storage.read(path)), _LINES))
+        yield pa.table(read_batch(path, _LINES))
         storage.delete(path)
 
 

@@ -1,12 +1,11 @@
 """Every record that a finding names. There may be millions, so they wait in working files."""
 
-import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from shardmill import storage
+from shardmill.validation.working_files import read_batch, write_batch
 
 FLAGS = pa.schema(
     {
@@ -37,11 +36,9 @@ def write_flags(scratch: str, count: int, **columns: Any) -> str:
         return values.cast(kind) if isinstance(values, pa.Array) else pa.array(values, kind)
 
     rows = pa.record_batch([column(field.name, field.type) for field in FLAGS], schema=FLAGS)
-    path = storage.join(scratch, f"flags-{uuid.uuid4().hex}")
-    storage.write(path, [memoryview(rows.serialize())])
-    return path
+    return write_batch(scratch, "flags", rows)
 
 
 def read_flags(paths: Iterable[str]) -> Iterator[pa.RecordBatch]:
     for path in paths:
-        yield pa.ipc.read_record_batch(pa.py_buffer(storage.read(path)), FLAGS)
+        yield read_batch(path, FLAGS)

@@ -1,10 +1,10 @@
 """Each image's measures wait in a working file, until the whole set shows what is usual."""
 
 import heapq
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from shardmill.validation.flags import write_flags
 from shardmill.validation.quality import limits
 from shardmill.validation.quality.limits import RULES, Rule
 from shardmill.validation.quality.measures import Measures
+from shardmill.validation.working_files import read_batch, write_batch
 
 _ROWS = pa.schema(
     {"shard": pa.string(), "record": pa.int64(), "offset": pa.int64(), "id": pa.string()}
@@ -48,9 +49,7 @@ class ImageQuality(Check):
     def observe(self, chunk: DecodedChunk, criteria: Criteria) -> None:
         if (rows := _rows_of(chunk)) is None:
             return
-        name = f"quality-{uuid.uuid4().hex}"
-        storage.write(storage.join(criteria.scratch, name), [rows.serialize().to_pybytes()])
-        self.files.add(name)
+        self.files.add(write_batch(criteria.scratch, "quality", rows))
         # However many frames are blank, they say nothing of how the others should look.
         shown = rows[limits.BLANK.measure].to_numpy() >= limits.BLANK.floor
         for rule in RULES:
@@ -64,9 +63,8 @@ class ImageQuality(Check):
         under = {rule: limits.limit(rule, counts[rule]) for rule in RULES}
         usual = {rule: limits.quantile(own, 0.5) for rule, own in counts.items() if own}
         notices = {code: _Notice(code, criteria) for code in _MESSAGES}
-        paths = (storage.join(criteria.scratch, name) for name in self.files)
-        for data in storage.overlapped(criteria.scratch, storage.read, paths):
-            rows = pa.ipc.read_record_batch(pa.py_buffer(data), _ROWS)
+        read = partial(read_batch, schema=_ROWS)
+        for rows in storage.overlapped(criteria.scratch, read, self.files):
             for rule, row in _unusual(rows, under):
                 row["score"] = 1 - row[rule.measure] / under[rule] / 2
                 row["detail"] = _detail(rule, row, usual)

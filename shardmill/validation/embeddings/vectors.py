@@ -1,6 +1,5 @@
 """Each record's vector and label, from a chunk to a working file and back."""
 
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,6 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from shardmill import storage
 from shardmill.imaging.channels import over_white, to_8_bits
 from shardmill.imaging.encode import encode
 from shardmill.imaging.errors import BadImage
@@ -25,6 +23,7 @@ from shardmill.validation.criteria import Criteria
 from shardmill.validation.decoded import DecodedChunk
 from shardmill.validation.embeddings.model import BATCH, load_model
 from shardmill.validation.shapes import each_value, lists, raw_images
+from shardmill.validation.working_files import read_batch, write_batch
 from shardmill.workers import helpers
 
 ROWS = pa.schema(
@@ -52,7 +51,7 @@ class Embedded(Accumulator):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for path in sorted(self.paths):
-            yield pa.ipc.read_record_batch(pa.py_buffer(storage.read(path)), ROWS)
+            yield read_batch(path, ROWS)
 
 
 def embed_chunk(chunk: Chunk, criteria: Criteria) -> Embedded:
@@ -134,8 +133,7 @@ def write_vectors(chunk: Chunk, criteria: Criteria, vectors: pa.Array | None = N
         vectors,
     ]
     rows = pa.record_batch(columns, schema=ROWS).filter(is_wanted)
-    path = storage.join(criteria.scratch, f"vectors-{uuid.uuid4().hex}")
-    storage.write(path, [memoryview(rows.serialize())])
+    path = write_batch(criteria.scratch, "vectors", rows)
     lengths = Counter(filter(None, rows["vector"].value_lengths().to_pylist()))
     labels = Counter(filter(None, rows["label"].to_pylist()))
     return replace(found, paths={path}, lengths=lengths, labels=labels)
