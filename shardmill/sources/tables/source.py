@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shardmill.config.convert import ConvertOptions
-from shardmill.config.table_values import column_types
-from shardmill.errors import Problems, UsageError
+from shardmill.errors import Problems
 from shardmill.messages import as_text
 from shardmill.records.batch import FILTERED, Batch, Rejection, origins
 from shardmill.records.hashing import Hashes, hash_each
@@ -30,12 +29,12 @@ from shardmill.sources.tables.lakes.partition_columns import PartitionColumns, w
 from shardmill.sources.tables.lakes.pruning import Pruning
 from shardmill.sources.tables.objects.boxes import FoundObjects, TableBoxes
 from shardmill.sources.tables.objects.cells import (
-    BBOX,
     OBJECTS,
     ObjectColumns,
     may_have_boxes,
     unpacked,
 )
+from shardmill.sources.tables.objects.choice import choose_objects
 from shardmill.sources.tables.rows import Column, Rows, renumbered
 from shardmill.sources.tables.split_column import SplitFiles
 from shardmill.sources.tables.sql_columns import SqlColumns, SqlProfile
@@ -80,42 +79,13 @@ class Table(Source):
         source.has_images, source.media = bool(images), images.media if images else "image"
         source.names_many_images = bool(images) and not source._holds_images()
         if images and options.format == "table" and not options.audio_column:
-            source._find_objects()
+            chosen = choose_objects(source._object_columns(), options, numbering)
+            source.objects, source.options, source.numbering, source.unread_boxes = chosen
         return source
 
     @property
     def own_layout(self) -> str | None:
         return "object-detection" if self.objects else None
-
-    def _find_objects(self) -> None:
-        options, self.objects = self.options, self._object_columns()
-        if not self.objects:
-            if options.box_format:
-                raise UsageError(f"--box-format needs lists of boxes in a column {BBOX}.")
-            if options.classes and not options.label_column:
-                raise UsageError("--classes needs --label-column.")
-            return
-        labels_images = options.label_column not in (None, self.objects.category)
-        if labels_images and not options.box_format:
-            fate = f"{OBJECTS} is stored as text, which doesn't follow a resized or turned image"
-            if not self.objects.is_text:
-                fate = f"{BBOX} isn't stored"
-                skipped = column_types({BBOX: "skip"})
-                self.options = replace(options, column={**(options.column or {}), **skipped})
-            self.objects = None
-            self.unread_boxes = (
-                f"--label-column gives each image a class, so {fate}. "
-                "To store boxes, leave --label-column out."
-            )
-            return
-        if labels_images or options.by_class:
-            raise UsageError(
-                f"{options.by_class or '--label-column'} needs one class for each image, and here "
-                f"the boxes have the classes. Leave it out, or pass --column objects:skip."
-            )
-        self.options = replace(options, label_column=None)
-        earlier, like = self.numbering.earlier, options.like
-        self.numbering = Numbering.open(options.classes, earlier, 1, like=like).choosing(options)
 
     def _object_columns(self) -> ObjectColumns | None:
         """To judge by the first rows. A test set's, which may have no boxes, don't settle it."""
